@@ -1,0 +1,1 @@
+"""Wheels, loose files and installed distributions, as one kind of object."""

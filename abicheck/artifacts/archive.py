@@ -1,0 +1,99 @@
+"""A wheel's zip file. Members go to memory or to nameless files, so no name is ever a path."""
+
+import dataclasses
+import lzma
+import os
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from abicheck import limits
+from abicheck.artifacts.metadata import read_metadata
+from abicheck.artifacts.model import Metadata
+from abicheck.elf.image import MAP_THRESHOLD, Buffer, map_file
+from abicheck.errors import AbicheckError, reason
+
+# zipfile has no single exception for a damaged archive.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, RuntimeError,
+           OverflowError)  # fmt: skip
+_FILE_NAME_PLATFORMS = re.compile(r"-[^-]+-[^-]+-[^-]+-((?:\w+\.)*\w+)(?: ?\(\d+\))?\.whl$")
+_PLATFORM = re.compile(r"(many|musl)?linux|macosx|win|any$|android|ios|pyodide|emscripten")
+_UNSUPPORTED = {"macosx": "macOS", "win": "Windows", "musllinux": "musl (Alpine)",
+                "android": "Android", "ios": "iOS"}  # fmt: skip
+
+
+class Archive:
+    def __init__(self, path: Path, label: str = "") -> None:
+        self.label = label or str(path)
+        self._file_name = path.name
+        with self.reading():
+            if not os.stat(path).st_size:
+                raise AbicheckError(f"{self.label}: the file is empty")
+            self.zip = zipfile.ZipFile(path)
+        self.members = {m.filename: m for m in self.zip.infolist() if not m.filename.endswith("/")}
+        if len(self.zip.infolist()) > limits.MEMBERS:
+            raise AbicheckError(f"{self.label}: more than the limit of {limits.MEMBERS:,} members")
+        if sum(member.file_size for member in self.members.values()) > limits.UNPACKED_BYTES:
+            limit = limits.UNPACKED_BYTES >> 30
+            raise AbicheckError(f"{self.label}: unpacks to more than the limit of {limit} GiB")
+
+    @contextmanager
+    def reading(self, member: str = "") -> Iterator[None]:
+        where = f"{self.label}: {member}" if member else self.label
+        try:
+            yield
+        except _DAMAGE as error:
+            raise AbicheckError(f"{where}: truncated, corrupt or not a wheel ({error})") from error
+        except OSError as error:
+            raise AbicheckError(f"{where}: {reason(error)}") from error
+
+    def head(self, name: str, size: int) -> bytes:
+        member = self.members[name]
+        # zipfile bounds its output for these two methods only, and installers take no others.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise AbicheckError(f"{self.label}: {name}: compressed by an unsupported method")
+        with self.reading(name), self.zip.open(member) as stream:
+            return stream.read(size)
+
+    def read(self, name: str) -> bytes | None:
+        """A text member, or None if there is none of that name."""
+        if name not in self.members:
+            return None
+        if self.members[name].file_size > limits.TEXT_MEMBER_BYTES:
+            limit = limits.TEXT_MEMBER_BYTES >> 20
+            raise AbicheckError(f"{self.label}: {name}: larger than the limit of {limit} MiB")
+        return self.head(name, limits.TEXT_MEMBER_BYTES)
+
+    def unpack(self, name: str) -> Buffer:
+        if self.members[name].file_size < MAP_THRESHOLD:
+            return self.head(name, MAP_THRESHOLD)
+        self.head(name, 0)
+        with self.reading(name), self.zip.open(name) as stream, tempfile.TemporaryFile() as file:
+            shutil.copyfileobj(stream, file, 1 << 20)
+            file.flush()
+            return map_file(file)
+
+    def dist_info(self) -> str:
+        for name in self.members:
+            if name.endswith(".dist-info/METADATA") and name.count("/") == 1:
+                return name.partition("/")[0]
+        raise AbicheckError(f"{self.label}: not a wheel (it has no .dist-info/METADATA)")
+
+    def metadata(self) -> Metadata:
+        folder = self.dist_info()
+        metadata = read_metadata(lambda name: self.read(f"{folder}/{name}"))
+        # pip goes by the file name, and some projects retag a wheel by renaming it.
+        named = _FILE_NAME_PLATFORMS.search(self._file_name)
+        if named and _PLATFORM.match(named[1]):
+            metadata = dataclasses.replace(metadata, platforms=tuple(named[1].split(".")))
+        for prefix, system in _UNSUPPORTED.items():
+            if metadata.platforms and all(p.startswith(prefix) for p in metadata.platforms):
+                raise AbicheckError(
+                    f"{self.label}: {system} wheels are not supported, only Linux with glibc"
+                )
+        return metadata

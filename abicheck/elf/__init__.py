@@ -1,0 +1,1 @@
+"""Reads ELF shared objects. Knows nothing of TensorFlow."""

@@ -1,0 +1,173 @@
+"""C++ classes of a stripped library: typeinfo, bases and vtables (Itanium C++ ABI 2.5 and 2.9.5)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from abicheck.elf.pointers import Pointer, Pointers
+from abicheck.elf.shared_object import SharedObject
+from abicheck.errors import Unreadable
+
+_NO_BASE = "N10__cxxabiv117__class_type_infoE"
+_ONE_BASE = "N10__cxxabiv120__si_class_type_infoE"
+_MANY_BASES = "N10__cxxabiv121__vmi_class_type_infoE"
+_MOST_BASES = 1000
+_MOST_SLOTS = 5000
+PURE_VIRTUAL = "__cxa_pure_virtual"
+
+
+class Base(NamedTuple):
+    type: "Class"
+    offset: int | None  # None for a virtual base, whose place is known only at run time
+
+
+class Vtable(NamedTuple):
+    slots: tuple[str, ...]  # the symbol in each slot, or "" for a function without one
+    exact: bool  # a symbol's size confirms where it ends
+
+
+@dataclass(eq=False)
+class Class:
+    name: str  # mangled, as in N10tensorflow8OpKernelE
+    imported: bool = False
+    bases: list[Base] = field(default_factory=list)
+    vtables: dict[int, Vtable] = field(default_factory=dict)  # by the subobject's offset
+
+    def lineage(self) -> Iterator[Base]:
+        """The class itself and each of its ancestors, with its offset in the whole object."""
+        pending = [Base(self, 0)]
+        for _ in range(_MOST_BASES):
+            if not pending:
+                return
+            yield (current := pending.pop())
+            for base, offset in reversed(current.type.bases):
+                if offset is None or current.offset is None:
+                    pending.append(Base(base, None))
+                else:
+                    pending.append(Base(base, current.offset + offset))
+        raise Unreadable("a class inherits from itself, or from too many others")
+
+
+def read_classes(
+    elf: SharedObject, pointers: Pointers, wanted: Callable[[Class], bool]
+) -> list[Class]:
+    """The classes defined here that have a `wanted` class in their lineage."""
+    return _Reader(elf, pointers).read(wanted)
+
+
+class _Reader:
+    def __init__(self, elf: SharedObject, pointers: Pointers) -> None:
+        self._elf, self._pointers = elf, pointers
+        self._defined: dict[int, Class] = {}
+        self._imported: dict[str, Class] = {}
+
+    def read(self, wanted: Callable[[Class], bool]) -> list[Class]:
+        kinds = self._find_typeinfo()
+        for place in kinds:
+            self._defined[place] = Class(self._name_at(place + 8))
+        for place, kind in kinds.items():
+            self._defined[place].bases = list(self._bases(place, kind))
+        relevant = {c for c in (*self._defined.values(), *self._imported.values()) if wanted(c)}
+        chosen = {
+            place: found
+            for place, found in self._defined.items()
+            if any(base.type in relevant for base in found.lineage())
+        }
+        if chosen:
+            self._attach_vtables(chosen)
+        return list(chosen.values())
+
+    def _name_at(self, place: int) -> str:
+        pointer = self._pointers.at(place)
+        if pointer and pointer.symbol and pointer.symbol.name.startswith("_ZTS"):
+            return pointer.symbol.name[4:]
+        if pointer and pointer.address is not None:
+            return self._elf.text_at(pointer.address).lstrip("*")  # GCC stars local types
+        return ""
+
+    def _find_typeinfo(self) -> dict[int, str]:
+        """Each typeinfo object starts with a pointer into one of three vtables of the runtime."""
+        symbols, pointers = self._elf.symbols, self._pointers
+        by_name = {f"_ZTV{kind}": kind for kind in (_NO_BASE, _ONE_BASE, _MANY_BASES)}
+        numbers = {n for n in symbols.containing("_ZTVN10__cxxabiv1") if symbols[n].name in by_name}
+        is_linked_in = all(symbols[n].defined for n in numbers)
+        by_address = self._private_runtime_vtables() if is_linked_in else {}
+        kinds = {}
+        for place in pointers.places_of(by_address.keys(), numbers):
+            symbol, address = pointers.at(place) or (None, None)
+            kind = by_name.get(symbol.name) if symbol else by_address.get(address or 0)
+            if kind:
+                kinds[place] = kind
+        return kinds
+
+    def _private_runtime_vtables(self) -> dict[int, str]:
+        """A hidden, static C++ runtime has no symbols: go from name to typeinfo to vtable."""
+        found = {}
+        for kind in (_NO_BASE, _ONE_BASE, _MANY_BASES):
+            names = set(self._elf.find_constants(kind.encode() + b"\0"))
+            if names:
+                typeinfo = {place - 8 for place in self._pointers.places_of(names, set())}
+                found |= {place + 8: kind for place in self._pointers.places_of(typeinfo, set())}
+        return found
+
+    def _bases(self, place: int, kind: str) -> Iterator[Base]:
+        if kind == _ONE_BASE:
+            yield Base(self._class_at(place + 16), 0)
+        elif kind == _MANY_BASES:
+            count = self._word(place + 16) >> 32
+            if not 0 <= count <= _MOST_BASES:
+                raise Unreadable("a class has a corrupt list of bases")
+            for entry in range(place + 24, place + 24 + 16 * count, 16):
+                flags = self._word(entry + 8)
+                yield Base(self._class_at(entry), None if flags & 1 else flags >> 8)
+
+    def _class_at(self, place: int) -> Class:
+        symbol, address = self._pointers.at(place) or (None, None)
+        if address in self._defined:
+            return self._defined[address]
+        if symbol and symbol.name.startswith("_ZTI"):
+            return self._imported.setdefault(symbol.name, Class(symbol.name[4:], imported=True))
+        return Class("")
+
+    def _word(self, address: int) -> int:
+        return int.from_bytes(self._elf.peek(address, 8), "little", signed=True)
+
+    def _attach_vtables(self, chosen: dict[int, Class]) -> None:
+        """A vtable is an offset, a pointer to the class's typeinfo, and then its slots."""
+        symbols, pointers = self._elf.symbols, self._pointers
+        numbers = {n for n in symbols.containing("_ZTI") if symbols[n].address in chosen}
+        named = (symbols[n] for n in symbols.containing("_ZTV"))
+        extents = {s.name[4:]: range(s.address, s.address + s.size) for s in named if s.defined}
+        for place in pointers.places_of(chosen.keys(), numbers):
+            pointer = pointers.at(place)
+            owner = chosen.get(pointer.address or 0) if pointer else None
+            offset = -self._word(place - 8)
+            if not owner or pointers.at(place - 8) or not 0 <= offset < 1 << 24:
+                continue
+            extent = extents.get(owner.name)
+            if extent and place not in extent:
+                continue
+            slots = self._slots(place + 8, extent.stop if extent else place + 8 * _MOST_SLOTS)
+            if slots:
+                owner.vtables.setdefault(offset, Vtable(slots, exact=bool(extent)))
+
+    def _slots(self, start: int, end: int) -> tuple[str, ...]:
+        slots: list[str] = []
+        gap = 0
+        for place in range(start, min(end, start + 8 * _MOST_SLOTS), 8):
+            pointer = self._pointers.at(place)
+            if pointer is None and gap < 2 and not self._word(place):
+                gap += 1  # GCC leaves both destructors of an abstract class null
+            elif pointer and gap != 1 and self._is_function(pointer):
+                slots += [PURE_VIRTUAL] * gap
+                slots.append(pointer.symbol.name if pointer.symbol else "")
+                gap = 0
+            else:
+                break
+        return tuple(slots)
+
+    def _is_function(self, pointer: Pointer) -> bool:
+        if pointer.symbol:
+            is_data = pointer.symbol.name.startswith(("_ZTV", "_ZTI", "_ZTS", "_ZTT"))
+            return not (is_data or pointer.symbol.is_object)
+        return pointer.address is not None and self._elf.is_code(pointer.address)

@@ -1,0 +1,29 @@
+"""What `code` needs to know of a processor."""
+
+from collections.abc import Iterator, Set
+from typing import NamedTuple, Protocol
+
+
+class Call(NamedTuple):
+    target: int
+    indirect: bool = False  # the target is a slot that holds the function's address
+
+
+class Constant(NamedTuple):
+    """The address of some data, or bytes spelled out in an instruction."""
+
+    address: int | None = None
+    literal: bytes = b""
+
+
+class InstructionSet(Protocol):
+    def steps(self, code: bytes, address: int) -> Iterator[Call | Constant]:
+        """The calls and constants of a function, in order. Some may be misreadings."""
+
+    def stub_slot(self, code: bytes, address: int) -> int | None:
+        """The slot that this code jumps through, if it is a PLT stub."""
+
+    def calls_passing(
+        self, code: memoryview, address: int, targets: Set[int]
+    ) -> Iterator[tuple[Call, int, int]]:
+        """Calls whose second argument is one of `targets` and whose third is a number."""

@@ -1,0 +1,126 @@
+"""Mangled C++ names: demangling by the system's runtime, and cheap looks at a name's parts."""
+
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache
+from itertools import pairwise
+
+_NESTED = re.compile(r"_Z(?:T[hv][n\d_]+)?N[rVK]*[RO]?")
+_LENGTH = re.compile(r"[1-9]\d{0,3}")
+_BACK_REFERENCE = re.compile(r"S[0-9A-Z]{0,3}_")
+DESTRUCTOR = "~"
+
+
+@cache
+def _runtime_demangler() -> Callable[[bytes], bytes | None]:
+    import ctypes
+
+    for runtime in ("libstdc++.so.6", "libc++abi.dylib"):
+        try:
+            function = ctypes.CDLL(runtime)["__cxa_demangle"]
+            break
+        except (OSError, AttributeError):
+            continue
+    else:
+        return lambda name: None
+    function.restype = ctypes.c_void_p
+    free = ctypes.CDLL(None).free
+
+    def call(name: bytes) -> bytes | None:
+        result = function(name, None, None, None)
+        if not result:
+            return None
+        text = ctypes.string_at(result)
+        free(ctypes.c_void_p(result))
+        return text
+
+    return call
+
+
+def _may_explode(name: str) -> bool:
+    """Back-references can double the output at every step, and the runtime sets no bound."""
+    references = _BACK_REFERENCE.findall(name)
+    return len(name) > 1000 or len(references) - len(set(references)) > 18
+
+
+@lru_cache(maxsize=8192)
+def demangle(name: str) -> str:
+    """The C++ spelling of a symbol, or the symbol itself if it has none."""
+    if not name.startswith("_Z") or not name.isascii() or _may_explode(name):
+        return name
+    text = _runtime_demangler()(name.encode())
+    return text.decode(errors="replace") if text else name
+
+
+def demangle_type(name: str) -> str:
+    return demangle(f"_ZTS{name}").removeprefix("typeinfo name for ")
+
+
+def _identifiers(name: str, position: int) -> tuple[list[str], int]:
+    """The run of length-prefixed identifiers at `position`, and where it ends."""
+    parts = []
+    while length := _LENGTH.match(name, position):
+        position = length.end() + int(length[0])
+        parts.append(name[length.end() : position])
+    return parts, position
+
+
+def stem(name: str) -> str:
+    """The start that all overloads and instantiations of a function share."""
+    nested = _NESTED.match(name)
+    if not nested:
+        return name
+    _, end = _identifiers(name, nested.end())
+    # A constructor, destructor or operator has a two-letter code in place of an identifier.
+    return name[: end + 2] if re.match(r"[CD]\d|[a-z][a-zA-Z]", name[end : end + 2]) else name[:end]
+
+
+def member_name(symbol: str, class_name: str) -> str | None:
+    """The plain name of `symbol` if it is a method of that class, or a thunk to one."""
+    nested = _NESTED.match(symbol)
+    scope = class_name[1:-1] if class_name.startswith("N") else class_name
+    if not nested or not scope or not symbol.startswith(scope, nested.end()):
+        return None
+    position = nested.end() + len(scope)
+    if re.match(r"D\dE", symbol[position : position + 3]):
+        return DESTRUCTOR
+    parts, end = _identifiers(symbol, position)
+    return parts[0] if len(parts) == 1 and symbol[end : end + 1] in ("E", "B") else None
+
+
+@lru_cache(maxsize=1 << 16)
+def plain_name(symbol: str) -> str:
+    """A method's name without its class, or "" if the symbol does not tell."""
+    nested = _NESTED.match(symbol)
+    if not nested:
+        return ""
+    parts, end = _identifiers(symbol, nested.end())
+    if re.match(r"D\dE", symbol[end : end + 3]):
+        return DESTRUCTOR
+    if parts and symbol[end : end + 1] in ("E", "B"):
+        return parts[-1]
+    # The class is a template, whose arguments only the demangler can step over.
+    signature = demangle(symbol)
+    before = signature[: _parameter_marks(signature)[0]]
+    method = re.search(r"::(~?)(\w+)(\[abi:\w+\])*$", before)
+    return "" if not method else DESTRUCTOR if method[1] else method[2]
+
+
+def parameters(signature: str) -> list[str]:
+    """The parameter types in a demangled function."""
+    marks = _parameter_marks(signature)
+    return [signature[start + 1 : end].strip() for start, end in pairwise(marks)]
+
+
+def _parameter_marks(signature: str) -> list[int]:
+    """Where the parameter list opens, has a comma, and closes."""
+    marks = [max(signature.rfind(")"), 0)]
+    depth = 0
+    for position in reversed(range(marks[0])):
+        character = signature[position]
+        depth += (character in ")>]}") - (character in "(<[{")
+        if depth < 0 or (depth == 0 and character == ","):
+            marks.insert(0, position)
+        if depth < 0:
+            break
+    return marks

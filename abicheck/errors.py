@@ -1,0 +1,14 @@
+"""The errors that abicheck raises on purpose."""
+
+
+class AbicheckError(Exception):
+    """The check could not be made. The message names the input and the cause."""
+
+
+class Unreadable(Exception):
+    """A structure that one check needs cannot be read, so that check is reported as skipped."""
+
+
+def reason(error: Exception) -> str:
+    """The cause in an exception, without an errno or a second copy of the file name."""
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -1,0 +1,1 @@
+"""What libraries say about how they were built, and how that meets one TensorFlow."""

@@ -1,0 +1,104 @@
+"""Narrows down the releases that libraries can have been built for."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from abicheck.facts import vtables
+from abicheck.facts.declared import Declared
+from abicheck.facts.markers import Marker
+from abicheck.facts.stamp import Stamp
+from abicheck.tf import names
+from abicheck.tf.releases import releases
+
+
+@dataclass(frozen=True)
+class Clue:
+    source: str
+    builds: int  # the known builds that fit it
+
+    def __str__(self) -> str:
+        table = releases()
+        return f"{self.source}: {table.describe(self.builds) or 'no known release'}"
+
+
+@dataclass(frozen=True)
+class Origin:
+    clues: tuple[Clue, ...]
+    builds: int  # every flavour and patch of the minor releases that fit
+    working: int  # those among them that export all that is needed
+
+    @property
+    def minors(self) -> list[str]:
+        return releases().minors(self.builds)
+
+    def __str__(self) -> str:
+        return releases().describe(self.builds)
+
+
+def combine(clues: Iterable[Clue], exporters: int) -> Origin:
+    """Clues come most reliable first. One that contradicts those before it is left out."""
+    table = releases()
+    kept: list[Clue] = []
+    builds = table.everything
+    for clue in clues:
+        fitting = table.whole_minors(clue.builds)
+        if fitting != table.everything and (fitting & builds or not kept):
+            kept.append(clue)
+            builds &= fitting
+    return Origin(tuple(kept), builds if kept else 0, builds & exporters if kept else 0)
+
+
+def from_stamps(stamps: Iterable[Stamp]) -> Iterator[Clue]:
+    for name, version in sorted({(stamp.distribution, stamp.version) for stamp in stamps}):
+        yield Clue(f"stamp of {name} {version}", releases().of_minor(names.minor_of(version)))
+
+
+def from_abseil(imports: Iterable[str]) -> Iterator[Clue]:
+    found = Counter(names.abseil_namespace(name) for name in imports if names.is_own_symbol(name))
+    del found[""]
+    if found:
+        namespace = found.most_common(1)[0][0]
+        yield Clue(f"abseil {namespace}", releases().where(lambda b: b.abseil == namespace))
+
+
+def exporting_all(imports: Iterable[str], *, framework_only: bool = False) -> int:
+    table = releases()
+    builds = table.everything
+    for name in imports:
+        exporters = table.exporting(name, framework_only=framework_only)
+        builds &= builds if exporters is None else exporters
+    return builds
+
+
+def from_imports(imports: set[str]) -> Iterator[Clue]:
+    # A CUDA stub says which flavour a library needs, not which headers it saw.
+    if builds := exporting_all(name for name in imports if not names.is_gpu_symbol(name)):
+        yield Clue("imported symbols", builds)
+
+
+def from_vtables(inheritances: Iterable[vtables.Inheritance]) -> Iterator[Clue]:
+    table = releases()
+    builds = table.everything
+    for inheritance in {(each.base, each.vtable): each for each in inheritances}.values():
+        for layout, having in table.layouts(inheritance.base):
+            if having & builds and vtables.compare(inheritance, layout):
+                builds &= ~having
+    if builds:
+        yield Clue("class layouts", builds)
+
+
+def from_markers(markers: Iterable[Marker]) -> Iterator[Clue]:
+    table = releases()
+    builds = table.everything
+    for located in {table.locating(*marker) for marker in markers} - {0}:
+        builds &= table.whole_minors(located)
+    if builds:
+        yield Clue("header line numbers", builds)
+
+
+def from_metadata(declared: Declared) -> Iterator[Clue]:
+    if declared.is_bounded:
+        table = releases()
+        admitted = set(filter(declared.admits_minor, table.minors(table.everything)))
+        yield Clue(f"Requires-Dist {declared}", table.where(lambda b: b.minor in admitted))

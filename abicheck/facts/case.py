@@ -1,0 +1,191 @@
+"""One artifact meeting one TensorFlow: the facts that rules are given."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+from abicheck.artifacts.model import Artifact
+from abicheck.errors import Unreadable
+from abicheck.facts import built_for, vtables
+from abicheck.facts.built_for import Origin
+from abicheck.facts.declared import declared_range
+from abicheck.facts.library import LibraryFacts
+from abicheck.facts.markers import Marker
+from abicheck.facts.missing import Absence, assign_causes, investigate
+from abicheck.facts.runtime import Runtime
+from abicheck.facts.stamp import Stamp
+from abicheck.loader.process import Load
+from abicheck.tf import names
+from abicheck.tf.profile import Profile
+from abicheck.tf.releases import releases
+
+T = TypeVar("T")
+# Whether the user says that something outside the artifact supplies this name
+IsExternal = Callable[[str], bool]
+
+
+class Case:
+    def __init__(
+        self,
+        artifact: Artifact,
+        libraries: Sequence[LibraryFacts],
+        tf: Profile,
+        is_external_library: IsExternal = lambda name: False,
+        is_external_symbol: IsExternal = lambda name: False,
+        neighbours: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        """`neighbours` gives, by op name, the libraries of other artifacts that register it."""
+        self.artifact, self.tf = artifact, tf
+        self.is_external_library, self.is_external_symbol = is_external_library, is_external_symbol
+        self.neighbours = neighbours or {}
+        self.runtime = Runtime(artifact, tf)
+        self.declared = declared_range(artifact.metadata, tf.traits.machine)
+        self.subjects = [Subject(self, library) for library in libraries]
+        self.file_names = {library.path.rpartition("/")[2]: library.path for library in artifact.libraries}
+        self._absences: dict[str, Absence] = {}
+
+    def absence(self, symbol: str) -> Absence:
+        if symbol not in self._absences:
+            self._absences[symbol] = investigate(symbol, self.tf)
+        return self._absences[symbol]
+
+    @cached_property
+    def cxx_subjects(self) -> list["Subject"]:
+        return [subject for subject in self.subjects if subject.uses_cxx_api]
+
+    @cached_property
+    def origin(self) -> Origin:
+        return self.origin_of(self.cxx_subjects)
+
+    def origin_of(self, subjects: Sequence["Subject"]) -> Origin:
+        imports = {name for subject in subjects for name in subject.tf_imports}
+        exporters = releases().everything
+        for subject in subjects:
+            narrow = subject.linked <= {self.tf.framework.name}
+            exporters &= built_for.exporting_all(subject.tf_imports, framework_only=narrow)
+        clues = [
+            *built_for.from_stamps(s.stamp for s in subjects if s.stamp),
+            *built_for.from_abseil(imports),
+            *built_for.from_imports(imports),
+            *built_for.from_vtables(each for s in subjects for each in s.inheritances),
+            *built_for.from_markers(marker for s in subjects for marker in s.markers),
+            *built_for.from_metadata(self.declared),
+        ]
+        return built_for.combine(clues if subjects else [], exporters)
+
+    @cached_property
+    def op_owners(self) -> dict[str, list[str]]:
+        """The libraries that register each op, among those that load."""
+        owners = {op: list(paths) for op, paths in self.neighbours.items()}
+        for subject in self.subjects:
+            for op in subject.ops:
+                owners.setdefault(op, []).append(subject.library.path)
+        return owners
+
+    @cached_property
+    def helpers(self) -> set[str]:
+        """Libraries that load as part of another, whatever they do alone."""
+        paths = {found: path for path, found in self.runtime.objects.items()}
+        return {
+            paths[found]
+            for subject in self.subjects
+            if subject.loads
+            for found in list(subject.load.scope)[1:]
+            if found in paths
+        }
+
+
+class Subject:
+    """One library of the case."""
+
+    def __init__(self, case: Case, library: LibraryFacts) -> None:
+        self.case, self.tf, self.library, self.elf = case, case.tf, library, library.elf
+        self.is_native = library.path in case.runtime.objects
+        self.skipped: dict[str, str] = {}
+
+    def _read(self, check: str, read: Callable[[], T], default: T) -> T:
+        try:
+            return read()
+        except Unreadable as error:
+            self.skipped[check] = str(error)
+            return default
+
+    @cached_property
+    def load(self) -> Load:
+        runtime = self.case.runtime
+        return runtime.process.load(runtime.objects[self.library.path]) if self.is_native else Load()
+
+    @property
+    def loads(self) -> bool:
+        return self.is_native and self.load.succeeds
+
+    @cached_property
+    def linked(self) -> frozenset[str]:
+        """The libraries of TensorFlow's that it needs, directly or not."""
+        hosts = (found for found in self.load.scope if found.role == "host")
+        return frozenset(found.location.rpartition("/")[2] for found in hosts)
+
+    @cached_property
+    def tf_imports(self) -> list[str]:
+        """What it wants from TensorFlow rather than from a library of its own."""
+        if not self.is_native or not self.library.uses_tensorflow:
+            return []
+        own = [
+            found.provider
+            for found in list(self.load.scope)[1:]
+            if found.role != "host" and found not in self.case.runtime.process.host_scope
+        ]
+        return [n for n in self.library.api_imports if all(p.definition(n) is None for p in own)]
+
+    @cached_property
+    def uses_cxx_api(self) -> bool:
+        is_copy = self.library.is_copy_of_tensorflow
+        return not is_copy and any(map(names.is_own_symbol, self.tf_imports))
+
+    @cached_property
+    def missing(self) -> dict[str, list[Absence]]:
+        """The symbols that stop it from loading, by the rule that names their cause."""
+        symbols = dict.fromkeys(missing.name for missing in self.load.missing_symbols)
+        lacking = [missing.name for missing in self.load.missing_libraries]
+        if lacking:  # whatever is not TensorFlow's may well be in the absent library
+            symbols = dict.fromkeys(filter(names.is_own_api, symbols))
+        absences = [self.case.absence(n) for n in symbols if not self.case.is_external_symbol(n)]
+        if any(map(names.is_library, lacking)):
+            absences = [absence for absence in absences if not absence.held_by]
+        return assign_causes(absences, self.tf_imports, self.tf) if absences else {}
+
+    @cached_property
+    def stamp(self) -> Stamp | None:
+        return self._read("stamp", lambda: self.library.stamp, None)
+
+    @cached_property
+    def markers(self) -> list[Marker]:
+        return self._read("header line numbers", lambda: self.library.markers, [])
+
+    @cached_property
+    def ops(self) -> frozenset[str]:
+        if not (self.loads and self.library.uses_tensorflow) or self.library.is_copy_of_tensorflow:
+            return frozenset()
+        return self._read("duplicate-op", lambda: self.library.registrations.ops, frozenset())
+
+    @cached_property
+    def inheritances(self) -> list[vtables.Inheritance]:
+        """Its classes that derive from those of the TensorFlow being checked."""
+
+        def read() -> list[vtables.Inheritance]:
+            classes = self.library.classes
+            return list(vtables.inheritances(classes, lambda name: self.tf.layout(name, self.linked)))
+
+        return self._read("vtable-layout", read, []) if self.uses_cxx_api else []
+
+    @cached_property
+    def mismatches(self) -> list[vtables.Mismatch]:
+        return [m for each in self.inheritances if (m := vtables.compare(each, each.layout))]
+
+    @cached_property
+    def origin(self) -> Origin:
+        """A package's libraries speak for one another unless they disagree. Loose ones do not."""
+        own = self.case.origin_of([self])
+        if self.case.artifact.is_packaged and (own.builds & self.case.origin.builds or not own.clues):
+            return self.case.origin
+        return own

@@ -1,0 +1,107 @@
+"""Works out why a symbol is missing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from abicheck.facts import signatures
+from abicheck.facts.built_for import exporting_all
+from abicheck.tf import names
+from abicheck.tf.profile import Profile
+from abicheck.tf.releases import releases
+
+
+@dataclass(frozen=True)
+class Absence:
+    """What one TensorFlow and the known releases have in place of a symbol."""
+
+    symbol: str
+    held_by: str = ""  # the library of TensorFlow's that exports it after all
+    twin: str = ""  # the same function, compiled another way
+    differences: frozenset[str] = frozenset()  # from the twin, as rule names
+    overloads: tuple[str, ...] = ()
+
+    @property
+    def nearest(self) -> str:
+        return self.twin or signatures.nearest(self.symbol, list(self.overloads))
+
+
+def investigate(symbol: str, tf: Profile) -> Absence:
+    def exports(prefix: str) -> Iterator[str]:
+        for library in tf.framework_first():
+            yield from (name for name, _ in library.exports.starting_with(prefix))
+
+    if library := tf.exporter(symbol):
+        return Absence(symbol, held_by=library.name)
+    if not names.is_cxx_symbol(symbol):
+        return Absence(symbol)
+    overloads = tuple(signatures.overloads(symbol, tf.traits.abseil, exports))
+    twins = [(found, name) for name in overloads if (found := signatures.differences(symbol, name))]
+    if not twins:
+        return Absence(symbol, overloads=overloads)
+    differences, twin = min(twins, key=lambda pair: len(pair[0]))
+    return Absence(symbol, twin=twin, differences=differences, overloads=overloads)
+
+
+def assign_causes(absences: list[Absence], imports: list[str], tf: Profile) -> dict[str, list[Absence]]:
+    """Group a library's missing symbols by rule. `imports` is all that it wants of TensorFlow."""
+    table = releases()
+    fitting = exporting_all(imports)
+    same_minor = table.of_minor(tf.minor)
+    flags = {cause for absence in absences for cause in absence.differences}
+    foreign_abseil = any(_has_foreign_abseil(absence.symbol, tf) for absence in absences)
+    # Another release explains another C++ standard, but a wrong standard imitates no release.
+    is_other_release = foreign_abseil or (
+        fitting and not fitting & same_minor and all(table.exporting(a.symbol) for a in absences if a.twin)
+    )
+    grouped: dict[str, list[Absence]] = {}
+    for absence in absences:
+        causes = set(absence.differences) or {_cause_without_twin(absence, tf, flags)}
+        if is_other_release and causes & {"cxx-standard", "not-linked"}:
+            causes = causes - {"cxx-standard", "not-linked"} | {"tensorflow-release"}
+        if "tensorflow-release" in causes and _is_in_other_build(absence.symbol, tf):
+            causes = causes - {"tensorflow-release"} | {"tensorflow-flavor"}
+        for cause in sorted(causes):
+            grouped.setdefault(cause, []).append(absence)
+    return grouped
+
+
+def _has_foreign_abseil(symbol: str, tf: Profile) -> bool:
+    namespace = names.abseil_namespace(symbol)
+    return bool(namespace) and namespace != tf.traits.abseil and names.is_own_symbol(symbol)
+
+
+def _cause_without_twin(absence: Absence, tf: Profile, flags: set[str]) -> str:
+    symbol = absence.symbol
+    if absence.held_by:
+        return "not-linked"
+    if not names.is_api_symbol(symbol):
+        return "undefined-symbol"
+    if names.has_libcxx(symbol) and not tf.traits.libcxx:
+        return "cxx-stdlib"
+    if names.has_new_strings(symbol) and not tf.traits.cxx11_abi:
+        return "cxx11-abi"
+    if _is_in_other_build(symbol, tf):
+        return "tensorflow-flavor"
+    if names.is_gpu_symbol(symbol):
+        return "undefined-symbol" if tf.texts.accelerator else "tensorflow-flavor"
+    namespace = names.abseil_namespace(symbol)
+    if releases().exporting(symbol) or (namespace and namespace != tf.traits.abseil):
+        return "tensorflow-release"
+    if absence.overloads:
+        # A wrong flag can change more of a signature than the spellings that are known.
+        return min(flags - {"template-mangling"}, default="tensorflow-release")
+    return "undefined-symbol"
+
+
+def _is_in_other_build(symbol: str, tf: Profile) -> bool:
+    """Whether another build of this very release exports it."""
+    table = releases()
+    minor = tf.minor if table.of_minor(tf.minor) else table.builds[-1].minor
+    exporters = [b for b in table.members(table.exporting(symbol) or 0) if b.minor == minor]
+    flavours = {build.distribution for build in exporters}
+    if minor != tf.minor:  # newer than the table: assume that the flavours still differ alike
+        return flavours == {"tensorflow"} and not tf.texts.accelerator
+    is_published = tf.installer == "pip" and tf.distribution in ("tensorflow", "tensorflow-cpu")
+    if is_published:
+        return bool(flavours) and tf.distribution not in flavours
+    return bool(flavours) and not tf.distribution.startswith("tf-nightly")

@@ -1,0 +1,38 @@
+"""The ELF note that `abicheck rebuild` leaves in a library. `docs/rebuild.md` gives the format."""
+
+import json
+from dataclasses import dataclass
+
+from abicheck.elf.shared_object import SharedObject
+from abicheck.errors import Unreadable
+
+OWNER = b"abicheck"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Stamp:
+    distribution: str
+    version: str
+    config: str
+    compiler: str
+    flags: tuple[str, ...]
+
+    def encode(self) -> str:
+        tensorflow = {"distribution": self.distribution, "version": self.version}
+        build = {"config": self.config, "compiler": self.compiler, "flags": self.flags}
+        return json.dumps({"format": FORMAT, "tensorflow": tensorflow, **build})
+
+
+def read_stamp(elf: SharedObject) -> Stamp | None:
+    for note in elf.notes(OWNER):
+        try:
+            # Later formats only add keys.
+            fields = json.loads(note.rstrip(b"\0"))
+            tensorflow = fields["tensorflow"]
+            texts = tensorflow["distribution"], tensorflow["version"], fields["config"]
+            flags = tuple(map(str, fields["flags"]))
+            return Stamp(str(texts[0]), str(texts[1]), str(texts[2]), str(fields["compiler"]), flags)
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise Unreadable("its abicheck stamp is damaged") from error
+    return None

@@ -1,0 +1,8 @@
+"""Bounds on input, well above real wheels. Past them abicheck refuses instead of grinding."""
+
+UNPACKED_BYTES = 16 << 30
+MEMBERS = 200_000
+TEXT_MEMBER_BYTES = 16 << 20
+DEPENDENCY_DEPTH = 100
+TABLE_ENTRIES = 5_000_000  # symbols, or relocations, of one library
+STRING_TABLE_BYTES = 1 << 30

@@ -1,0 +1,1 @@
+"""What the dynamic loader would do. Knows nothing of TensorFlow."""

@@ -1,0 +1,21 @@
+"""Lets long work announce itself. Nothing is shown unless a front end installs a display."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+
+Update = Callable[[int], None]
+Display = Callable[[str], AbstractContextManager[Update]]
+
+
+@contextmanager
+def _silent(description: str) -> Iterator[Update]:
+    yield lambda bytes_done: None
+
+
+display: ContextVar[Display] = ContextVar("display", default=_silent)
+
+
+def task(description: str) -> AbstractContextManager[Update]:
+    """Announce work for the length of a `with` block, which may report the bytes it has done."""
+    return display.get()(description)

@@ -1,0 +1,1 @@
+"""Finds or fetches a TensorFlow, and profiles it without importing it."""

@@ -1,0 +1,77 @@
+"""How TensorFlow's files, distributions and symbols are named, and what a symbol gives away."""
+
+import re
+
+FRAMEWORK = "libtensorflow_framework"
+# Those that install the `tensorflow` package, as normalised project names
+DISTRIBUTION = re.compile(
+    r"(intel-)?tensorflow(-(cpu|gpu|rocm|cpu-aws|aarch64|intel|macos|avx512))?|tf-nightly(-\w+)?"
+)
+# Clang 18 began to spell out the type of a dependent template argument, after `Tn`.
+CLANG18_MANGLING = "TnNSt9enable_if"
+_OWN = "10tensorflow|3tsl"
+_BUNDLED = "4absl|6google8protobuf|6tflite4shim|15stream_executor|3xla|5nsync"
+_START = r"_Z(?:T[VIS]|T[hv][n\d_]+|GV)?Z?N[rVK]*[RO]?"
+_OWN_SYMBOL = re.compile(f"{_START}(?:{_OWN})")
+_CXX_SYMBOL = re.compile(f"{_START}(?:{_OWN}|{_BUNDLED})")
+_OWN_TYPE = re.compile(f"N(?:{_OWN})")
+_C_SYMBOL = re.compile(r"TFE?_[A-Z]")
+_GPU_SYMBOL = re.compile(r"(__)?(cuda|hip)[A-Z]")
+_ABSEIL = re.compile(r"4absl\d\d(lts_\d{8}|lts_\d{4}_\d\d_\d\d)")
+
+
+def is_library(file_name: str) -> bool:
+    return bool(re.match(r"libtensorflow_(framework|cc)[.-]|(lib)?_pywrap_tensorflow", file_name))
+
+
+def is_own_symbol(name: str) -> bool:
+    """In TensorFlow's own C++ namespaces."""
+    return bool(_OWN_SYMBOL.match(name))
+
+
+def is_own_type(name: str) -> bool:
+    return bool(_OWN_TYPE.match(name)) and "_GLOBAL__N_" not in name
+
+
+def is_cxx_symbol(name: str) -> bool:
+    """In the C++ API, or in a library that TensorFlow builds in and exports."""
+    return bool(_CXX_SYMBOL.match(name))
+
+
+def is_c_symbol(name: str) -> bool:
+    return bool(_C_SYMBOL.match(name))
+
+
+def is_own_api(name: str) -> bool:
+    return is_own_symbol(name) or is_c_symbol(name)
+
+
+def is_gpu_symbol(name: str) -> bool:
+    return bool(_GPU_SYMBOL.match(name))
+
+
+def is_api_symbol(name: str) -> bool:
+    return is_cxx_symbol(name) or is_c_symbol(name) or is_gpu_symbol(name)
+
+
+def abseil_namespace(name: str) -> str:
+    match = _ABSEIL.search(name)
+    return match[1] if match else ""
+
+
+def with_abseil_namespace(name: str, namespace: str) -> str:
+    """Respell the first mention. Later ones are back-references, so only a stem stays valid."""
+    inline = f"{len(namespace)}{namespace}" if namespace else ""
+    return re.sub(f"{_ABSEIL.pattern}|4absl", f"4absl{inline}", name, count=1)
+
+
+def has_new_strings(name: str) -> bool:
+    return "St7__cxx11" in name or "B5cxx11" in name
+
+
+def has_libcxx(name: str) -> bool:
+    return "St3__1" in name
+
+
+def minor_of(version: str) -> str:
+    return ".".join(version.split(".")[:2])

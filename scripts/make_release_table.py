@@ -1,0 +1,100 @@
+"""Write abicheck/data/releases.bin from the published x86-64 wheels of TensorFlow.
+
+With no arguments it takes the oldest and newest patch of every minor release from 2.2, in both
+flavours: about 30 GB of downloads the first time. Arguments name the wheels to use instead.
+"""
+
+import dataclasses
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from abicheck.artifacts.index import published_versions
+from abicheck.matrix import FLAVOURS, ends_of_each_minor
+from abicheck.tf import names
+from abicheck.tf.locate import locate
+from abicheck.tf.profile import Profile
+from abicheck.tf.releases import TABLE, Build
+from abicheck.tf.store import pack
+
+LONGEST_NAME = 300  # longer ones are instantiations of templates, which a library has its own of
+
+
+def published() -> Iterator[str]:
+    for flavour in FLAVOURS:
+        versions = [v for v in published_versions(flavour, "x86_64") if v >= Version("2.2")]
+        yield from (f"{flavour}=={version}" for version in ends_of_each_minor(versions))
+
+
+def is_used_by_extensions(symbol: str) -> bool:
+    is_generated = symbol.startswith(("_ZTS", "_ZGV", "_ZZ")) or "5Arena" in symbol
+    is_compiler = "N3xla" in symbol[:8] or "K3xla" in symbol[:8]
+    return (
+        names.is_api_symbol(symbol)
+        and len(symbol) <= LONGEST_NAME
+        and not (is_generated or is_compiler)
+    )
+
+
+def symbol_sets(profiles: list[Profile]) -> dict[str, tuple[int, int]]:
+    """Each symbol's (builds that export it, builds where linking the framework reaches it).
+
+    Only what was ever in the framework is kept, and the C API: the rest is ten times as large.
+    """
+    anywhere: dict[str, int] = defaultdict(int)
+    reached: dict[str, int] = defaultdict(int)
+    kept = set()
+    for bit, tf in enumerate(profiles):
+        for library in Profile(tf.source).libraries:  # a fresh one, so that its blocks are freed
+            is_framework = names.FRAMEWORK in library.name
+            for symbol, _ in library.exports.starting_with(""):
+                if symbol in anywhere or is_used_by_extensions(symbol):
+                    anywhere[symbol] |= 1 << bit
+                    if is_framework or tf.texts.global_scope:
+                        reached[symbol] |= 1 << bit
+                    if is_framework or not symbol.startswith("_Z"):
+                        kept.add(symbol)
+    return {symbol: (anywhere[symbol], reached[symbol]) for symbol in kept}
+
+
+def make_table(profiles: list[Profile]) -> bytes:
+    classes: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+    lines: dict[str, int] = defaultdict(int)
+    for bit, tf in enumerate(profiles):
+        for name, layout in tf.framework.layouts.starting_with(""):
+            if names.is_own_type(name):
+                classes[name][layout] |= 1 << bit
+        for header, numbers in tf.header_table.starting_with(""):
+            if "/kernels/" not in header:
+                for number in numbers.split():
+                    lines[f"{header}:{number}"] |= 1 << bit
+    tables = {
+        "symbols": symbol_sets(profiles),
+        "lines": {line: (builds, 0) for line, builds in lines.items()},
+    }
+    sets = sorted({pair for table in tables.values() for pair in table.values()})
+    numbering = {pair: str(number) for number, pair in enumerate(sets)}
+    rows = {
+        name: {key.encode(): numbering[pair] for key, pair in table.items()}
+        for name, table in tables.items()
+    }
+    rows["classes"] = {name.encode(): json.dumps(list(v.items())) for name, v in classes.items()}
+    builds = [
+        Build(p.distribution, p.version, p.traits.abseil, p.traits.cxx11_abi, p.traits.cxx_standard)
+        for p in profiles
+    ]
+    return pack({"builds": list(map(dataclasses.asdict, builds)), "sets": sets}, rows, level=9)
+
+
+def main() -> None:
+    profiles = [Profile(locate(text, "x86_64")) for text in sys.argv[1:] or published()]
+    profiles.sort(key=lambda tf: (Version(tf.version), tf.distribution))
+    TABLE.write_bytes(make_table(profiles))
+    print(f"{len(profiles)} builds, {TABLE.stat().st_size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()
