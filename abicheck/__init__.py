@@ -1,3 +1,31 @@
 """Check TensorFlow C++ extensions against the TensorFlow they will run on."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 __version__ = "0.1.0"
+__all__ = [
+    "AbicheckError",
+    "Config",
+    "Finding",
+    "LibraryResult",
+    "Result",
+    "check_library",
+    "check_wheel",
+    "load_config",
+]
+
+if TYPE_CHECKING:
+    from abicheck.api import check_library, check_wheel
+    from abicheck.config import Config, load_config
+    from abicheck.errors import AbicheckError
+    from abicheck.results import Finding, LibraryResult, Result
+else:
+
+    def __getattr__(name: str) -> object:
+        """Import on first use, so that `abicheck --help` does not pay for the checker."""
+        if name in __all__:
+            for module in ("errors", "results", "config", "api"):
+                if found := getattr(importlib.import_module(f"abicheck.{module}"), name, None):
+                    return found
+        raise AttributeError(f"module 'abicheck' has no attribute '{name}'")

@@ -1,10 +1,13 @@
 """The user's cache folder. Everything in it can be rebuilt."""
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+
+PARTS = ("profiles", "toolchains", "builds")
 
 
 def cache_dir() -> Path:
@@ -23,3 +26,21 @@ def store(path: Path, content: bytes) -> None:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def size_of(folder: Path) -> int:
+    sizes = {}
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                status = os.lstat(os.path.join(parent, name))
+                sizes[status.st_ino] = status.st_size
+    return sum(sizes.values())
+
+
+def remove(folder: Path) -> None:
+    """Delete a folder if it is there, even one that Bazel has made read-only."""
+    if folder.exists():
+        for parent, _, _ in os.walk(folder):
+            os.chmod(parent, 0o700)
+        shutil.rmtree(folder)

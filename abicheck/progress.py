@@ -3,14 +3,20 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from typing import Protocol
 
-Update = Callable[[int], None]
+
+class Update(Protocol):
+    def __call__(self, done: int, total: int | None = None) -> None:
+        """Report progress in bytes."""
+
+
 Display = Callable[[str], AbstractContextManager[Update]]
 
 
 @contextmanager
 def _silent(description: str) -> Iterator[Update]:
-    yield lambda bytes_done: None
+    yield lambda done, total=None: None
 
 
 display: ContextVar[Display] = ContextVar("display", default=_silent)

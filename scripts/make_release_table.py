@@ -13,11 +13,11 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from abicheck.artifacts.index import published_versions
-from abicheck.matrix import FLAVOURS, ends_of_each_minor
+from abicheck.matrix import ends_of_each_minor
 from abicheck.tf import names
 from abicheck.tf.locate import locate
 from abicheck.tf.profile import Profile
-from abicheck.tf.releases import TABLE, Build
+from abicheck.tf.releases import FLAVOURS, TABLE, Build
 from abicheck.tf.store import pack
 
 LONGEST_NAME = 300  # longer ones are instantiations of templates, which a library has its own of

@@ -74,7 +74,12 @@ def published_versions(name: str, machine: str, prereleases: bool = False) -> li
 
 
 def _pip(
-    command: list[str], python: str, machine: str, subject: str, folder: str, update: progress.Update
+    command: list[str],
+    python: str,
+    machine: str,
+    subject: str,
+    folder: str,
+    update: progress.Update,
 ) -> str | None:
     """pip's output, or None if the index has nothing for this Python."""
     systems = [f"manylinux_2_{minor}" for minor in range(42, 4, -1)]

@@ -53,7 +53,10 @@ class Code:
                 slot = self._instructions.stub_slot(self._elf.peek(call.target, 20), call.target)
             pointer = self._pointers.at(slot) if slot is not None else None
             if pointer:
-                self._callees[call] = (pointer.symbol.name if pointer.symbol else "", pointer.address)
+                self._callees[call] = (
+                    pointer.symbol.name if pointer.symbol else "",
+                    pointer.address,
+                )
             else:
                 self._callees[call] = ("", None if call.indirect else call.target)
         return self._callees[call]
@@ -75,5 +78,7 @@ class Code:
             header = elf.peek(segment.address, 4)
             if segment.kind == _PT_GNU_EH_FRAME and _USUAL_UNWIND_INDEX.match(header):
                 (count,) = elf.unpack("<I", segment.offset + 8)
-                return segment.address, elf.view(segment.offset + 12, 8 * count).cast("i")[::2].tolist()
+                return segment.address, elf.view(segment.offset + 12, 8 * count).cast("i")[
+                    ::2
+                ].tolist()
         raise Unreadable("it has no index of its functions (.eh_frame_hdr)")

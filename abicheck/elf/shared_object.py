@@ -81,6 +81,8 @@ class SharedObject(Image):
             while position + 12 <= end:
                 name_size, body_size = self.unpack("<II", position)
                 body = position + -(-(12 + name_size) // step) * step
-                if name_size == len(owner) + 1 and self.data[position + 12 : body].startswith(owner):
+                if name_size == len(owner) + 1 and self.data[position + 12 : body].startswith(
+                    owner
+                ):
                     yield self.data[body : min(body + body_size, end)]
                 position = body + -(-body_size // step) * step

@@ -157,7 +157,9 @@ class SymbolTable:
                     if number & ~_HIDDEN in needs:
                         raise image.corrupt("bad symbol versions")
                     weak = bool(flags & _WEAK_VERSION)
-                    needs[number & ~_HIDDEN] = VersionNeed(self.string(file), self.string(name), weak)
+                    needs[number & ~_HIDDEN] = VersionNeed(
+                        self.string(file), self.string(name), weak
+                    )
         return needs
 
     @cached_property

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from abicheck.elf.classes import Class
 from abicheck.facts import vtables
 from abicheck.facts.declared import Declared
 from abicheck.facts.markers import Marker
 from abicheck.facts.stamp import Stamp
 from abicheck.tf import names
+from abicheck.tf.layouts import Layout
 from abicheck.tf.releases import releases
 
 
@@ -36,7 +38,28 @@ class Origin:
         return releases().describe(self.builds)
 
 
-def combine(clues: Iterable[Clue], exporters: int) -> Origin:
+def weigh(
+    *,
+    stamps: Iterable[Stamp],
+    imports: set[str],
+    classes: list[Class],
+    markers: Iterable[Marker],
+    declared: Declared,
+    exporters: int,
+) -> Origin:
+    """`exporters` are the builds on which all the imports resolve."""
+    clues = [
+        *_from_stamps(stamps),
+        *_from_abseil(imports),
+        *_from_imports(imports),
+        *_from_vtables(classes),
+        *_from_markers(markers),
+        *_from_metadata(declared),
+    ]
+    return _combine(clues if imports else [], exporters)
+
+
+def _combine(clues: Iterable[Clue], exporters: int) -> Origin:
     """Clues come most reliable first. One that contradicts those before it is left out."""
     table = releases()
     kept: list[Clue] = []
@@ -49,12 +72,12 @@ def combine(clues: Iterable[Clue], exporters: int) -> Origin:
     return Origin(tuple(kept), builds if kept else 0, builds & exporters if kept else 0)
 
 
-def from_stamps(stamps: Iterable[Stamp]) -> Iterator[Clue]:
+def _from_stamps(stamps: Iterable[Stamp]) -> Iterator[Clue]:
     for name, version in sorted({(stamp.distribution, stamp.version) for stamp in stamps}):
         yield Clue(f"stamp of {name} {version}", releases().of_minor(names.minor_of(version)))
 
 
-def from_abseil(imports: Iterable[str]) -> Iterator[Clue]:
+def _from_abseil(imports: Iterable[str]) -> Iterator[Clue]:
     found = Counter(names.abseil_namespace(name) for name in imports if names.is_own_symbol(name))
     del found[""]
     if found:
@@ -71,16 +94,20 @@ def exporting_all(imports: Iterable[str], *, framework_only: bool = False) -> in
     return builds
 
 
-def from_imports(imports: set[str]) -> Iterator[Clue]:
+def _from_imports(imports: set[str]) -> Iterator[Clue]:
     # A CUDA stub says which flavour a library needs, not which headers it saw.
     if builds := exporting_all(name for name in imports if not names.is_gpu_symbol(name)):
         yield Clue("imported symbols", builds)
 
 
-def from_vtables(inheritances: Iterable[vtables.Inheritance]) -> Iterator[Clue]:
+def _from_vtables(classes: list[Class]) -> Iterator[Clue]:
     table = releases()
     builds = table.everything
-    for inheritance in {(each.base, each.vtable): each for each in inheritances}.values():
+
+    def any_layout(name: str) -> Layout | None:
+        return next((layout for layout, _ in table.layouts(name)), None)
+
+    for inheritance in vtables.inheritances(classes, any_layout):
         for layout, having in table.layouts(inheritance.base):
             if having & builds and vtables.compare(inheritance, layout):
                 builds &= ~having
@@ -88,7 +115,7 @@ def from_vtables(inheritances: Iterable[vtables.Inheritance]) -> Iterator[Clue]:
         yield Clue("class layouts", builds)
 
 
-def from_markers(markers: Iterable[Marker]) -> Iterator[Clue]:
+def _from_markers(markers: Iterable[Marker]) -> Iterator[Clue]:
     table = releases()
     builds = table.everything
     for located in {table.locating(*marker) for marker in markers} - {0}:
@@ -97,7 +124,7 @@ def from_markers(markers: Iterable[Marker]) -> Iterator[Clue]:
         yield Clue("header line numbers", builds)
 
 
-def from_metadata(declared: Declared) -> Iterator[Clue]:
+def _from_metadata(declared: Declared) -> Iterator[Clue]:
     if declared.is_bounded:
         table = releases()
         admitted = set(filter(declared.admits_minor, table.minors(table.everything)))

@@ -1,10 +1,11 @@
 """One artifact meeting one TensorFlow: the facts that rules are given."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TypeVar
 
 from abicheck.artifacts.model import Artifact
+from abicheck.elf.classes import Class
 from abicheck.errors import Unreadable
 from abicheck.facts import built_for, vtables
 from abicheck.facts.built_for import Origin
@@ -12,6 +13,7 @@ from abicheck.facts.declared import declared_range
 from abicheck.facts.library import LibraryFacts
 from abicheck.facts.markers import Marker
 from abicheck.facts.missing import Absence, assign_causes, investigate
+from abicheck.facts.ops import Registrations
 from abicheck.facts.runtime import Runtime
 from abicheck.facts.stamp import Stamp
 from abicheck.loader.process import Load
@@ -20,8 +22,8 @@ from abicheck.tf.profile import Profile
 from abicheck.tf.releases import releases
 
 T = TypeVar("T")
-# Whether the user says that something outside the artifact supplies this name
-IsExternal = Callable[[str], bool]
+# The setting by which something outside the artifact supplies this name, or ""
+External = Callable[[str], str]
 
 
 class Case:
@@ -30,18 +32,20 @@ class Case:
         artifact: Artifact,
         libraries: Sequence[LibraryFacts],
         tf: Profile,
-        is_external_library: IsExternal = lambda name: False,
-        is_external_symbol: IsExternal = lambda name: False,
+        external_library: External,
+        external_symbol: External,
         neighbours: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         """`neighbours` gives, by op name, the libraries of other artifacts that register it."""
         self.artifact, self.tf = artifact, tf
-        self.is_external_library, self.is_external_symbol = is_external_library, is_external_symbol
+        self.external_library, self.external_symbol = external_library, external_symbol
         self.neighbours = neighbours or {}
         self.runtime = Runtime(artifact, tf)
         self.declared = declared_range(artifact.metadata, tf.traits.machine)
         self.subjects = [Subject(self, library) for library in libraries]
-        self.file_names = {library.path.rpartition("/")[2]: library.path for library in artifact.libraries}
+        self.file_names = {
+            library.path.rpartition("/")[2]: library.path for library in artifact.libraries
+        }
         self._absences: dict[str, Absence] = {}
 
     def absence(self, symbol: str) -> Absence:
@@ -63,22 +67,21 @@ class Case:
         for subject in subjects:
             narrow = subject.linked <= {self.tf.framework.name}
             exporters &= built_for.exporting_all(subject.tf_imports, framework_only=narrow)
-        clues = [
-            *built_for.from_stamps(s.stamp for s in subjects if s.stamp),
-            *built_for.from_abseil(imports),
-            *built_for.from_imports(imports),
-            *built_for.from_vtables(each for s in subjects for each in s.inheritances),
-            *built_for.from_markers(marker for s in subjects for marker in s.markers),
-            *built_for.from_metadata(self.declared),
-        ]
-        return built_for.combine(clues if subjects else [], exporters)
+        return built_for.weigh(
+            stamps=[subject.stamp for subject in subjects if subject.stamp],
+            imports=imports,
+            classes=[found for subject in subjects for found in subject.classes],
+            markers=[marker for subject in subjects for marker in subject.markers],
+            declared=self.declared,
+            exporters=exporters,
+        )
 
     @cached_property
     def op_owners(self) -> dict[str, list[str]]:
         """The libraries that register each op, among those that load."""
         owners = {op: list(paths) for op, paths in self.neighbours.items()}
         for subject in self.subjects:
-            for op in subject.ops:
+            for op in subject.registrations.ops:
                 owners.setdefault(op, []).append(subject.library.path)
         return owners
 
@@ -102,6 +105,15 @@ class Subject:
         self.case, self.tf, self.library, self.elf = case, case.tf, library, library.elf
         self.is_native = library.path in case.runtime.objects
         self.skipped: dict[str, str] = {}
+        self.excused: dict[tuple[str, str], None] = {}  # (rule, the setting that silenced it)
+
+    def is_external_library(self, name: str, rule: str) -> bool:
+        return self._excuse(rule, self.case.external_library(name))
+
+    def _excuse(self, rule: str, entry: str) -> bool:
+        if entry:
+            self.excused[rule, entry] = None
+        return bool(entry)
 
     def _read(self, check: str, read: Callable[[], T], default: T) -> T:
         try:
@@ -113,11 +125,19 @@ class Subject:
     @cached_property
     def load(self) -> Load:
         runtime = self.case.runtime
-        return runtime.process.load(runtime.objects[self.library.path]) if self.is_native else Load()
+        return (
+            runtime.process.load(runtime.objects[self.library.path]) if self.is_native else Load()
+        )
 
     @property
     def loads(self) -> bool:
         return self.is_native and self.load.succeeds
+
+    @property
+    def reaches_tensorflow(self) -> bool:
+        """It would get as far as calling TensorFlow, once whatever else it lacks is supplied."""
+        elsewhere = {"undefined-symbol", "not-linked", "tensorflow-flavor"}
+        return self.is_native and self.missing.keys() <= elsewhere
 
     @cached_property
     def linked(self) -> frozenset[str]:
@@ -137,6 +157,12 @@ class Subject:
         ]
         return [n for n in self.library.api_imports if all(p.definition(n) is None for p in own)]
 
+    @property
+    def is_extension(self) -> bool:
+        if not self.is_native:
+            return self.library.uses_tensorflow
+        return self.library.links_tensorflow or any(map(names.is_own_api, self.tf_imports))
+
     @cached_property
     def uses_cxx_api(self) -> bool:
         is_copy = self.library.is_copy_of_tensorflow
@@ -149,7 +175,11 @@ class Subject:
         lacking = [missing.name for missing in self.load.missing_libraries]
         if lacking:  # whatever is not TensorFlow's may well be in the absent library
             symbols = dict.fromkeys(filter(names.is_own_api, symbols))
-        absences = [self.case.absence(n) for n in symbols if not self.case.is_external_symbol(n)]
+        absences = [
+            self.case.absence(name)
+            for name in symbols
+            if not self._excuse("undefined-symbol", self.case.external_symbol(name))
+        ]
         if any(map(names.is_library, lacking)):
             absences = [absence for absence in absences if not absence.held_by]
         return assign_causes(absences, self.tf_imports, self.tf) if absences else {}
@@ -163,18 +193,23 @@ class Subject:
         return self._read("header line numbers", lambda: self.library.markers, [])
 
     @cached_property
-    def ops(self) -> frozenset[str]:
-        if not (self.loads and self.library.uses_tensorflow) or self.library.is_copy_of_tensorflow:
-            return frozenset()
-        return self._read("duplicate-op", lambda: self.library.registrations.ops, frozenset())
+    def registrations(self) -> Registrations:
+        is_extension = self.library.uses_tensorflow and not self.library.is_copy_of_tensorflow
+        if not (is_extension and self.reaches_tensorflow):
+            return Registrations()
+        return self._read("duplicate-op", lambda: self.library.registrations, Registrations())
+
+    @cached_property
+    def classes(self) -> list[Class]:
+        return self._read("vtable-layout", lambda: self.library.classes, [])
 
     @cached_property
     def inheritances(self) -> list[vtables.Inheritance]:
         """Its classes that derive from those of the TensorFlow being checked."""
 
         def read() -> list[vtables.Inheritance]:
-            classes = self.library.classes
-            return list(vtables.inheritances(classes, lambda name: self.tf.layout(name, self.linked)))
+            layout_of = cache(lambda name: self.tf.layout(name, self.linked))
+            return list(vtables.inheritances(self.classes, layout_of))
 
         return self._read("vtable-layout", read, []) if self.uses_cxx_api else []
 
@@ -186,6 +221,8 @@ class Subject:
     def origin(self) -> Origin:
         """A package's libraries speak for one another unless they disagree. Loose ones do not."""
         own = self.case.origin_of([self])
-        if self.case.artifact.is_packaged and (own.builds & self.case.origin.builds or not own.clues):
+        if self.case.artifact.is_packaged and (
+            own.builds & self.case.origin.builds or not own.clues
+        ):
             return self.case.origin
         return own

@@ -30,4 +30,6 @@ def read_markers(elf: SharedObject, code: Code) -> list[Marker]:
     if not headers:
         return []
     calls = code.calls_passing(headers.keys())
-    return sorted({Marker(headers[a], n) for callee, a, n in calls if _TAKES_A_LOCATION.search(callee)})
+    return sorted(
+        {Marker(headers[a], n) for callee, a, n in calls if _TAKES_A_LOCATION.search(callee)}
+    )

@@ -7,7 +7,7 @@ from abicheck.facts import signatures
 from abicheck.facts.built_for import exporting_all
 from abicheck.tf import names
 from abicheck.tf.profile import Profile
-from abicheck.tf.releases import releases
+from abicheck.tf.releases import FLAVOURS, releases
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,9 @@ def investigate(symbol: str, tf: Profile) -> Absence:
     return Absence(symbol, twin=twin, differences=differences, overloads=overloads)
 
 
-def assign_causes(absences: list[Absence], imports: list[str], tf: Profile) -> dict[str, list[Absence]]:
+def assign_causes(
+    absences: list[Absence], imports: list[str], tf: Profile
+) -> dict[str, list[Absence]]:
     """Group a library's missing symbols by rule. `imports` is all that it wants of TensorFlow."""
     table = releases()
     fitting = exporting_all(imports)
@@ -51,7 +53,9 @@ def assign_causes(absences: list[Absence], imports: list[str], tf: Profile) -> d
     foreign_abseil = any(_has_foreign_abseil(absence.symbol, tf) for absence in absences)
     # Another release explains another C++ standard, but a wrong standard imitates no release.
     is_other_release = foreign_abseil or (
-        fitting and not fitting & same_minor and all(table.exporting(a.symbol) for a in absences if a.twin)
+        fitting
+        and not fitting & same_minor
+        and all(table.exporting(a.symbol) for a in absences if a.twin)
     )
     grouped: dict[str, list[Absence]] = {}
     for absence in absences:
@@ -101,7 +105,7 @@ def _is_in_other_build(symbol: str, tf: Profile) -> bool:
     flavours = {build.distribution for build in exporters}
     if minor != tf.minor:  # newer than the table: assume that the flavours still differ alike
         return flavours == {"tensorflow"} and not tf.texts.accelerator
-    is_published = tf.installer == "pip" and tf.distribution in ("tensorflow", "tensorflow-cpu")
+    is_published = tf.installer == "pip" and tf.distribution in FLAVOURS
     if is_published:
         return bool(flavours) and tf.distribution not in flavours
     return bool(flavours) and not tf.distribution.startswith("tf-nightly")

@@ -33,9 +33,10 @@ class Runtime:
         tops = {library.location.partition("/")[0] for library in artifact.libraries}
         replaced = [_place(site, top) for top in tops - {"", "..", "tensorflow"}]
         self.system = _system(tf, artifact.metadata.platforms)
-        python = tf.source.python if not isinstance(self.system, PolicySystem) else None
+        environment = None if self.system.is_stand_in else tf.source.environment
+        python = str(environment.python) if environment and environment.python else None
         search = Search(self.system, [*self.objects.values(), *host], replaced)
-        self.process = Process(search, python and str(python), host, tf.texts.global_scope)
+        self.process = Process(search, python, host, tf.texts.global_scope)
 
 
 def _place(site: str, location: str) -> str:

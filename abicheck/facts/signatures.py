@@ -60,7 +60,11 @@ def overloads(symbol: str, abseil: str, starting_with: Callable[[str], Iterable[
     if not symbol.startswith("_Z"):
         return []
     start = names.with_abseil_namespace(stem(symbol), abseil)
-    variants = [start, start.replace("10tensorflow", "3tsl", 1), start.replace("3tsl", "10tensorflow", 1)]
+    variants = [
+        start,
+        start.replace("10tensorflow", "3tsl", 1),
+        start.replace("3tsl", "10tensorflow", 1),
+    ]
     for variant in dict.fromkeys(variants):
         found = (name for name in starting_with(variant) if stem(name) == variant)
         if candidates := [name for name in islice(found, _MOST_CANDIDATES) if name != symbol]:

@@ -32,7 +32,9 @@ def read_stamp(elf: SharedObject) -> Stamp | None:
             tensorflow = fields["tensorflow"]
             texts = tensorflow["distribution"], tensorflow["version"], fields["config"]
             flags = tuple(map(str, fields["flags"]))
-            return Stamp(str(texts[0]), str(texts[1]), str(texts[2]), str(fields["compiler"]), flags)
+            return Stamp(
+                str(texts[0]), str(texts[1]), str(texts[2]), str(fields["compiler"]), flags
+            )
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise Unreadable("its abicheck stamp is damaged") from error
     return None

@@ -48,7 +48,9 @@ def inheritances(classes: list[Class], layout_of: LayoutOf) -> Iterator[Inherita
                     yield Inheritance(derived.name, base, vtable, layout)
 
 
-def _with_bases(found: Class, offset: int, layout_of: LayoutOf) -> Iterator[tuple[str, Layout, int]]:
+def _with_bases(
+    found: Class, offset: int, layout_of: LayoutOf
+) -> Iterator[tuple[str, Layout, int]]:
     """The library's typeinfo stops at an imported class, and TensorFlow's carries on."""
     pending = [(found.name, offset)]
     for _ in range(_DEEPEST):

@@ -12,7 +12,13 @@ from abicheck.errors import AbicheckError
 from abicheck.loader.objects import Object
 from abicheck.loader.search import Search
 
-_USUAL_INTERPRETER_NEEDS = ("libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "libutil.so.1")
+_USUAL_INTERPRETER_NEEDS = (
+    "libc.so.6",
+    "libm.so.6",
+    "libdl.so.2",
+    "libpthread.so.0",
+    "libutil.so.1",
+)
 _INTERPRETER_SYMBOLS = ("Py", "_Py")
 
 

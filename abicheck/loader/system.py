@@ -27,6 +27,7 @@ class System:
     """This machine's libraries for one architecture."""
 
     description = "this system"
+    is_stand_in = False
 
     def __init__(self, machine: str) -> None:
         self.machine = machine
@@ -52,7 +53,14 @@ class System:
 
     def find(self, name: str) -> Object | None:
         triplet = f"{self.machine}-linux-gnu"
-        folders = (f"/lib/{triplet}", f"/usr/lib/{triplet}", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
+        folders = (
+            f"/lib/{triplet}",
+            f"/usr/lib/{triplet}",
+            "/lib64",
+            "/usr/lib64",
+            "/lib",
+            "/usr/lib",
+        )
         candidates = [*self._listed(name), *(f"{folder}/{name}" for folder in folders)]
         return next(filter(None, map(self.open, candidates)), None)
 
@@ -91,6 +99,8 @@ class _PromisedLibrary:
 class PolicySystem(System):
     """The least that a manylinux tag guarantees, for checking another machine's libraries."""
 
+    is_stand_in = True
+
     def __init__(self, machine: str, policy: Policy, local: System) -> None:
         super().__init__(machine)
         self.description = f"a {policy.name} {machine} system"
@@ -106,7 +116,9 @@ class PolicySystem(System):
         return []
 
     def find(self, name: str) -> Object | None:
-        if name not in self._promised and (name in self._policy.libraries or is_dynamic_loader(name)):
+        if name not in self._promised and (
+            name in self._policy.libraries or is_dynamic_loader(name)
+        ):
             library = _PromisedLibrary(name, self._policy, self._local.find(name))
             self._promised[name] = Object(name, library, "system")
         return self._promised.get(name)

@@ -11,7 +11,12 @@ _LOCATED_MACRO = re.compile(
     rb"(?:CHECK|LOG|OP_REQUIRES|RETURN_IF_ERROR|ASSIGN_OR_RETURN|assert)\w*\s*\([^;]{0,2000}"
 )
 _SETUP = "tensorflow/tools/pip_package/setup.py"
-_REFCOUNT = ("xla/tsl/platform", "tsl/platform", "tensorflow/core/platform", "tensorflow/core/lib/core")
+_REFCOUNT = (
+    "xla/tsl/platform",
+    "tsl/platform",
+    "tensorflow/core/platform",
+    "tensorflow/core/lib/core",
+)
 
 
 @dataclass(frozen=True)

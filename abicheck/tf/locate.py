@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from abicheck.artifacts.environment import Environment, default_environments, environment_at
+from abicheck.artifacts.installed import file_reader
 from abicheck.artifacts.metadata import read_metadata
 from abicheck.artifacts.model import Metadata
 from abicheck.errors import AbicheckError
@@ -28,7 +28,7 @@ def locate(text: str | None, machine: str = "") -> Source:
         return WheelSource(path)
     if _is_package(path):
         package = Path(os.path.abspath(path))
-        return _installed(package, environment_at(package.parent).python)
+        return _installed(package, environment_at(package.parent))
     found = in_environment(environment_at(path))
     if not found:
         raise NoTensorFlow(f"{text}: no TensorFlow is installed here")
@@ -38,7 +38,7 @@ def locate(text: str | None, machine: str = "") -> Source:
 def in_environment(environment: Environment) -> Source | None:
     for site in environment.sites:
         if _is_package(site / "tensorflow"):
-            return _installed(site / "tensorflow", environment.python)
+            return _installed(site / "tensorflow", environment)
     return None
 
 
@@ -81,12 +81,12 @@ def _on_index(text: str, machine: str) -> Source:
     return IndexSource(name, str(matching[-1]), machine)
 
 
-def _installed(package: Path, python: Path | None) -> Source:
+def _installed(package: Path, environment: Environment) -> Source:
     owners = _owners(package)
     if not owners:
-        return InstalledSource(InstalledFiles(package, Metadata(), "source"), python, [])
-    described = [read_metadata(_reader(owner)) for owner in owners]
-    installer = "conda" if b"conda" in _reader(owners[0])("INSTALLER") else "pip"
+        return InstalledSource(InstalledFiles(package, Metadata(), "source"), environment, [])
+    described = [read_metadata(file_reader(owner)) for owner in owners]
+    installer = "conda" if b"conda" in file_reader(owners[0])("INSTALLER") else "pip"
     warnings = []
     if len(owners) > 1:
         rivals = " and ".join(f"{each.name} {each.version}" for each in described)
@@ -94,7 +94,7 @@ def _installed(package: Path, python: Path | None) -> Source:
             f"{rivals} all own {package}. Its files are those of {described[0].name}; "
             "uninstall them all, then install one."
         )
-    return InstalledSource(InstalledFiles(package, described[0], installer), python, warnings)
+    return InstalledSource(InstalledFiles(package, described[0], installer), environment, warnings)
 
 
 def _owners(package: Path) -> list[Path]:
@@ -106,7 +106,7 @@ def _owners(package: Path) -> list[Path]:
     for folder in package.parent.glob("*.dist-info") if package.name == "tensorflow" else ():
         if not re.search("tensorflow|^tf[_-]", folder.name, re.IGNORECASE):
             continue
-        record = b"\n" + _reader(folder)("RECORD")
+        record = b"\n" + file_reader(folder)("RECORD")
         project = folder.name.partition("-")[0].replace("_", "-").lower()
         is_unlisted = len(record) == 1 and names.DISTRIBUTION.fullmatch(project)
         if b"\ntensorflow/__init__.py," in record or is_unlisted:
@@ -115,11 +115,23 @@ def _owners(package: Path) -> list[Path]:
     return [folder for _, _, folder in sorted(ranked, reverse=True)]
 
 
-def _reader(folder: Path) -> Callable[[str], bytes]:
-    def read(name: str) -> bytes:
-        try:
-            return (folder / name).read_bytes()
-        except OSError:
-            return b""
+def locate_if_any(text: str | None) -> Source | None:
+    """For commands that can do without: only a TensorFlow that was asked for has to exist."""
+    try:
+        return locate(text)
+    except NoTensorFlow:
+        if text is not None:
+            raise
+        return None
 
-    return read
+
+def is_tensorflow(text: str) -> bool:
+    """Whether this names a TensorFlow rather than an extension."""
+    path = Path(text)
+    if not os.path.exists(path):
+        return bool(names.DISTRIBUTION.fullmatch(re.split("[=<>~!]", text)[0].replace("_", "-")))
+    if path.suffix == ".whl":
+        return bool(names.DISTRIBUTION.fullmatch(path.name.partition("-")[0].replace("_", "-")))
+    if path.is_file():
+        return path.name.startswith("python") and ".so" not in path.name
+    return _is_package(path) or in_environment(environment_at(path)) is not None

@@ -54,7 +54,11 @@ class _Part:
 
 def _all_parts(files: Files) -> list[str]:
     numbers = range(len(files.libraries))
-    return ["binaries", "texts", *(f"{kind}-{n}" for n in numbers for kind in ("symbols", "classes"))]
+    return [
+        "binaries",
+        "texts",
+        *(f"{kind}-{n}" for n in numbers for kind in ("symbols", "classes")),
+    ]
 
 
 def _make(name: str, files: Files) -> _Part:

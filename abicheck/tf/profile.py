@@ -114,6 +114,10 @@ class Profile:
 
 
 def _linkage(
-    soname: str, needed: list[str], rpath: list[str], runpath: list[str], defined_versions: list[str]
+    soname: str,
+    needed: list[str],
+    rpath: list[str],
+    runpath: list[str],
+    defined_versions: list[str],
 ) -> Linkage:
     return Linkage(soname, tuple(needed), tuple(rpath), tuple(runpath), frozenset(defined_versions))

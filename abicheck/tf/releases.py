@@ -16,6 +16,7 @@ from abicheck.tf.layouts import Layout
 from abicheck.tf.store import Store
 
 TABLE = Path(__file__).parent.parent / "data" / "releases.bin"
+FLAVOURS = ("tensorflow", "tensorflow-cpu")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Releases:
         self._sets: list[list[int]] = store.facts["sets"]
         self.builds = [Build(**build) for build in store.facts["builds"]]  # oldest first
         self.everything = (1 << len(self.builds)) - 1
+        self._layouts: dict[str, list[tuple[Layout, int]]] = {}
         self._by_minor: dict[str, int] = {}
         for bit, build in enumerate(self.builds):
             self._by_minor[build.minor] = self.of_minor(build.minor) | 1 << bit
@@ -53,6 +55,9 @@ class Releases:
     def whole_minors(self, builds: int) -> int:
         return sum(group for group in self._by_minor.values() if group & builds)
 
+    def of_flavour(self, distribution: str) -> int:
+        return self.where(lambda build: build.distribution == distribution)
+
     def of_minor(self, minor: str) -> int:
         return self._by_minor.get(minor, 0)
 
@@ -65,8 +70,10 @@ class Releases:
         return (name for name, _ in self._tables["symbols"].starting_with(prefix))
 
     def layouts(self, class_name: str) -> list[tuple[Layout, int]]:
-        row = self._tables["classes"].get(class_name) or "[]"
-        return [(Layout.decode(layout), builds) for layout, builds in json.loads(row)]
+        if class_name not in self._layouts:
+            rows = json.loads(self._tables["classes"].get(class_name) or "[]")
+            self._layouts[class_name] = [(Layout.decode(text), builds) for text, builds in rows]
+        return self._layouts[class_name]
 
     def locating(self, header: str, line: int) -> int:
         """The builds whose header has a CHECK or its like on this line."""
@@ -88,7 +95,9 @@ class Releases:
         members = [b for b in members if b.distribution == distribution] or members
         if not members:
             return None
-        best = max(reversed(members), key=lambda b: (int(b.minor[2:]), b.distribution == "tensorflow"))
+        best = max(
+            reversed(members), key=lambda b: (int(b.minor[2:]), b.distribution == "tensorflow")
+        )
         patches = self.where(lambda b: (b.distribution, b.minor) == (best.distribution, best.minor))
         version = f"{best.minor}.*" if patches & builds == patches else best.version
         return f"{best.distribution}=={version}"

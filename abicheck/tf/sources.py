@@ -9,13 +9,14 @@ from functools import cached_property
 from pathlib import Path
 
 from abicheck.artifacts.archive import Archive
+from abicheck.artifacts.environment import Environment
 from abicheck.artifacts.model import Metadata
 from abicheck.elf.image import read_file
 from abicheck.elf.shared_object import SharedObject
 from abicheck.errors import AbicheckError, reason
 from abicheck.tf import names
 
-_ENTRY_POINTS = (
+ENTRY_POINTS = (
     "tensorflow/python/_pywrap_tensorflow_internal.so",
     f"tensorflow/{names.FRAMEWORK}.so.2",
 )
@@ -45,7 +46,7 @@ class Files(ABC):
     def libraries(self) -> dict[str, SharedObject]:
         """What `import tensorflow` loads of TensorFlow's own, the Python module first."""
         found: dict[str, SharedObject] = {}
-        pending = [path for path in _ENTRY_POINTS if self.has(path)]
+        pending = [path for path in ENTRY_POINTS if self.has(path)]
         while pending:
             path = pending.pop(0)
             if posixpath.basename(path) not in map(posixpath.basename, found):
@@ -109,7 +110,7 @@ class Source(ABC):
     """A way to reach a TensorFlow's files that costs nothing until it is used."""
 
     label: str
-    python: Path | None = None
+    environment: Environment | None = None
     installed: InstalledFiles | None = None
     warnings: tuple[str, ...] = ()
 
@@ -122,9 +123,11 @@ class Source(ABC):
 
 
 class InstalledSource(Source):
-    def __init__(self, files: InstalledFiles, python: Path | None, warnings: list[str]) -> None:
+    def __init__(
+        self, files: InstalledFiles, environment: Environment, warnings: list[str]
+    ) -> None:
         self.installed = self._files = files
-        self.label, self.python, self.warnings = files.label, python, tuple(warnings)
+        self.label, self.environment, self.warnings = files.label, environment, tuple(warnings)
 
     def identity(self) -> object:
         return [_fingerprint(self._files.locate(path)) for path in self._files.libraries]

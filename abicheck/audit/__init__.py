@@ -1,0 +1,1 @@
+"""Checks every TensorFlow extension that is installed in an environment."""

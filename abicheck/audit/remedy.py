@@ -1,0 +1,62 @@
+"""The one command that suits all of an environment's extensions together."""
+
+import shlex
+from collections.abc import Sequence
+
+from abicheck.facts.case import Case
+from abicheck.results import Result
+from abicheck.rules.advice import install_command, other_builds
+from abicheck.tf import names
+from abicheck.tf.profile import Profile
+from abicheck.tf.releases import releases
+
+
+def remedy(
+    checked: Sequence[tuple[Case, Result]], tf: Profile
+) -> tuple[tuple[str, ...], str | None]:
+    """An explanation, and the command if there is one."""
+    table = releases()
+    failing = [case for case, result in checked if not result.passes()]
+    movable = [case for case in failing if _another_tensorflow_helps(case, tf)]
+    if not movable:
+        return (), None
+    bound = [case for case, _ in checked if case.origin.working]
+    if pin := table.pin(_common(bound) & other_builds(movable[0].origin, tf), tf.distribution):
+        return ("One TensorFlow suits every extension here. To switch to it:",), install_command(
+            pin, tf
+        )
+
+    needs = "; ".join(
+        f"{c.artifact.metadata.name} needs {table.describe(c.origin.working)}" for c in bound
+    )
+    conflict = f"No one TensorFlow suits every extension here: {needs}."
+    # An extension that is numbered like TensorFlow has a release for each of TensorFlow's.
+    tracking = [c for c in bound if names.minor_of(c.artifact.metadata.version) in c.origin.minors]
+    builds = _common([case for case in bound if case not in tracking])
+    commands, minor = [], tf.minor
+    if any(case not in tracking for case in movable):
+        if not (pin := table.pin(builds, tf.distribution)):
+            return (conflict, "Give them an environment each, or rebuild one of them."), None
+        commands, minor = [install_command(pin, tf)], names.minor_of(pin.partition("==")[2])
+    stale = [
+        f"{c.artifact.metadata.name}=={minor}.*" for c in tracking if minor not in c.origin.minors
+    ]
+    if stale:  # without --no-deps, pip may add a second flavour of TensorFlow
+        commands.append(f"pip install --no-deps {shlex.join(stale)}")
+    if not commands:
+        return (conflict,), None
+    return (conflict, f"To move them all to TensorFlow {minor}:"), " && ".join(commands)
+
+
+def _another_tensorflow_helps(case: Case, tf: Profile) -> bool:
+    is_other_flavour = any("tensorflow-flavor" in subject.missing for subject in case.subjects)
+    return bool(other_builds(case.origin, tf)) and (
+        is_other_flavour or tf.minor not in case.origin.minors
+    )
+
+
+def _common(cases: Sequence[Case]) -> int:
+    builds = releases().everything
+    for case in cases:
+        builds &= case.origin.working
+    return builds

@@ -1,0 +1,51 @@
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from abicheck.cli.options import checking, machine_option
+
+if TYPE_CHECKING:
+    from abicheck.config import Config
+    from abicheck.results import Report
+
+
+@click.command(short_help="Check built wheels.")
+@click.argument("wheels", nargs=-1, required=True)
+@click.option("--matrix", is_flag=True, help="Check every TensorFlow that the metadata admits.")
+@click.option("--all-patches", is_flag=True, help="--matrix, with more than each minor's two ends.")
+@click.option("--nightly", is_flag=True, help="--matrix, with tf-nightly as well.")
+@machine_option
+@checking
+def wheel(
+    wheels: tuple[str, ...],
+    matrix: bool,
+    all_patches: bool,
+    nightly: bool,
+    machine: str | None,
+    config: "Config",
+) -> "Report":
+    """Check wheels: files, folders, globs, or requirements like tensorflow-text==2.14.0."""
+    from abicheck.artifacts import inputs
+    from abicheck.session import Session
+
+    session = Session(config, machine or "")
+    if not (matrix or all_patches or nightly):
+        return session.check(wheels, partial(inputs.wheels, machine=session.machine))
+    if click.get_current_context().params["tensorflow"]:
+        raise click.UsageError("--matrix chooses the TensorFlows itself: leave out --tf")
+    from abicheck.matrix import MatrixRun
+
+    return MatrixRun(session, all_patches, nightly).check(wheels)
+
+
+@click.command(short_help="Check .so files, or every one below a folder.")
+@click.argument("paths", nargs=-1, required=True)
+@machine_option
+@checking
+def lib(paths: tuple[str, ...], machine: str | None, config: "Config") -> "Report":
+    """Check shared libraries, or every one below a folder."""
+    from abicheck.artifacts import inputs
+    from abicheck.session import Session
+
+    return Session(config, machine or "").check(paths, inputs.libraries)

@@ -1,0 +1,25 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from abicheck.cli.options import checking
+
+if TYPE_CHECKING:
+    from abicheck.config import Config
+    from abicheck.results import Report
+
+
+@click.command(short_help="Check every TensorFlow extension in an environment.")
+@click.argument("environment", required=False)
+@checking
+def env(environment: str | None, config: "Config") -> "Report":
+    """Check every TensorFlow extension installed in ENVIRONMENT, by default the active one.
+
+    Nothing is imported, so it works when `import tensorflow` crashes. Give --tf a requirement to
+    see how the extensions would fare after changing TensorFlow.
+    """
+    from abicheck.audit.extensions import audit
+    from abicheck.session import Session
+
+    # The config file's `tensorflow` says what a project supports, not what is installed here.
+    return audit(Session(config), environment, click.get_current_context().params["tensorflow"])

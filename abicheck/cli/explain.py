@@ -1,0 +1,27 @@
+import dataclasses
+import sys
+
+import click
+
+from abicheck.cli.options import TF_HELP, text_or_json
+from abicheck.cli.terminal import show
+
+
+@click.command(short_help="Explain a rule name, a symbol, or a pasted error.")
+@click.argument("text", nargs=-1, required=True)
+@click.option("--tf", "tensorflow", metavar="TENSORFLOW", help=TF_HELP)
+@text_or_json
+def explain(text: tuple[str, ...], tensorflow: str | None, format_: str) -> None:
+    """Explain a rule name, a mangled symbol, or a pasted error. `-` reads standard input."""
+    from abicheck import explain as explaining
+    from abicheck.report import details, json
+    from abicheck.tf.locate import locate_if_any
+    from abicheck.tf.profile import Profile
+
+    pasted = sys.stdin.buffer.read().decode(errors="replace") if text == ("-",) else " ".join(text)
+    source = locate_if_any(tensorflow)
+    explanations = explaining.explain(pasted, Profile(source) if source else None)
+    if format_ == "json":
+        show(json.document(explanations=list(map(dataclasses.asdict, explanations))))
+    else:
+        show(details.render_explanations(explanations))

@@ -1,0 +1,50 @@
+"""Writes to the terminal: colour, progress and errors."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from abicheck import progress
+from abicheck.report.safe import plain
+
+
+def show(text: str, *, err: bool = False) -> None:
+    stream = sys.stderr if err else sys.stdout
+    colourless = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    text = text.encode(encoding, "backslashreplace").decode(encoding)
+    try:
+        click.echo(text, nl=False, err=err, color=False if colourless else None)
+    except BrokenPipeError:
+        # The reader has seen enough. The exit status must still be the verdict.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def show_error(message: str) -> None:
+    show(f"{click.style('error', fg='red', bold=True)}: {plain(message)}\n", err=True)
+
+
+def show_progress() -> None:
+    if sys.stderr and sys.stderr.isatty():
+        progress.display.set(_spinner)
+
+
+@contextmanager
+def _spinner(description: str) -> Iterator[progress.Update]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    text = TextColumn("{task.description}", markup=False)
+    size = TextColumn("{task.fields[size]}")
+    columns = text, BarColumn(20), size, TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(plain(description), total=None, size="")
+
+        def update(done: int, total: int | None = None) -> None:
+            size = f"{done / 1e6:.0f} MB" if done else ""
+            bar.update(task, completed=done, total=total, size=size)
+
+        yield update

@@ -1,0 +1,3 @@
+"""A file per format. Each has `render(report) -> str`."""
+
+FORMATS = ("text", "json", "sarif", "github", "markdown")

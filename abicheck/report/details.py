@@ -1,0 +1,73 @@
+"""Text for `inspect` and `explain`."""
+
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import click
+
+from abicheck.explain import Explanation
+from abicheck.report.safe import plain
+from abicheck.report.text import columns, help_lines
+
+_SIDE_BY_SIDE = ("machine", "compiler", "cxx11_abi", "cxx_standard", "abseil", "needs", "baseline")
+_LABELS = {"cxx11_abi": "CXX11 ABI", "cxx_standard": "C++ standard", "api": "TensorFlow API"}
+
+
+def render_tensorflow(tf: Mapping[str, Any]) -> str:
+    title = click.style(plain(f"{tf['distribution']} {tf['version']}"), bold=True)
+    return "\n".join([title, *_listed(tf, skip=("distribution", "version"))]) + "\n"
+
+
+def render_artifact(artifact: Mapping[str, Any], tf: Mapping[str, Any] | None) -> str:
+    built_for = artifact["built_for"]
+    lines = [click.style(plain(artifact["artifact"]), bold=True)]
+    overview = {**artifact, "built_for": built_for["releases"] or None}
+    lines += _listed(overview, skip=("artifact", "libraries"))
+    lines += [f"    by {plain(clue)}" for clue in built_for["evidence"]]
+    for library in artifact["libraries"]:
+        rows = [[_label(key), _value(library.get(key))] for key in _SIDE_BY_SIDE]
+        if tf:
+            rows = [[*row, _value(tf[key])] for row, key in zip(rows, _SIDE_BY_SIDE, strict=True)]
+            rows.insert(0, [" ", "this library", f"{tf['distribution']} {tf['version']}"])
+        lines += ["", click.style(plain(library["path"]), bold=True), *columns(rows)]
+        lines += _listed(library, skip=("path", *_SIDE_BY_SIDE))
+    return "\n".join(lines) + "\n"
+
+
+def render_explanations(explanations: Sequence[Explanation]) -> str:
+    blocks = []
+    for each in explanations:
+        lines = [click.style(f"{each.rule}: {each.summary}", bold=True)]
+        if each.subject != each.rule:
+            lines += [f"  --> {plain(each.subject)}", *(f"      {plain(x)}" for x in each.evidence)]
+        lines += [
+            "",
+            textwrap.fill(
+                each.explanation,
+                88,
+                initial_indent="  ",
+                subsequent_indent="  ",
+                break_on_hyphens=False,
+            ),
+        ]
+        blocks.append("\n".join([*lines, *(["", *help_lines(each.help)] if each.help else [])]))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _listed(facts: Mapping[str, Any], skip: Sequence[str]) -> Iterator[str]:
+    for key, value in facts.items():
+        if key not in skip and value is not None and value != []:
+            yield f"  {_label(key)}: {plain(_value(value))}"
+
+
+def _label(key: str) -> str:
+    return _LABELS.get(key, key.replace("_", " "))
+
+
+def _value(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "-"
+    return "-" if value is None else str(value)

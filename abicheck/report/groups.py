@@ -1,0 +1,63 @@
+"""Merges findings by cause, for the formats that people read."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from abicheck.results import Finding, Matrix, Result
+
+# A package may well work without these libraries, so faults against TensorFlow come first.
+_LAST = ("missing-library", "platform-tag", "declared-range")
+
+
+@dataclass
+class Group:
+    finding: Finding  # the first library's
+    paths: list[str] = field(default_factory=list)
+
+
+def grouped(result: Result) -> list[Group]:
+    groups: dict[tuple[str, str, str], Group] = {}
+    for path, finding in result.all_findings():
+        group = groups.setdefault((finding.rule, finding.severity, finding.message), Group(finding))
+        if path is not None and path not in group.paths:
+            group.paths.append(path)
+    return sorted(
+        groups.values(),
+        key=lambda g: (g.finding.severity != "error", g.finding.rule in _LAST, -len(g.paths)),
+    )
+
+
+def headline(result: Result) -> str:
+    return f"{result.title} on {result.tensorflow}"
+
+
+def skipped_checks(result: Result) -> Iterator[str]:
+    reasons: dict[tuple[str, str], list[str]] = {}
+    for library in result.libraries:
+        for skipped in library.skipped:
+            reasons.setdefault((skipped.check, skipped.reason), []).append(library.path)
+    for (check, reason), paths in reasons.items():
+        yield f"{check} in {places(paths)}: {reason}"
+
+
+def places(paths: list[str]) -> str:
+    return paths[0] + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+
+
+def tally(result: Result) -> str:
+    total, loading = len(result.libraries), sum(library.loads for library in result.libraries)
+    parts = [f"{loading} of {total} libraries load" if total > 1 else "the library loads"]
+    if total == 1 and not loading:
+        parts = ["the library does not load"]
+    if result.excluded:
+        parts.append(f"{len(result.excluded)} excluded")
+    if counts := Counter(suppressed.rule for suppressed in result.suppressed):
+        parts.append(f"{len(result.suppressed)} suppressed ({', '.join(sorted(counts))})")
+    return "; ".join(parts)
+
+
+def grid_rows(matrix: Matrix) -> list[list[str]]:
+    flavours = sorted({flavour for row in matrix.grid.values() for flavour in row})
+    rows = [[version, *(row.get(f, "-") for f in flavours)] for version, row in matrix.grid.items()]
+    return [["version", *flavours], *rows]

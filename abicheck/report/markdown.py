@@ -1,0 +1,51 @@
+"""Markdown, for a job summary."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from abicheck.report.groups import grid_rows, grouped, headline, places, skipped_checks, tally
+from abicheck.report.safe import plain
+from abicheck.results import Report
+
+
+def render(report: Report) -> str:
+    return "\n\n".join(_blocks(report)) + "\n"
+
+
+def _blocks(report: Report) -> Iterator[str]:
+    yield "## abicheck"
+    yield from (f"**Could not check:** {_text(error.message)}" for error in report.errors)
+    for matrix in report.matrices:
+        yield f"### {_text(matrix.artifact)}"
+        head, *rows = (f"| {' | '.join(map(_text, row))} |" for row in grid_rows(matrix))
+        yield "\n".join([head, "|---" * (head.count("|") - 1) + "|", *rows])
+        yield "The evidence supports" + (":" if matrix.requires_dist else " no TensorFlow release.")
+        if matrix.requires_dist:
+            yield _code([f"Requires-Dist: {line}" for line in matrix.requires_dist])
+    for result in report.results:
+        yield f"### {_text(headline(result))}: {result.verdict}"
+        for group in grouped(result):
+            finding = group.finding
+            yield f"**{finding.severity}** `{finding.rule}`: {_text(finding.message)}"
+            where = [f"in {places(group.paths)}"] if group.paths else []
+            yield _code([*where, *finding.evidence, *f"help: {finding.help}".splitlines()])
+        remarks = [tally(result), *result.notes, *(f"skipped {s}" for s in skipped_checks(result))]
+        yield "\n".join(f"- {_text(remark)}" for remark in remarks)
+    yield from (f"**Warning:** {_text(warning)}" for warning in report.warnings)
+    yield from map(_text, report.summary)
+    if report.fix:
+        yield _code([report.fix])
+
+
+def _text(text: str) -> str:
+    """Escapes whatever could start markup, HTML, a mention or a bare link."""
+    escaped = re.sub(
+        r"[\\`*_\[\]|~$#!@]|:(?=\S)|(?<=www)\.|^[-+=]", r"\\\g<0>", plain(text).strip()
+    )
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _code(lines: Sequence[str]) -> str:
+    body = "\n".join(map(plain, lines))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    return f"{fence}text\n{body}\n{fence}"

@@ -1,0 +1,101 @@
+"""The report for a terminal. It is styled; `click.echo` strips that where it is not wanted."""
+
+from collections.abc import Iterator, Sequence
+
+import click
+
+from abicheck.report.groups import (
+    Group,
+    grid_rows,
+    grouped,
+    headline,
+    places,
+    skipped_checks,
+    tally,
+)
+from abicheck.report.safe import plain
+from abicheck.results import Matrix, Report, Result
+
+_COLOURS = {"compatible": "green", "unproven": "yellow", "incompatible": "red", "error": "red",
+            "warning": "yellow", "not fetched": "red"}  # fmt: skip
+_LONGEST_EVIDENCE = 240
+
+
+def render(report: Report, verbose: bool = False) -> str:
+    results = report.results if verbose or not report.matrices else _one_per_cause(report.results)
+    blocks = [list(_result(result, verbose)) for result in results]
+    blocks += [list(_matrix(matrix)) for matrix in report.matrices]
+    blocks.append([f"{paint('warning')}: {plain(warning)}" for warning in report.warnings])
+    blocks.append(
+        [*map(plain, report.summary), *([f"  {plain(report.fix)}"] if report.fix else [])]
+    )
+    text = "\n\n".join("\n".join(block) for block in blocks if block)
+    return f"{text}\n" if text else ""
+
+
+def paint(word: str, text: str = "") -> str:
+    return click.style(text or word, fg=_COLOURS.get(word), bold=word in _COLOURS)
+
+
+def help_lines(help: str) -> Iterator[str]:
+    for number, line in enumerate(help.splitlines()):
+        label = " " * 5 if number else click.style("help:", fg="cyan")
+        yield f"  {label} {plain(line)}"
+
+
+def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [
+        max(len(row[n]) for row in cells if len(row) > n) for n in range(max(map(len, cells)))
+    ]
+    for row in cells:
+        padded = [cell.ljust(width) for cell, width in zip(row[:-1], widths, strict=False)]
+        yield "  " + "  ".join(paint(c.rstrip(), c) for c in [*padded, row[-1]] if c)
+
+
+def _one_per_cause(results: Sequence[Result]) -> list[Result]:
+    """A matrix's grid shows every result, so spell out only the first with each set of causes."""
+    firsts: dict[tuple[str, frozenset[str]], Result] = {}
+    for result in results:
+        causes = frozenset(finding.rule for _, finding in result.all_findings())
+        firsts.setdefault((result.artifact, causes), result)
+    return list(firsts.values())
+
+
+def _result(result: Result, verbose: bool) -> Iterator[str]:
+    yield f"{click.style(plain(headline(result)), bold=True)}: {paint(result.verdict)}"
+    groups = grouped(result)
+    helps = set()
+    for group in groups:
+        yield ""
+        yield from _group(group, verbose)
+        if group.finding.help not in helps:
+            helps.add(group.finding.help)
+            yield from help_lines(group.finding.help)
+    if groups:
+        yield ""
+    if verbose or result.verdict == "unproven":
+        yield from (f"  built for, by {plain(clue)}" for clue in result.built_for.evidence)
+    yield from (f"  skipped: {plain(line)}" for line in skipped_checks(result))
+    yield from (f"  note: {plain(note)}" for note in result.notes)
+    yield click.style(
+        f"  {tally(result)}; TensorFlow is {plain(result.tensorflow.location)}", dim=True
+    )
+
+
+def _group(group: Group, verbose: bool) -> Iterator[str]:
+    finding = group.finding
+    label = paint(finding.severity, f"{finding.severity}[{finding.rule}]")
+    yield f"{label}: {click.style(plain(finding.message), bold=True)}"
+    for place in group.paths if verbose or not group.paths else [places(group.paths)]:
+        yield f"  --> {plain(place)}"
+    for line in map(plain, finding.evidence):
+        is_long = len(line) > _LONGEST_EVIDENCE and not verbose
+        yield f"      {line[:_LONGEST_EVIDENCE]}..." if is_long else f"      {line}"
+
+
+def _matrix(matrix: Matrix) -> Iterator[str]:
+    yield click.style(plain(matrix.artifact), bold=True)
+    yield from columns(grid_rows(matrix))
+    yield "  The evidence supports" + (":" if matrix.requires_dist else " no TensorFlow release.")
+    yield from (f"    Requires-Dist: {line}" for line in matrix.requires_dist)

@@ -1,0 +1,37 @@
+from collections.abc import Iterator
+
+from abicheck.facts.case import Subject
+from abicheck.rules.rule import Fault, Rule
+from abicheck.tf import names
+
+
+def check(subject: Subject) -> Iterator[Fault]:
+    if not subject.is_native or not subject.library.is_copy_of_tensorflow:
+        return
+    case = subject.case
+    copy = case.runtime.objects[subject.library.path]
+    users = [
+        other.library.path
+        for other in case.subjects
+        if not other.library.is_copy_of_tensorflow and copy in other.load.scope
+    ]
+    help = f"leave it out; with auditwheel: auditwheel repair --exclude {names.FRAMEWORK}.so.2"
+    if users:
+        evidence = [f"{users[0]} loads this copy, so TensorFlow never sees its ops."]
+        yield Fault("carries its own copy of TensorFlow", help, evidence)
+    else:
+        evidence = ["TensorFlow's own is loaded first, so this one is unused."]
+        yield Fault("carries an unused copy of TensorFlow", help, evidence, severity="warning")
+
+
+RULES = [
+    Rule(
+        "bundled-tensorflow",
+        "The wheel carries its own libtensorflow_framework",
+        "auditwheel repair copies every needed library into the wheel under a new name, "
+        "TensorFlow's too. The ops then register in the copy, and the real TensorFlow does not "
+        "find them. Pass --exclude libtensorflow_framework.so.2. A copy under the original name "
+        "is never loaded, and is a warning.",
+        check,
+    )
+]

@@ -1,0 +1,108 @@
+"""Rules about compiler settings that change the names of C++ functions."""
+
+from collections.abc import Iterator
+
+from abicheck.facts.case import Subject
+from abicheck.rules.advice import missing_symbols, switch_or_rebuild
+from abicheck.rules.rule import Fault, Rule
+
+
+def check_string_abi(subject: Subject) -> Iterator[Fault]:
+    if absences := subject.missing.get("cxx11-abi"):
+        ours = int(subject.tf.traits.cxx11_abi)
+        theirs, tensorflows = ("old", "new") if ours else ("new", "old")
+        yield missing_symbols(
+            absences,
+            f"built with the {theirs} kind of C++ string; this TensorFlow uses the {tensorflows} kind",
+            switch_or_rebuild(subject, f"-D_GLIBCXX_USE_CXX11_ABI={ours}"),
+        )
+
+
+def check_standard(subject: Subject) -> Iterator[Fault]:
+    if absences := subject.missing.get("cxx-standard"):
+        ours = subject.tf.traits.cxx_standard
+        theirs = "C++14 or older" if ours >= 17 else "C++17 or newer"
+        yield missing_symbols(
+            absences,
+            f"compiled as {theirs}; this TensorFlow was compiled as C++{ours}",
+            switch_or_rebuild(subject, f"-std=c++{ours}"),
+        )
+
+
+def check_standard_library(subject: Subject) -> Iterator[Fault]:
+    if absences := subject.missing.get("cxx-stdlib"):
+        theirs, ours = (
+            ("libstdc++", "libc++") if subject.tf.traits.libcxx else ("libc++", "libstdc++")
+        )
+        yield missing_symbols(
+            absences,
+            f"built with the C++ library {theirs}; this TensorFlow uses {ours}",
+            switch_or_rebuild(subject, f"-stdlib={ours}"),
+        )
+    elif _has_private_old_strings(subject):
+        yield Fault(
+            "has a hidden copy of libstdc++, whose strings this TensorFlow cannot share",
+            switch_or_rebuild(subject, "libstdc++ linked dynamically"),
+            ["Each copy frees the other's empty string, so the process aborts while loading it."],
+        )
+
+
+def _has_private_old_strings(subject: Subject) -> bool:
+    elf = subject.elf
+    return (
+        subject.reaches_tensorflow
+        and subject.uses_cxx_api
+        and not subject.tf.traits.cxx11_abi
+        and "libstdc++.so.6" not in elf.linkage.needed
+        and not elf.symbols.mentions("_S_empty_rep_storage")
+        and elf.has_constant(b"basic_string::_S_create")
+    )
+
+
+def check_template_mangling(subject: Subject) -> Iterator[Fault]:
+    if absences := subject.missing.get("template-mangling"):
+        is_new = subject.tf.traits.clang18_mangling
+        ours = "this TensorFlow spells" if is_new else "it spells"
+        yield missing_symbols(
+            absences,
+            f"compilers disagree about a template's name: only {ours} it as Clang 18 does",
+            switch_or_rebuild(subject, "Clang 18" if is_new else "-fclang-abi-compat=17"),
+        )
+
+
+RULES = [
+    Rule(
+        "cxx11-abi",
+        "_GLIBCXX_USE_CXX11_ABI differs",
+        "libstdc++ has two kinds of std::string, chosen by -D_GLIBCXX_USE_CXX11_ABI. A function "
+        "that takes or returns one has a different symbol for each, so a library built with the "
+        "other kind finds few of TensorFlow's functions. The published wheels use the old kind (0) "
+        "up to 2.8 and the new kind (1) from 2.9. Use the TensorFlow that the library was built "
+        "for, or rebuild with the flags from tf.sysconfig.get_compile_flags().",
+        check_string_abi,
+    ),
+    Rule(
+        "cxx-standard",
+        "Compiled with another -std than TensorFlow",
+        "From C++17, absl::string_view is std::string_view; before, it is a class of its own, and "
+        "every function that takes one has another symbol. The published wheels are C++14 up to "
+        "2.9 and C++17 from 2.10. Rebuild with TensorFlow's -std.",
+        check_standard,
+    ),
+    Rule(
+        "cxx-stdlib",
+        "Built with another C++ standard library than TensorFlow",
+        "TensorFlow's Linux wheels use GCC's libstdc++. Types from LLVM's libc++ (std::__1) have "
+        "other names and layouts: rebuild without -stdlib=libc++. With the old string ABI, a "
+        "hidden static copy of libstdc++ counts as another library too: it aborts while loading.",
+        check_standard_library,
+    ),
+    Rule(
+        "template-mangling",
+        "Clang 18's template mangling on one side only",
+        "Clang 18 changed the symbols of some templates, such as the one behind abseil's "
+        "LOG(INFO) << 1. If only one side spells them that way, they are undefined. Build with "
+        "Clang 18 for a TensorFlow that was, and add -fclang-abi-compat=17 for one that was not.",
+        check_template_mangling,
+    ),
+]

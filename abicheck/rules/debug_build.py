@@ -1,0 +1,51 @@
+from collections.abc import Iterator
+
+from abicheck.errors import Unreadable
+from abicheck.facts.case import Subject
+from abicheck.facts.signatures import readable
+from abicheck.rules.advice import switch_or_rebuild
+from abicheck.rules.rule import Fault, Rule
+from abicheck.tf.traits import DEBUG_CHECK
+
+
+def check(subject: Subject) -> Iterator[Fault]:
+    if not subject.uses_cxx_api:
+        return
+    if containers := _debug_containers(subject):
+        yield Fault(
+            "built with _GLIBCXX_DEBUG, which changes the size of every standard container",
+            switch_or_rebuild(subject, "no -D_GLIBCXX_DEBUG"),
+            [f"it uses {readable(min(containers, key=len))}"],
+            containers,
+        )
+    needs_ndebug = subject.tf.texts.needs_ndebug
+    if needs_ndebug is False or subject.tf.traits.has_debug_checks:
+        return
+    if subject.elf.has_constant(DEBUG_CHECK):
+        if needs_ndebug is None:
+            raise Unreadable("this TensorFlow has no refcount.h to say whether -DNDEBUG matters")
+        yield Fault(
+            "built without -DNDEBUG, which this TensorFlow's reference counting needs",
+            switch_or_rebuild(subject, "-DNDEBUG"),
+            [f"Its check '{DEBUG_CHECK.decode()}' aborts when TensorFlow destroys a resource."],
+        )
+
+
+def _debug_containers(subject: Subject) -> list[str]:
+    """A static libstdc++ defines `__gnu_debug` unused, so only imports and containers count."""
+    symbols = subject.elf.symbols
+    imported = [symbol.name for symbol in symbols.imports if "11__gnu_debug" in symbol.name]
+    return imported + [symbols[number].name for number in symbols.containing("St7__debug")]
+
+
+RULES = [
+    Rule(
+        "debug-build",
+        "_GLIBCXX_DEBUG, or no -DNDEBUG where that changes behaviour",
+        "-D_GLIBCXX_DEBUG makes standard containers larger, so the library and TensorFlow "
+        "disagree about every object that holds one, and it crashes while loading. On old "
+        "releases, a library built without -DNDEBUG aborts when one of its resources is destroyed; "
+        "TensorFlow's own refcount.h says whether this one is affected. -g and -O0 are harmless.",
+        check,
+    )
+]

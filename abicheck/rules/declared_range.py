@@ -1,0 +1,40 @@
+from collections.abc import Iterator, Sequence
+
+from abicheck.facts.case import Case
+from abicheck.results import Finding
+from abicheck.rules.rule import Fault, Rule
+
+# The faults that another release of TensorFlow would not have
+_RELEASE_FAULTS = {"cxx11-abi", "cxx-standard", "template-mangling", "tensorflow-release",
+                   "not-linked", "vtable-layout"}  # fmt: skip
+
+
+def review(case: Case, findings: Sequence[Finding]) -> Iterator[Fault]:
+    tf, declared = case.tf, case.declared
+    errors = {finding.rule for finding in findings if finding.severity == "error"}
+    if errors & _RELEASE_FAULTS and declared.admits(tf.version):
+        minors = case.origin.minors
+        can_pin = minors and tf.minor not in minors
+        narrower = f"tensorflow=={minors[-1]}.*" if can_pin else "the release that it was built for"
+        yield Fault(
+            f"its metadata asks for {declared}, which wrongly admits {tf.version}",
+            f"its maintainers should require {narrower}",
+        )
+    elif "tensorflow-flavor" in errors and tf.distribution != "tensorflow":
+        if declared.admits(tf.version, tf.distribution):
+            yield Fault(
+                f"its metadata offers {tf.distribution}, on which it fails",
+                f"its maintainers should drop {tf.distribution} from Requires-Dist, or build for it",
+            )
+
+
+RULES = [
+    Rule(
+        "declared-range",
+        "Requires-Dist admits a TensorFlow on which it fails",
+        "pip believes a wheel's metadata, so a range that is too wide lets it install a pair that "
+        "cannot work. One binary nearly always fits one minor release. abicheck wheel --matrix "
+        "prints the range that the evidence supports.",
+        review=review,
+    )
+]

@@ -1,0 +1,74 @@
+from collections.abc import Iterator
+
+from abicheck.elf.mangling import demangle_type, plain_name
+from abicheck.errors import Unreadable
+from abicheck.facts.case import Subject
+from abicheck.facts.markers import Marker
+from abicheck.rules.advice import sample, switch_or_rebuild
+from abicheck.rules.rule import Fault, Rule
+from abicheck.tf import names
+from abicheck.tf.releases import releases
+
+NAME = "other-release"
+
+
+def check(subject: Subject) -> Iterator[Fault]:
+    if (
+        subject.uses_cxx_api
+        and subject.reaches_tensorflow
+        and (evidence := list(_evidence(subject)))
+    ):
+        yield Fault(
+            f"built for another release than TensorFlow {subject.tf.minor}",
+            switch_or_rebuild(subject),
+            [*evidence, "It loads and may work, but such pairs often crash."],
+            severity="warning",
+        )
+
+
+def _evidence(subject: Subject) -> Iterator[str]:
+    case, tf = subject.case, subject.tf
+    if stamp := subject.stamp:
+        if names.minor_of(stamp.version) != tf.minor:
+            yield f"Its stamp says {stamp.distribution} {stamp.version}."
+        return
+    if case.declared.is_bounded and not case.declared.admits_minor(tf.minor):
+        # Metadata can be stale, as after a rebuild. The binaries have the last word.
+        minors = subject.origin.minors
+        if tf.minor not in minors or any(map(case.declared.admits_minor, minors)):
+            yield f"Its metadata asks for {case.declared}."
+    for mismatch in [m for m in subject.mismatches if m.kind == "surplus"][:1]:
+        method = plain_name(mismatch.inheritance.vtable.slots[mismatch.slot])
+        base = demangle_type(mismatch.inheritance.base)
+        yield f"It knows the virtual method {base}::{method}, which this TensorFlow lacks."
+    if subject.markers and tf.located_lines("tensorflow/core/framework/op_kernel.h") is None:
+        raise Unreadable("this TensorFlow has no headers to compare line numbers with")
+    if moved := [str(marker) for marker in subject.markers if _is_foreign(marker, subject)]:
+        yield f"It was compiled with other headers: this TensorFlow has no check at {sample(moved, 1)}."
+
+
+def _is_foreign(marker: Marker, subject: Subject) -> bool:
+    tf, table = subject.tf, releases()
+    lines, elsewhere = tf.located_lines(marker.header), table.locating(*marker)
+    if (lines and marker.line in lines) or elsewhere & table.of_minor(tf.minor):
+        return False
+    if elsewhere:
+        return True
+    # No known release has it: a later one, unless the header is its own or its metadata vouches.
+    declared = subject.case.declared
+    return lines is not None and not (declared.is_bounded and declared.admits(tf.version))
+
+
+RULES = [
+    Rule(
+        NAME,
+        "Built for another minor release of TensorFlow",
+        "TensorFlow promises nothing for its C++ API between minor releases. Data members move "
+        "without changing any symbol, so a library from a nearby release can load and then crash "
+        "in ways that no check can see. The evidence is its stamp, its Requires-Dist, its vtables, "
+        "or the line numbers of TensorFlow's headers compiled into it. The verdict is 'unproven'; "
+        "--ignore other-release accepts the risk. Plugins that use only the C API are exempt.",
+        check,
+        superseded_by=frozenset(["vtable-layout", "tensorflow-release", "cxx11-abi"]),
+    )
+]

@@ -1,0 +1,57 @@
+from collections.abc import Iterator
+
+from abicheck.elf.mangling import parameters
+from abicheck.facts.case import Subject
+from abicheck.facts.signatures import readable
+from abicheck.rules.advice import switch_or_rebuild
+from abicheck.rules.rule import Fault, Rule
+
+_INVOKER = "9_M_invokeERKSt9_Any_data"
+
+
+def check(subject: Subject) -> Iterator[Fault]:
+    if not subject.reaches_tensorflow or not any(
+        "St8function" in name for name in subject.tf_imports
+    ):
+        return
+    symbols = subject.elf.symbols
+    for number in symbols.containing(_INVOKER):
+        name = symbols[number].name
+        # A lambda inside an invoker has the invoker's name within its own.
+        if not name.startswith("_ZNSt17_Function_handler") or name.endswith(_INVOKER):
+            continue
+        by_value = [kind for kind in parameters(readable(name))[1:] if not _is_reference(kind)]
+        if by_value:
+            yield Fault(
+                "built with GCC 4's std::function, which TensorFlow calls in another way",
+                switch_or_rebuild(subject, "GCC 5 or later"),
+                [
+                    f"Its callbacks take {by_value[0]} by value; TensorFlow passes a reference.",
+                    "It may work eagerly, then crash in tf.function or return wrong numbers.",
+                ],
+                [name],
+            )
+            return
+    compiler = "".join(subject.elf.compilers[:1])
+    if compiler.startswith("GCC 4.") and not symbols.mentions(_INVOKER):
+        yield Fault(
+            f"seems built with {compiler}, whose std::function TensorFlow calls in another way",
+            switch_or_rebuild(subject, "GCC 5 or later"),
+            severity="warning",
+        )
+
+
+def _is_reference(kind: str) -> bool:
+    return kind.endswith("&") or "&)" in kind  # the second is a reference to a function or array
+
+
+RULES = [
+    Rule(
+        "std-function-abi",
+        "Loads, but has GCC 4's std::function calling convention",
+        "GCC 5 changed how std::function passes arguments, without changing any symbol that the "
+        "loader checks. Shape functions and Shard() callbacks then receive garbage: the op works "
+        "eagerly, and crashes in tf.function or returns zeros. Rebuild with a newer compiler.",
+        check,
+    )
+]

@@ -1,0 +1,73 @@
+import re
+from collections.abc import Iterator
+
+from abicheck.elf.mangling import demangle_type
+from abicheck.elf.symbols import GNU_UNIQUE
+from abicheck.errors import Unreadable
+from abicheck.facts.case import Subject
+from abicheck.rules.advice import switch_or_rebuild
+from abicheck.rules.rule import Fault, Rule
+
+_IDENTITY = "_ZZN10tensorflow9TypeIndex4MakeI"
+_IDENTITY_OF = re.compile(rf"{_IDENTITY}N(S_|10tensorflow)((?:\d+[A-Za-z_]+)+)EEES0_\w+hash_bit")
+_USES_RESOURCES = re.compile(r"11ResourceMgr|14ResourceHandle|18MakeResourceHandle")
+
+
+def check(subject: Subject) -> Iterator[Fault]:
+    if not subject.reaches_tensorflow or not any(map(_USES_RESOURCES.search, subject.tf_imports)):
+        return
+    symbols = subject.elf.symbols
+    identities = [symbols[number] for number in symbols.containing(_IDENTITY)]
+    if subject.tf.texts.types_by_address is None:
+        raise Unreadable("this TensorFlow has no type_index.h to say how it compares types")
+    if subject.tf.texts.types_by_address:
+        if not any(symbol.binding == GNU_UNIQUE for symbol in identities):
+            yield from _check_shared_types(subject)
+    elif not identities and subject.elf.has_constant(b"[RTTI disabled]"):
+        yield Fault(
+            "built with -fno-rtti and hidden symbols, so its resource types are not TensorFlow's",
+            switch_or_rebuild(subject, "-frtti"),
+            ["Looking up a variable or a table fails with 'wrong type'."],
+        )
+
+
+def _check_shared_types(subject: Subject) -> Iterator[Fault]:
+    """A type is known by the address of a static byte, which only GNU_UNIQUE makes one per process."""
+    elf = subject.elf
+    for library in subject.tf.framework_first():
+        for symbol, _ in library.exports.starting_with(_IDENTITY):
+            match = _IDENTITY_OF.fullmatch(symbol)
+            name = f"N10tensorflow{match[2]}E" if match else ""
+            if name and _refers_to(subject, name) and not _is_only_a_base(subject, name):
+                yield Fault(
+                    "its resource types will not compare equal to TensorFlow's",
+                    switch_or_rebuild(subject, "GCC and default symbol visibility"),
+                    [
+                        f"Looking up a {demangle_type(name)} fails with 'Expected {name} got {name}'."
+                    ],
+                )
+                return
+    if elf.has_constant(b"[RTTI disabled]"):
+        raise Unreadable("without RTTI, the resource types that it uses cannot be told")
+
+
+def _refers_to(subject: Subject, type_name: str) -> bool:
+    elf = subject.elf
+    return elf.symbols.mentions(f"_ZTS{type_name}") or elf.has_constant(type_name.encode())
+
+
+def _is_only_a_base(subject: Subject, type_name: str) -> bool:
+    return any(inheritance.base == type_name for inheritance in subject.inheritances)
+
+
+RULES = [
+    Rule(
+        "type-identity",
+        "Its resource types will not compare equal to TensorFlow's",
+        "TensorFlow checks a resource's type on every look-up. Up to 2.2 it compares the address "
+        "of a variable that must be shared by the whole process, which hidden symbols or Clang "
+        "prevent. Later releases hash the type's name, which a library built with -fno-rtti and a "
+        "version script lacks. The symptom is 'Trying to access resource using the wrong type'.",
+        check,
+    )
+]

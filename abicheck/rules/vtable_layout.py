@@ -1,0 +1,62 @@
+from collections.abc import Iterator
+
+from abicheck.elf.mangling import DESTRUCTOR, demangle_type, plain_name
+from abicheck.facts.case import Subject
+from abicheck.facts.vtables import Mismatch
+from abicheck.rules.advice import switch_or_rebuild
+from abicheck.rules.rule import Fault, Rule
+
+
+def check(subject: Subject) -> Iterator[Fault]:
+    # What cannot load has a plainer fault to report.
+    mismatches = (
+        [m for m in subject.mismatches if m.kind != "surplus"] if subject.reaches_tensorflow else []
+    )
+    # A change in one class shifts all that derive from it, so name only the first in each line.
+    roots: dict[str, Mismatch] = {}
+    for mismatch in sorted(mismatches, key=lambda m: len(m.inheritance.layout.methods)):
+        roots.setdefault(mismatch.inheritance.derived, mismatch)
+    by_base = {mismatch.inheritance.base: mismatch for mismatch in reversed(roots.values())}
+    for base, mismatch in by_base.items():
+        yield Fault(
+            f"built for another layout of {demangle_type(base)}",
+            switch_or_rebuild(subject),
+            [*_describe(mismatch), "The library will load, then call the wrong method."],
+        )
+
+
+def _describe(mismatch: Mismatch) -> Iterator[str]:
+    inheritance, slot = mismatch.inheritance, mismatch.slot
+    slots, methods = inheritance.vtable.slots, inheritance.layout.methods
+    derived = demangle_type(inheritance.derived)
+    if "<" not in derived:
+        derived = derived.rpartition("::")[2]
+    if len(slots) < len(methods):
+        yield (
+            f"{derived} has {len(slots)} virtual methods; "
+            f"in this TensorFlow its base has {len(methods)}."
+        )
+    if mismatch.kind == "moved":
+        theirs, ours = plain_name(slots[slot]), methods[slot]
+        line = f"{derived} has {_spell(theirs)} in slot {slot}, where TensorFlow has {_spell(ours)}"
+        if theirs in methods:
+            later = theirs in methods[slot:]
+            line += f"; {_spell(theirs)} moved to {methods.index(theirs, slot if later else 0)}"
+        yield f"{line}."
+
+
+def _spell(method: str) -> str:
+    return "the destructor" if method == DESTRUCTOR else method
+
+
+RULES = [
+    Rule(
+        "vtable-layout",
+        "Loads, but disagrees with TensorFlow about a class's virtual methods",
+        "C++ calls a virtual method by its position in a table. When a release adds or removes "
+        "one, the later positions shift while every symbol stays the same. The library loads, and "
+        "then either side calls the wrong method: a segfault, or a wrong answer. Use the release "
+        "that the library was built for, or rebuild.",
+        check,
+    )
+]
