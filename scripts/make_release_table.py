@@ -6,6 +6,7 @@ flavours: about 30 GB of downloads the first time. Arguments name the wheels to 
 
 import dataclasses
 import json
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ from abicheck.tf.releases import FLAVOURS, TABLE, Build
 from abicheck.tf.store import pack
 
 LONGEST_NAME = 300  # longer ones are instantiations of templates, which a library has its own of
+# Compiler-made data, the standard library, and TensorFlow's own compilers
+UNUSED = re.compile(r"^_Z(TS|GV|Z|(T[VI])?N?K?(S[a-z]|9__gnu_cxx|3xla|4llvm|4mlir))|5Arena")
 
 
 def published() -> Iterator[str]:
@@ -30,13 +33,7 @@ def published() -> Iterator[str]:
 
 
 def is_used_by_extensions(symbol: str) -> bool:
-    is_generated = symbol.startswith(("_ZTS", "_ZGV", "_ZZ")) or "5Arena" in symbol
-    is_compiler = "N3xla" in symbol[:8] or "K3xla" in symbol[:8]
-    return (
-        names.is_api_symbol(symbol)
-        and len(symbol) <= LONGEST_NAME
-        and not (is_generated or is_compiler)
-    )
+    return len(symbol) <= LONGEST_NAME and not UNUSED.search(symbol)
 
 
 def symbol_sets(profiles: list[Profile]) -> dict[str, tuple[int, int]]:
@@ -55,7 +52,7 @@ def symbol_sets(profiles: list[Profile]) -> dict[str, tuple[int, int]]:
                     anywhere[symbol] |= 1 << bit
                     if is_framework or tf.texts.global_scope:
                         reached[symbol] |= 1 << bit
-                    if is_framework or not symbol.startswith("_Z"):
+                    if is_framework or names.is_c_symbol(symbol) or names.is_gpu_symbol(symbol):
                         kept.add(symbol)
     return {symbol: (anywhere[symbol], reached[symbol]) for symbol in kept}
 

@@ -46,7 +46,8 @@ def steps(code: bytes, address: int) -> Iterator[Call | Constant]:
         elif (page := _page(word, here)) is not None:
             pages[register] = page
         elif (offset := _page_offset(word)) is not None and word >> 5 & 31 in pages:
-            yield Constant(pages[word >> 5 & 31] + offset)
+            is_vector_load = bool(word >> 26 & 1)
+            yield Constant(pages[word >> 5 & 31] + offset, is_piece=is_vector_load)
         elif word & 0x9F000000 == 0x10000000:  # ADR, which linkers make of a near ADRP and ADD
             yield Constant(here + _signed((word >> 3 & 0x1FFFFC) | (word >> 29 & 3), 21))
         elif word & 0x5F800000 == 0x52800000:  # MOVZ and MOVK spell a literal 16 bits at a time

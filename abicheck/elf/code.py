@@ -34,16 +34,23 @@ class Code:
 
     def function_size(self, address: int) -> int:
         """The length of the function that starts exactly here, or 0 if none does."""
-        origin, starts = self._function_starts
-        index = bisect.bisect_left(starts, address - origin)
-        if index == len(starts) or starts[index] != address - origin:
+        origin, index = self._unwind_index
+        starts = index[::2]
+        row = bisect.bisect_left(starts, address - origin)
+        if row == len(starts) or starts[row] != address - origin:
             return 0
-        size = starts[index + 1] - starts[index] if index + 1 < len(starts) else 1 << 16
-        return max(0, min(size, _LONGEST_FUNCTION))
+        # Its unwind record: a length, a link, the function's start, then the function's length.
+        size = int.from_bytes(self._elf.peek(origin + index[2 * row + 1] + 12, 4), "little")
+        return min(size, _LONGEST_FUNCTION)
 
     def steps(self, function: int) -> Iterator[Call | Constant]:
         code = self._elf.peek(function, self.function_size(function))
         return self._instructions.steps(code, function)
+
+    def through_slot(self, address: int) -> int:
+        """Exported data is reached through a slot that holds its address."""
+        pointer = self._pointers.at(address)
+        return pointer.address if pointer and pointer.address is not None else address
 
     def callee(self, call: Call) -> tuple[str, int | None]:
         """The symbol that a call reaches, if any, and its address, if it is in this library."""
@@ -71,14 +78,12 @@ class Code:
                 yield self.callee(call)[0], target, number
 
     @cached_property
-    def _function_starts(self) -> tuple[int, list[int]]:
-        """Stripping keeps the unwinder's sorted index of functions."""
+    def _unwind_index(self) -> tuple[int, memoryview]:
+        """Stripping keeps the unwinder's sorted pairs of (function, record), from an origin."""
         elf = self._elf
         for segment in elf.segments:
             header = elf.peek(segment.address, 4)
             if segment.kind == _PT_GNU_EH_FRAME and _USUAL_UNWIND_INDEX.match(header):
                 (count,) = elf.unpack("<I", segment.offset + 8)
-                return segment.address, elf.view(segment.offset + 12, 8 * count).cast("i")[
-                    ::2
-                ].tolist()
+                return segment.address, elf.view(segment.offset + 12, 8 * count).cast("i")
         raise Unreadable("it has no index of its functions (.eh_frame_hdr)")

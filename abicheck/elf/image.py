@@ -117,6 +117,10 @@ class Image:
     def text_at(self, address: int, longest: int = 2048) -> str:
         return self.peek(address, longest).partition(b"\0")[0].decode(errors="surrogateescape")
 
+    def string_ending_at(self, address: int, longest: int = 1024) -> bytes:
+        end = self.find_offset(address) or 0
+        return self.data[max(0, end - longest) : end].rpartition(b"\0")[2]
+
     def find_constants(self, needle: bytes) -> Iterator[int]:
         """The addresses at which read-only data holds `needle`."""
         rodata = self.sections.get(".rodata")

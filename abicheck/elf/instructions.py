@@ -14,6 +14,7 @@ class Constant(NamedTuple):
 
     address: int | None = None
     literal: bytes = b""
+    is_piece: bool = False  # only 8 or 16 bytes are loaded, so the data may have no terminator
 
 
 class InstructionSet(Protocol):

@@ -8,13 +8,13 @@ from abicheck.elf.instructions import Call, Constant
 
 _INT32 = struct.Struct("<i").unpack_from
 _RIP_RELATIVE = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
-_LETTERS = rb"[A-Za-z0-9_>]"
 # Operands are matched by look-ahead, so that a misreading cannot swallow a real instruction.
 _STEP = re.compile(
     rb"(?P<call>[\xe8\xe9])(?=...[\x00-\x0f\xf0-\xff])"
     rb"|(?P<indirect>\xff[\x15\x25])(?=....)"
-    rb"|(?P<address>(?:\x8d|\x0f[\x10\x28\x6f])" + _RIP_RELATIVE + rb")(?=....)"
-    rb"|(?P<literal>[A-Z]" + _LETTERS + rb"{3}(?:" + _LETTERS + rb"{4})?)",
+    rb"|(?P<address>(?:[\x8b\x8d]|(?:\x0f|\xc5.)\x10)" + _RIP_RELATIVE + rb")(?=....)"
+    rb"|(?P<piece>(?:\x0f|\xc5.)[\x28\x6f\x7e]" + _RIP_RELATIVE + rb")(?=....)"
+    rb"|(?P<literal>[\w>]{4,})",
     re.DOTALL,
 )
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25....", re.DOTALL)
@@ -31,8 +31,10 @@ def steps(code: bytes, address: int) -> Iterator[Call | Constant]:
     for match in _STEP.finditer(code):
         if match.lastgroup == "literal":
             yield Constant(literal=match[0])
-        elif match.lastgroup == "address":
-            yield Constant(_relative(code, match.end(), address))
+        elif match.lastgroup in ("address", "piece"):
+            yield Constant(
+                _relative(code, match.end(), address), is_piece=match.lastgroup == "piece"
+            )
         else:
             yield Call(_relative(code, match.end(), address), match.lastgroup == "indirect")
 

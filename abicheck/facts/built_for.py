@@ -56,7 +56,7 @@ def weigh(
         *_from_markers(markers),
         *_from_metadata(declared),
     ]
-    return _combine(clues if imports else [], exporters)
+    return _combine(clues if any(map(names.is_own_symbol, imports)) else [], exporters)
 
 
 def _combine(clues: Iterable[Clue], exporters: int) -> Origin:
@@ -69,7 +69,8 @@ def _combine(clues: Iterable[Clue], exporters: int) -> Origin:
         if fitting != table.everything and (fitting & builds or not kept):
             kept.append(clue)
             builds &= fitting
-    return Origin(tuple(kept), builds if kept else 0, builds & exporters if kept else 0)
+    is_choosy = kept or exporters != table.everything  # as a plugin for the C API may be
+    return Origin(tuple(kept), builds if kept else 0, builds & exporters if is_choosy else 0)
 
 
 def _from_stamps(stamps: Iterable[Stamp]) -> Iterator[Clue]:

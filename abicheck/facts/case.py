@@ -59,10 +59,11 @@ class Case:
 
     @cached_property
     def origin(self) -> Origin:
-        return self.origin_of(self.cxx_subjects)
+        return self.origin_of([s for s in self.subjects if s.tf_imports])
 
     def origin_of(self, subjects: Sequence["Subject"]) -> Origin:
         imports = {name for subject in subjects for name in subject.tf_imports}
+        cxx = [subject for subject in subjects if subject.uses_cxx_api]
         exporters = releases().everything
         for subject in subjects:
             narrow = subject.linked <= {self.tf.framework.name}
@@ -70,8 +71,8 @@ class Case:
         return built_for.weigh(
             stamps=[subject.stamp for subject in subjects if subject.stamp],
             imports=imports,
-            classes=[found for subject in subjects for found in subject.classes],
-            markers=[marker for subject in subjects for marker in subject.markers],
+            classes=[found for subject in cxx for found in subject.classes],
+            markers=[marker for subject in cxx for marker in subject.markers],
             declared=self.declared,
             exporters=exporters,
         )

@@ -8,7 +8,6 @@ from abicheck.elf.shared_object import SharedObject
 from abicheck.tf.headers import HEADER_PATH
 
 _TAKES_A_LOCATION = re.compile(r"LogMessage\w*C[12]EPKci|CtxFailure\w*EPKci|^__assert_fail$")
-_LONGEST_PATH = 1024
 
 
 class Marker(NamedTuple):
@@ -22,9 +21,7 @@ class Marker(NamedTuple):
 def read_markers(elf: SharedObject, code: Code) -> list[Marker]:
     headers = {}
     for end in elf.find_constants(b".h\0"):
-        length = min(_LONGEST_PATH, end)
-        offset = elf.offset(end)
-        path = elf.data[max(0, offset - length) : offset + 2].rpartition(b"\0")[2]
+        path = elf.string_ending_at(end + 2)
         if match := HEADER_PATH.search(path.decode("latin-1")):
             headers[end + 2 - len(path)] = match[0]
     if not headers:

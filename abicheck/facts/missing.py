@@ -1,8 +1,10 @@
 """Works out why a symbol is missing."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from abicheck.elf.mangling import demangle, stem
 from abicheck.facts import signatures
 from abicheck.facts.built_for import exporting_all
 from abicheck.tf import names
@@ -46,27 +48,40 @@ def assign_causes(
     absences: list[Absence], imports: list[str], tf: Profile
 ) -> dict[str, list[Absence]]:
     """Group a library's missing symbols by rule. `imports` is all that it wants of TensorFlow."""
-    table = releases()
-    fitting = exporting_all(imports)
-    same_minor = table.of_minor(tf.minor)
     flags = {cause for absence in absences for cause in absence.differences}
-    foreign_abseil = any(_has_foreign_abseil(absence.symbol, tf) for absence in absences)
-    # Another release explains another C++ standard, but a wrong standard imitates no release.
-    is_other_release = foreign_abseil or (
-        fitting
-        and not fitting & same_minor
-        and all(table.exporting(a.symbol) for a in absences if a.twin)
-    )
+    replacements = {}
+    if _is_for_other_release(absences, imports, tf):
+        replacements = dict.fromkeys(["cxx-standard", "not-linked"], "tensorflow-release")
+    has_same_strings = tf.traits.cxx11_abi == any(map(names.has_new_strings, imports))
     grouped: dict[str, list[Absence]] = {}
     for absence in absences:
-        causes = set(absence.differences) or {_cause_without_twin(absence, tf, flags)}
-        if is_other_release and causes & {"cxx-standard", "not-linked"}:
-            causes = causes - {"cxx-standard", "not-linked"} | {"tensorflow-release"}
-        if "tensorflow-release" in causes and _is_in_other_build(absence.symbol, tf):
-            causes = causes - {"tensorflow-release"} | {"tensorflow-flavor"}
-        for cause in sorted(causes):
-            grouped.setdefault(cause, []).append(absence)
+        symbol = absence.symbol
+        causes = absence.differences or [_cause_without_twin(absence, tf, flags)]
+        for cause in causes:
+            cause = replacements.get(cause, cause)
+            if cause == "cxx11-abi" and has_same_strings and not _takes_old_strings(symbol, tf):
+                cause = "tensorflow-release"  # an ABI tag came or went because a type changed
+            if cause == "undefined-symbol" and replacements and releases().exporting(symbol):
+                cause = "tensorflow-release"  # something that its release happened to export
+            if cause == "tensorflow-release" and _is_in_other_build(symbol, tf):
+                cause = "tensorflow-flavor"
+            if grouped.setdefault(cause, [])[-1:] != [absence]:
+                grouped[cause].append(absence)
     return grouped
+
+
+def _is_for_other_release(absences: list[Absence], imports: list[str], tf: Profile) -> bool:
+    """Another release explains another C++ standard, but a wrong standard imitates no release."""
+    if any(_has_foreign_abseil(absence.symbol, tf) for absence in absences):
+        return True
+    table, fitting = releases(), exporting_all(imports)
+    is_all_known = all(table.exporting(absence.symbol) for absence in absences if absence.twin)
+    return bool(fitting) and not fitting & table.of_minor(tf.minor) and is_all_known
+
+
+def _takes_old_strings(symbol: str, tf: Profile) -> bool:
+    """True of one badly compiled file among good ones."""
+    return tf.traits.cxx11_abi and bool(re.search(r"std::string\b", demangle(symbol)))
 
 
 def _has_foreign_abseil(symbol: str, tf: Profile) -> bool:
@@ -91,7 +106,8 @@ def _cause_without_twin(absence: Absence, tf: Profile, flags: set[str]) -> str:
     namespace = names.abseil_namespace(symbol)
     if releases().exporting(symbol) or (namespace and namespace != tf.traits.abseil):
         return "tensorflow-release"
-    if absence.overloads:
+    is_template = symbol.startswith("I", len(stem(symbol)))  # likely of the library's own types
+    if absence.overloads and (flags or not is_template):
         # A wrong flag can change more of a signature than the spellings that are known.
         return min(flags - {"template-mangling"}, default="tensorflow-release")
     return "undefined-symbol"

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from abicheck.elf.code import Code
 from abicheck.elf.instructions import Constant
@@ -13,10 +14,11 @@ _BUILDERS = {
     "op": re.compile(r"_ZN10tensorflow12OpDefBuilderC[12]E(Ss|NSt)|TF_NewOpDefinitionBuilder"),
     "kernel": re.compile(r"_ZN10tensorflow(16KernelDefBuilder|15register_kernel4Name)C[12]EPKc"),
 }
-_OP_NAME = re.compile(rb"(_?[A-Z][A-Za-z0-9_>]{0,200})\0")
+_USES_BUILDER = re.compile(r"DefBuilder(Wrapper)?(ILb.EE)?(\d|cl)|Receiver|Registrar|TF_OpDef")
+_OP_NAME = re.compile(rb"(?!N\d)(_?[A-Z][A-Za-z0-9_>]{0,200})\0")
 _CALL_DEPTH = 3
-_WRAPPER_BYTES = 600
-_CONSTANTS_KEPT = 12
+_GETTER_BYTES = 32
+_CONSTANTS_KEPT = 16
 _MOST_CODE_BYTES = 64 << 20
 
 
@@ -33,8 +35,8 @@ def read_registrations(elf: SharedObject, code: Code) -> Registrations:
     scan = _Scan(elf, code)
     for function in code.initializers():
         scan.visit(function, _CALL_DEPTH)
-    kernels = {name for site in scan.sites["kernel"] if (name := site.whole_name())}
-    named = [site.kernel_name(kernels) or site.whole_name() for site in scan.sites["op"]]
+    kernels = {name for site in scan.sites["kernel"] for name in site.names[:1]}
+    named = [site.op_name(kernels) for site in scan.sites["op"]]
     if not named and any(_BUILDERS["op"].match(s.name) for s in elf.symbols.imports):
         named = [""]  # registered from somewhere other than an initialiser
     return Registrations(frozenset(filter(None, named)), frozenset(kernels), named.count(""))
@@ -47,24 +49,27 @@ class _Site:
     strings: list[bytes] = field(default_factory=list)
     literals: list[bytes] = field(default_factory=list)
 
-    def whole_name(self) -> str:
-        matches = filter(None, map(_OP_NAME.match, self.strings))
-        return next((match[1].decode() for match in matches), "")
+    @property
+    def names(self) -> list[str]:
+        return [match[1].decode() for text in self.strings if (match := _OP_NAME.match(text))]
 
-    def kernel_name(self, kernels: set[str]) -> str:
-        """An inlined std::string copies its text in pieces, so recognise it among the kernels."""
-        if self.whole_name() in kernels:
-            return self.whole_name()
-        pieces = [*self.literals, *(text[:n] for text in self.strings for n in (16, 8))]
-        starts = tuple(piece.decode("latin-1") for piece in pieces if len(piece) >= 4)
-        candidates = [name for name in kernels if name.startswith(starts)]
+    def op_name(self, kernels: set[str]) -> str:
+        # An inlined std::string is copied in overlapping pieces, so the longest is the whole.
+        names = sorted(self.names, key=len, reverse=True)
+        known = next((name for name in names if name in kernels), "")
+        return known or self._spelled_out(kernels) or "".join(names[:1])
 
-        def fit(name: str) -> tuple[int, int, str]:
-            return sum(len(p) for p in set(pieces) if p in name.encode()), -len(name), name
+    def _spelled_out(self, kernels: set[str]) -> str:
+        """A name that exists only in pieces can still be recognised among the kernels'."""
+        material = b" ".join(self.literals).decode("latin-1")
 
-        best = max(candidates, key=fit, default="")
+        def covered(name: str) -> int:
+            starts = (n for n in range(len(name) - 3) if name[n : n + 4] in material)
+            return len({n + step for n in starts for step in range(4)})
+
         # Up to three last letters go in stores too small to be seen.
-        return best if best and fit(best)[0] >= len(best) - 3 else ""
+        spelled = [n for n in kernels if n[:4] in material and covered(n) >= max(4, len(n) - 3)]
+        return max(spelled, key=lambda name: (covered(name), -len(name), name), default="")
 
 
 class _Scan:
@@ -76,39 +81,64 @@ class _Scan:
 
     def visit(self, function: int, depth: int) -> str:
         """Collect a function's sites. Returns the builder that it merely wraps, if it does."""
-        if function in self._wrapped:
-            return self._wrapped[function]
-        size = self._code.function_size(function)
-        if not size:
-            return ""
-        self._wrapped[function] = ""
-        self._budget -= size
-        if self._budget < 0:
-            raise Unreadable("too much code runs when it loads")
+        if function not in self._wrapped and (size := self._code.function_size(function)):
+            self._wrapped[function] = ""
+            self._budget -= size
+            if self._budget < 0:
+                raise Unreadable("too much code runs when it loads")
+            found, goes_on = self._read(function, depth)
+            if len(found) == 1 and not goes_on and not found[0][1].names and depth < _CALL_DEPTH:
+                self._wrapped[function] = found[0][0]
+            else:
+                for kind, site in found:
+                    self.sites[kind].append(site)
+        return self._wrapped.get(function, "")
+
+    def _read(self, function: int, depth: int) -> tuple[list[tuple[str, _Site]], bool]:
+        """The builders that a function constructs, and whether it goes on to use one."""
+        found, goes_on = [], False
         constants: list[Constant] = []
         for step in self._code.steps(function):
             if isinstance(step, Constant):
                 constants.append(step)
                 continue
             symbol, address = self._code.callee(step)
-            kind = next((kind for kind, name in _BUILDERS.items() if name.match(symbol)), "")
-            if not kind and address is not None and depth:
-                kind = self.visit(address, depth - 1)
+            kind, uses_builder = _role(symbol)
+            if not kind and address is not None:
+                if self._code.function_size(address) <= _GETTER_BYTES:  # such as OpName()
+                    constants += [s for s in self._code.steps(address) if isinstance(s, Constant)]
+                if depth and _is_worth_entering(symbol):
+                    kind = self.visit(address, depth - 1)
             if kind:
-                site = self._site(constants)
-                if size <= _WRAPPER_BYTES and not site.whole_name() and not site.literals:
-                    self._wrapped[function] = kind
-                else:
-                    self.sites[kind].append(site)
-            if kind or "DefBuilder" in symbol:
+                found.append((kind, self._site(constants)))
+            if kind or uses_builder:
                 constants = []
-        return self._wrapped[function]
+            goes_on |= uses_builder
+        return found, goes_on
 
     def _site(self, constants: list[Constant]) -> _Site:
         site = _Site()
-        for address, literal in reversed(constants[-_CONSTANTS_KEPT:]):
-            if address is None:
-                site.literals.append(literal)
+        for constant in reversed(constants[-_CONSTANTS_KEPT:]):
+            if constant.address is None:
+                site.literals.append(constant.literal)
+                continue
+            address = self._code.through_slot(constant.address)
+            text = self._elf.peek(address, 256)
+            if constant.is_piece:
+                site.literals.append(text[:16])
+            elif text.startswith(b"\0"):  # GCC may take a string's end, and count back
+                site.strings.append(self._elf.string_ending_at(address) + b"\0")
             else:
-                site.strings.append(self._elf.peek(address, 256))
+                site.strings.append(text)
         return site
+
+
+@lru_cache(maxsize=4096)
+def _role(symbol: str) -> tuple[str, bool]:
+    """Which builder a function constructs, and whether it uses one."""
+    kind = next((kind for kind, name in _BUILDERS.items() if name.match(symbol)), "")
+    return kind, bool(_USES_BUILDER.search(symbol))
+
+
+def _is_worth_entering(symbol: str) -> bool:
+    return not symbol.startswith(("_ZNS", "_ZNKS", "_ZS", "_ZN4absl", "_ZN6google", "_ZN5Eigen"))

@@ -102,7 +102,9 @@ class Process:
                 found = loaded.get(name) or self._search.find(name, [*chain, *self._program])
                 if not found:
                     # The host's own needs are taken as met: it is not what is being checked.
-                    if needer.role != "host":
+                    # Nor is an unknown interpreter, which may well be linked to libpython.
+                    is_interpreter = not self._program and name.startswith("libpython3")
+                    if needer.role != "host" and not is_interpreter:
                         load.missing_libraries.append(MissingLibrary(needer, name))
                     continue
                 load.scope[needer][name] = loaded[name] = found

@@ -9,7 +9,7 @@ from abicheck.rules.rule import Fault, Rule
 # What tells apart builds of one library, of which a package loads only one
 _VARIANT = re.compile(
     r"(?<![a-z])(avx\w*|sse\d*|fma|neon|[cg]pu|cuda\d*|cu\d+|rocm|mkl|debug|tf_?\d+|cpython-\d+\w*"
-    r"|v?\d+([._]\d+)+)(?![a-z])|[\W_]",
+    r"|v?\d+([._]\d+)+)(?![a-z])|\blib|[\W_]",
     re.IGNORECASE,
 )
 

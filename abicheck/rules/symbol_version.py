@@ -71,7 +71,7 @@ def check_tag(subject: Subject) -> Iterator[Fault]:
         honest = manylinux.oldest_policy(versions, machine)
         retag = f"\nor tag the wheel {honest.name if honest else 'linux'}_{machine}"
         yield Fault(
-            f"needs a newer system than the wheel's {policy.name} tag promises",
+            f"needs a newer system than the {policy.name} tag promises",
             f"rebuild it for older systems: {REBUILD}{retag}",
             _forced_by(subject.elf, versions),
         )
@@ -85,7 +85,7 @@ def check_tag(subject: Subject) -> Iterator[Fault]:
     ]
     if outsiders:
         yield Fault(
-            f"needs {sample(outsiders)}, which the wheel's {policy.name} tag does not promise",
+            f"needs {sample(outsiders)}, which the {policy.name} tag does not promise",
             f"ship it in the wheel, or if users supply it: --external-library {shlex.quote(outsiders[0])}",
             severity="warning",
         )

@@ -13,11 +13,11 @@ _OWN = "10tensorflow|3tsl"
 _BUNDLED = "4absl|6google8protobuf|6tflite4shim|15stream_executor|3xla|5nsync"
 _START = r"_Z(?:T[VIS]|T[hv][n\d_]+|GV)?Z?N[rVK]*[RO]?"
 _OWN_SYMBOL = re.compile(f"{_START}(?:{_OWN})")
-_CXX_SYMBOL = re.compile(f"{_START}(?:{_OWN}|{_BUNDLED})")
+_CXX_SYMBOL = re.compile(f"{_START}(?:{_OWN}|{_BUNDLED})|AbslInternal")
 _OWN_TYPE = re.compile(f"N(?:{_OWN})")
 _C_SYMBOL = re.compile(r"TFE?_[A-Z]")
 _GPU_SYMBOL = re.compile(r"(__)?(cuda|hip)[A-Z]")
-_ABSEIL = re.compile(r"4absl\d\d(lts_\d{8}|lts_\d{4}_\d\d_\d\d)")
+_ABSEIL = re.compile(r"(?:4absl\d\d|^Absl\w+_)(lts_\d{8}|lts_\d{4}_\d\d_\d\d)")
 
 
 def is_library(file_name: str) -> bool:
