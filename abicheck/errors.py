@@ -4,6 +4,8 @@
 class AbicheckError(Exception):
     """The check could not be made. The message names the input and the cause."""
 
+    details: tuple[str, ...] = ()  # lines of another program's output
+
 
 class Unreadable(Exception):
     """A structure that one check needs cannot be read, so that check is reported as skipped."""

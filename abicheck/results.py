@@ -93,6 +93,7 @@ class Failure:
     message: str
     artifact: str | None = None
     tensorflow: str | None = None
+    details: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def cli() -> None:
 
 
 for command in (check.wheel, check.lib, env.env, inspect.inspect, explain.explain, run.run,
-                rebuild.rebuild, cache.cache):  # fmt: skip
+                rebuild.rebuild, rebuild.toolchain, cache.cache):  # fmt: skip
     cli.add_command(command)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from abicheck.cli.terminal import show, show_error
+from abicheck.cli.terminal import announce, show, show_error
 from abicheck.errors import AbicheckError, reason
 from abicheck.report import FORMATS
 
@@ -63,9 +63,11 @@ def checking(command: Callable[..., "Report"]) -> Callable[..., None]:
             config = _config(options)
             strict, report = config.strict, command(config=config, **options)
         except AbicheckError as error:
-            report = Report(errors=(Failure(str(error)),))
+            report = Report(errors=(Failure(str(error), details=error.details),))
         show(_render(report, format_, verbose))
         for failure in report.errors:
+            for line in failure.details:
+                announce(f"  {line}")
             show_error(failure.message)
         for file_format, path in files:
             try:

@@ -1,6 +1,40 @@
+import dataclasses
+
 import click
 
+from abicheck.cli.options import text_or_json
+from abicheck.cli.terminal import show
 
-@click.command()
-def run():
-    pass
+
+@click.command(
+    short_help="Run a workload; if it crashes or hangs, say whether ABI is to blame.",
+    context_settings={"allow_interspersed_args": False},
+)
+@click.argument("command", nargs=-1, required=True)
+@click.option("--timeout", type=click.FloatRange(min=0, min_open=True), metavar="SECONDS")
+@click.option("--ignore", multiple=True, metavar="RULE[:GLOB]", help="Silence a rule.")
+@text_or_json
+def run(
+    command: tuple[str, ...], timeout: float | None, ignore: tuple[str, ...], format_: str
+) -> None:
+    """Run COMMAND, as in `abicheck run -- python train.py`, and pass its exit status on.
+
+    After a signal, an abort or a timeout, report the stacks and the findings for the extensions
+    that it had loaded, and exit 1.
+    """
+    from abicheck.config import Config
+    from abicheck.report import crash, json
+    from abicheck.session import Session
+    from abicheck.triage import diagnosis, workload
+
+    session = Session(Config(ignore=ignore))
+    outcome = workload.run(command, timeout)
+    if isinstance(outcome, int):
+        click.get_current_context().exit(outcome)
+    found = diagnosis.diagnose(outcome, session)
+    if format_ == "json":
+        fields = dataclasses.asdict(found)
+        show(json.document(**fields.pop("report"), run=fields))
+    else:
+        show(crash.render(found))
+    click.get_current_context().exit(1)

@@ -27,6 +27,10 @@ def show_error(message: str) -> None:
     show(f"{click.style('error', fg='red', bold=True)}: {plain(message)}\n", err=True)
 
 
+def announce(message: str) -> None:
+    show(f"{plain(message)}\n", err=True)
+
+
 def show_progress() -> None:
     if sys.stderr and sys.stderr.isatty():
         progress.display.set(_spinner)

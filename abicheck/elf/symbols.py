@@ -20,10 +20,14 @@ _MOST_VERSIONS = 0x7FFF
 class Symbol(NamedTuple):
     name: str
     binding: int
-    is_object: bool
+    kind: int
     defined: bool
     address: int
     size: int
+
+    @property
+    def is_object(self) -> bool:
+        return self.kind == _OBJECT
 
 
 class Import(NamedTuple):
@@ -88,7 +92,7 @@ class SymbolTable:
                 raise self._image.corrupt("a relocation names no symbol")
             name, info, section, address, size = _ENTRY.unpack_from(self._table, number * 24)
             self._seen[number] = Symbol(
-                self.string(name), info >> 4, info & 15 == _OBJECT, section != 0, address, size
+                self.string(name), info >> 4, info & 15, section != 0, address, size
             )
         return self._seen[number]
 
@@ -130,6 +134,10 @@ class SymbolTable:
                 name, label = self._raw_string(offset), labels.get(version, "")
                 exports[name] = f"{exports[name][:4096]} {label}" if name in exports else label
         return exports
+
+    def default_version(self, number: int) -> str:
+        """The version of a definition that a new link would bind to, or ""."""
+        return self._definitions.get(self._version_numbers[number], "")
 
     @property
     def version_needs(self) -> list[VersionNeed]:

@@ -114,6 +114,10 @@ class Source(ABC):
     installed: InstalledFiles | None = None
     warnings: tuple[str, ...] = ()
 
+    def argument(self) -> str:
+        """What `--tf` takes to mean this TensorFlow, from any folder."""
+        return os.path.abspath(self.label) if os.path.exists(self.label) else self.label
+
     @abstractmethod
     def identity(self) -> object:
         """Something that changes whenever the files do."""

@@ -1,0 +1,1 @@
+"""Provisions a manylinux toolchain, drives Bazel with it, and packages the result."""

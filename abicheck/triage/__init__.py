@@ -1,0 +1,1 @@
+"""Runs a workload and, if it crashes or hangs, says whether an extension is to blame."""

@@ -1,0 +1,1 @@
+# Holds defs.bzl, the public interface.

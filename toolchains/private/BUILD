@@ -1,0 +1,1 @@
+# Holds the implementation of //toolchains:defs.bzl.
