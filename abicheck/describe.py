@@ -8,11 +8,13 @@ from abicheck import manylinux
 from abicheck.artifacts.model import Artifact
 from abicheck.check import Checker
 from abicheck.config import Config
+from abicheck.elf.classes import Class
 from abicheck.elf.mangling import demangle_type
 from abicheck.errors import Unreadable
 from abicheck.facts import built_for, signatures
 from abicheck.facts.declared import declared_range
 from abicheck.facts.library import LibraryFacts, may_be_tensorflows
+from abicheck.facts.markers import Marker
 from abicheck.suppression import Suppressions
 from abicheck.tf import names
 from abicheck.tf.profile import Profile
@@ -75,9 +77,11 @@ class _Reader:
         self._skipped: list[str] = []
         self.own_imports = list(filter(names.is_own_symbol, library.api_imports))
         self.stamp = self._read("stamp", lambda: library.stamp, None)
-        is_cxx = bool(self.own_imports)
-        self.classes = self._read("classes", lambda: library.classes, []) if is_cxx else []
-        self.markers = self._read("line numbers", lambda: library.markers, []) if is_cxx else []
+        self.classes: list[Class] = []
+        self.markers: list[Marker] = []
+        if self.own_imports:
+            self.classes = self._read("classes", lambda: library.classes, [])
+            self.markers = self._read("line numbers", lambda: library.markers, [])
 
     def _read(self, what: str, read: Callable[[], T], default: T) -> T:
         try:
@@ -115,7 +119,6 @@ class _Reader:
             "derives_from": sorted(
                 map(demangle_type, bases - {c.name for c in self.classes if c.vtables})
             ),
-            "stamp": stamp
-            and f"{stamp.distribution} {stamp.version}, {stamp.config}, {stamp.compiler}, {' '.join(stamp.flags)}",
+            "stamp": str(stamp) if stamp else None,
             "skipped": self._skipped,
         }

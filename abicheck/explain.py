@@ -16,12 +16,12 @@ from abicheck.tf.releases import FLAVOURS, releases
 
 _SYMBOL = re.compile(r"undefined\s+symbol:\s*([\w.$]*\w)|\b_?(_Z[A-Z\d]\w{3,})", re.ASCII)
 _VERSION = re.compile(
-    r"version\s+[`'‘\"]?([\w.]+)['’\"`]?\s+not\s+found|\b((?:GLIBC|GLIBCXX|CXXABI)_[\d.]*\d)$"
-)  # noqa: RUF001
+    r"version\s+[`'\u2018\"]?([\w.]+)['\u2019\"`]?\s+not\s+found|\b((?:GLIBC|GLIBCXX|CXXABI)_[\d.]*\d)$"
+)
 _LIBRARY = re.compile(r"([^\s:'\"]{1,300}): cannot open shared object file")
 _SYMPTOMS = {
     r"wrong type\.? Expected|Expected (N\w+E) got \1|RTTI disabled": "type-identity",
-    r"Op with name \w+ already exists|ALREADY_EXISTS: Op with name|Multiple OpKernel reg": "duplicate-op",
+    r"Op with name \w+ already exists|Multiple OpKernel reg": "duplicate-op",
     r"wrong ELF class|invalid ELF header|Exec format error": "wrong-platform",
     r"Check failed: ref_\.load\(\) == 0": "debug-build",
     r"Op type not registered": "bundled-tensorflow",

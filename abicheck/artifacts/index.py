@@ -51,7 +51,7 @@ def download(requirement: str, machine: str) -> Iterator[Path]:
         wheel = next(Path(folder).glob("*.whl"), None) if found else None
         if not wheel:
             raise AbicheckError(
-                f"{requirement}: could not download: the index has no such wheel for Linux {machine}"
+                f"{requirement}: could not download: no Linux {machine} wheel on the index"
             )
         yield wheel
 

@@ -73,7 +73,7 @@ def check_distributions(
         with session.attempt(distribution.info.stem):
             artifact = distribution.open()
             paths = [*(library.path for library in artifact.libraries), *artifact.unreadable]
-            if all([session.suppressions.excluded(path) for path in paths]):
+            if all(map(session.suppressions.excluded, paths)):
                 continue
             checker = Checker(artifact, session.suppressions, without=PORTABILITY_RULES)
             case = checker.case(tf, neighbours=ops)
@@ -85,12 +85,13 @@ def check_distributions(
 
 
 def audit(session: Session, place: str | None, tensorflows: Sequence[str]) -> Report:
-    """Without a `place`, the environment is the one that holds each TensorFlow, or the active one."""
+    """Without a `place`, check the environment that holds each TensorFlow, or the active one."""
     if place and not os.path.exists(place):
         raise AbicheckError(f"{place}: no such file or folder")
     summary: list[str] = []
     fix = None
-    for text in tensorflows or [place]:
+    choices: Sequence[str | None] = tensorflows or [place]
+    for text in choices:
         try:
             source = locate(text)
         except NoTensorFlow:

@@ -10,7 +10,7 @@ from abicheck.results import Finding, LibraryResult, Result
 
 
 def excuse_optional(result: Result, distribution: Distribution) -> Result:
-    """A user cannot exclude libraries as a maintainer can, so faults in optional ones are warnings."""
+    """A user has no maintainer's list of exclusions, so faults in optional ones are warnings."""
 
     def lacks_library(library: LibraryResult) -> bool:
         return any(finding.rule == "missing-library" for finding in library.findings)

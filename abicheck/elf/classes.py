@@ -1,4 +1,4 @@
-"""C++ classes of a stripped library: typeinfo, bases and vtables (Itanium C++ ABI 2.5 and 2.9.5)."""
+"""A stripped library's classes: typeinfo, bases and vtables (Itanium C++ ABI 2.5 and 2.9.5)."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -102,7 +102,7 @@ class _Reader:
 
     def _private_runtime_vtables(self) -> dict[int, str]:
         """A hidden, static C++ runtime has no symbols: go from name to typeinfo to vtable."""
-        found = {}
+        found: dict[int, str] = {}
         for kind in (_NO_BASE, _ONE_BASE, _MANY_BASES):
             names = set(self._elf.find_constants(kind.encode() + b"\0"))
             if names:

@@ -48,5 +48,9 @@ def _system(tf: Profile, platforms: Sequence[str]) -> System:
     local = System(platform.machine())
     if machine == local.machine and local.find("libc.so.6"):
         return local
-    minors = [manylinux.glibc_minor(platforms), tf.baseline and tf.baseline.glibc_minor, 17]
+    minors = [
+        manylinux.glibc_minor(platforms),
+        tf.baseline.glibc_minor if tf.baseline else None,
+        17,
+    ]
     return PolicySystem(machine, manylinux.policy(max(filter(None, minors)), machine), local)

@@ -18,6 +18,10 @@ class Stamp:
     compiler: str
     flags: tuple[str, ...]
 
+    def __str__(self) -> str:
+        tensorflow = f"{self.distribution} {self.version}"
+        return ", ".join([tensorflow, self.config, self.compiler, " ".join(self.flags)])
+
     def encode(self) -> str:
         tensorflow = {"distribution": self.distribution, "version": self.version}
         build = {"config": self.config, "compiler": self.compiler, "flags": self.flags}

@@ -160,7 +160,7 @@ class Build:
         flags = self._query_flags()
         listing = self._bazel.attempt("query", *flags, _SHARED_LIBRARIES.format("//..."))
         if listing is None:
-            # Old workspaces hold packages that Bazel 7 cannot load. Only those with a library matter.
+            # Bazel 7 cannot load some old packages. Only those with a library matter.
             homes = {
                 file.parent
                 for file in self._project.files_matching(_NAMES_A_LIBRARY)
@@ -175,14 +175,14 @@ class Build:
         targets = listing.split()
         if not targets:
             raise AbicheckError(
-                f"{self._project.root}: no cc_binary with linkshared = True here. Name the target to build"
+                f"{self._project.root}: no cc_binary here has linkshared. Name a target to build"
             )
         return targets
 
     def _review_commands(self, targets: Sequence[str]) -> Iterator[str]:
         """Refuse CUDA before compiling anything, and say which of the project's flags lose."""
         if not self._repositories.compiler:
-            yield f"The workspace defines --config={self._options.config}, so it is built with its own toolchain."
+            yield f"Building with the workspace's own --config={self._options.config}."
             return
         quoted = " ".join(f'"{target}"' for target in targets)
         query = f"mnemonic(CppCompile, deps(set({quoted})))"
@@ -198,7 +198,7 @@ class Build:
                 for word in words
             ):
                 raise AbicheckError(
-                    "the targets have CUDA sources, and this toolchain has no CUDA. Build the CPU targets only"
+                    "a target has CUDA sources, and this toolchain has no CUDA. Name CPU targets"
                 )
             for word in words if ours[0] in words else ():
                 if (match := _SETTING.match(word)) and word.replace("--", "-") not in ours:

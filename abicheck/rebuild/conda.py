@@ -85,4 +85,4 @@ def _reporter(update: progress.Update, size: int) -> "rattler.InstallerReporter"
             self._received[download_idx] = progress
             update(sum(self._received.values()), size)
 
-    return Reporter()
+    return Reporter()  # type: ignore[abstract]  # the protocol's other methods default to no-ops

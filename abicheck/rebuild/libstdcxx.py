@@ -66,7 +66,8 @@ def _placeholder(symbol: Symbol) -> str:
     elif symbol.is_object:
         section, kind, size = ".data", "object", max(symbol.size, 1)
     name = symbol.name
-    return f"{section}\n.globl {name}\n.type {name}, @{kind}\n.size {name}, {size}\n{name}: .zero {size}\n"
+    header = f"{section}\n.globl {name}\n.type {name}, @{kind}\n.size {name}, {size}\n"
+    return f"{header}{name}: .zero {size}\n"
 
 
 def _members(archive: bytearray) -> Iterator[tuple[int, int]]:

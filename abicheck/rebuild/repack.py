@@ -85,7 +85,7 @@ def _match(libraries: Mapping[str, Path], archive: Archive) -> dict[str, Path]:
         matched |= dict.fromkeys(best, path)
     if not matched:
         raise AbicheckError(
-            f"{archive.label}: it has no file named like {', '.join(libraries)}, so nothing to replace"
+            f"{archive.label}: it has no file named like {', '.join(libraries)} to replace"
         )
     return matched
 

@@ -38,7 +38,8 @@ def switch_or_rebuild(subject: Subject, flag: str = "") -> str:
     if flag or not origin.builds & table.of_minor(tf.minor) or builds & ~table.of_minor(tf.minor):
         builds &= ~table.of_minor(tf.minor)
     if pin := table.pin(builds, tf.distribution):
-        fits = f"it {'was built for' if origin.clues else 'loads on'} TensorFlow {table.describe(builds)}"
+        verb = "was built for" if origin.clues else "loads on"
+        fits = f"it {verb} TensorFlow {table.describe(builds)}"
         return f"{fits}: {install_command(pin, tf)}\nor {rebuild}"
     name = subject.case.artifact.metadata.name
     if name and not flag:

@@ -10,10 +10,10 @@ from abicheck.rules.rule import Fault, Rule
 def check_string_abi(subject: Subject) -> Iterator[Fault]:
     if absences := subject.missing.get("cxx11-abi"):
         ours = int(subject.tf.traits.cxx11_abi)
-        theirs, tensorflows = ("old", "new") if ours else ("new", "old")
+        theirs, other = ("old", "new") if ours else ("new", "old")
         yield missing_symbols(
             absences,
-            f"built with the {theirs} kind of C++ string; this TensorFlow uses the {tensorflows} kind",
+            f"built with the {theirs} kind of C++ string; this TensorFlow has the {other} kind",
             switch_or_rebuild(subject, f"-D_GLIBCXX_USE_CXX11_ABI={ours}"),
         )
 

@@ -20,12 +20,16 @@ def review(case: Case, findings: Sequence[Finding]) -> Iterator[Fault]:
             f"its metadata asks for {declared}, which wrongly admits {tf.version}",
             f"its maintainers should require {narrower}",
         )
-    elif "tensorflow-flavor" in errors and tf.distribution != "tensorflow":
-        if declared.admits(tf.version, tf.distribution):
-            yield Fault(
-                f"its metadata offers {tf.distribution}, on which it fails",
-                f"its maintainers should drop {tf.distribution} from Requires-Dist, or build for it",
-            )
+    elif "tensorflow-flavor" in errors and _offers_this_flavour(case):
+        yield Fault(
+            f"its metadata offers {tf.distribution}, on which it fails",
+            f"its maintainers should build for {tf.distribution}, or not offer it",
+        )
+
+
+def _offers_this_flavour(case: Case) -> bool:
+    tf = case.tf
+    return tf.distribution != "tensorflow" and case.declared.admits(tf.version, tf.distribution)
 
 
 RULES = [

@@ -35,7 +35,7 @@ def check(subject: Subject) -> Iterator[Fault]:
         yield Fault(
             f"needs {sample(from_system, 5)}, which {case.runtime.system.description} lacks",
             "install the package that provides it, or put its folder on LD_LIBRARY_PATH\n"
-            f"if users supply it, or the library is optional: --external-library {shlex.quote(from_system[0])}",
+            f"or if users supply it: --external-library {shlex.quote(from_system[0])}",
         )
 
 

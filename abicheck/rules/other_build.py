@@ -63,7 +63,7 @@ RULES = [
         "Right release, wrong build of it",
         "tensorflow, tensorflow-cpu and conda's packages export different symbols at the same "
         "version: some CUDA stubs and TensorFlow Lite helpers are only in the full wheel. Replace "
-        "tensorflow-cpu with tensorflow, which runs without a GPU too, or rebuild for the one you have.",
+        "tensorflow-cpu with tensorflow, which runs without a GPU too, or rebuild.",
         check_flavor,
         is_about_loading=True,
     ),

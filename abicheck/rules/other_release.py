@@ -44,7 +44,7 @@ def _evidence(subject: Subject) -> Iterator[str]:
     if subject.markers and tf.located_lines("tensorflow/core/framework/op_kernel.h") is None:
         raise Unreadable("this TensorFlow has no headers to compare line numbers with")
     if moved := [str(marker) for marker in subject.markers if _is_foreign(marker, subject)]:
-        yield f"It was compiled with other headers: this TensorFlow has no check at {sample(moved, 1)}."
+        yield f"It was built from other headers: these have no check at {sample(moved, 1)}."
 
 
 def _is_foreign(marker: Marker, subject: Subject) -> bool:

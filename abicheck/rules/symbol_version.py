@@ -14,6 +14,8 @@ from abicheck.rules.rule import Fault, Rule
 from abicheck.runtimes import describe_version, runtime_fix
 from abicheck.tf import names
 
+_OLDEST_BUILDABLE = 17
+
 
 def _forced_by(elf: SharedObject | None, versions: Sequence[str]) -> list[str]:
     lines = []
@@ -60,7 +62,7 @@ def check_tag(subject: Subject) -> Iterator[Fault]:
     if not any(platform.endswith(machine) for platform in platforms):
         yield Fault(
             f"is for Linux {machine}, but the wheel's tag says {platforms[0]}",
-            f"tag the wheel for {machine}: python -m wheel tags --platform-tag linux_{machine} WHEEL",
+            f"retag it: python -m wheel tags --platform-tag linux_{machine} WHEEL",
             severity="warning",
         )
     minor = manylinux.glibc_minor(platforms)
@@ -69,10 +71,12 @@ def check_tag(subject: Subject) -> Iterator[Fault]:
     policy = manylinux.policy(minor, machine)
     if policy.versions and (versions := _beyond(subject, policy)):
         honest = manylinux.oldest_policy(versions, machine)
-        retag = f"\nor tag the wheel {honest.name if honest else 'linux'}_{machine}"
+        help = f"tag the wheel {honest.name if honest else 'linux'}_{machine}"
+        if minor >= _OLDEST_BUILDABLE:
+            help = f"rebuild it for older systems: {REBUILD}\nor {help}"
         yield Fault(
             f"needs a newer system than the {policy.name} tag promises",
-            f"rebuild it for older systems: {REBUILD}{retag}",
+            help,
             _forced_by(subject.elf, versions),
         )
     outsiders = [
@@ -86,7 +90,7 @@ def check_tag(subject: Subject) -> Iterator[Fault]:
     if outsiders:
         yield Fault(
             f"needs {sample(outsiders)}, which the {policy.name} tag does not promise",
-            f"ship it in the wheel, or if users supply it: --external-library {shlex.quote(outsiders[0])}",
+            f"ship it, or if users supply it: --external-library {shlex.quote(outsiders[0])}",
             severity="warning",
         )
 
@@ -96,7 +100,9 @@ def check_baseline(subject: Subject) -> Iterator[Fault]:
     # A conda environment brings its own runtime.
     if not subject.is_native or not baseline or subject.tf.installer == "conda":
         return
-    if versions := _beyond(subject, baseline):
+    # Nobody can still build for a system older than manylinux2014, so do not ask them to.
+    attainable = manylinux.policy(max(baseline.glibc_minor, _OLDEST_BUILDABLE), subject.elf.machine)
+    if versions := _beyond(subject, attainable):
         yield Fault(
             f"needs a newer system than TensorFlow itself, which runs on {baseline.name}",
             f"to run wherever TensorFlow does: {REBUILD}",
@@ -110,7 +116,7 @@ RULES = [
         "symbol-version",
         "Needs a symbol version that the provider lacks",
         "A library records the version of each symbol that it was linked to, such as "
-        "GLIBCXX_3.4.29, and the loader refuses it where the provider is older. GLIBCXX, CXXABI and "
+        "GLIBCXX_3.4.29, and the loader refuses an older provider. GLIBCXX, CXXABI and "
         "GCC versions come from the compiler's runtime, GLIBC versions from the C library. Build "
         "with a toolchain for older systems, or run with a newer runtime. If the version is "
         "TensorFlow's own, the library was linked to another release.",
@@ -121,13 +127,13 @@ RULES = [
         "Needs more than the wheel's manylinux tag allows",
         "pip installs a wheel wherever its tag says that it runs. A library that needs newer "
         "symbol versions than the tag allows installs on old systems and then fails to load. Build "
-        "for the tag, or change the tag. Needing a system library outside the tag's list is a warning.",
+        "for the tag, or change the tag. Needing a library outside the tag's list is a warning.",
         check_tag,
     ),
     Rule(
         "newer-than-tensorflow",
         "Needs a newer system than TensorFlow itself does",
-        "A warning: the library loads here, but there are systems on which this TensorFlow runs and "
+        "A warning: the library loads here, but on some systems this TensorFlow runs and "
         "the library does not. It matters only if you hand the library to others.",
         check_baseline,
         superseded_by=frozenset(["symbol-version", "platform-tag"]),

@@ -32,7 +32,7 @@ def check(subject: Subject) -> Iterator[Fault]:
 
 
 def _check_shared_types(subject: Subject) -> Iterator[Fault]:
-    """A type is known by the address of a static byte, which only GNU_UNIQUE makes one per process."""
+    """A type is known by the address of a static byte, which only GNU_UNIQUE shares."""
     elf = subject.elf
     for library in subject.tf.framework_first():
         for symbol, _ in library.exports.starting_with(_IDENTITY):
@@ -42,9 +42,7 @@ def _check_shared_types(subject: Subject) -> Iterator[Fault]:
                 yield Fault(
                     "its resource types will not compare equal to TensorFlow's",
                     switch_or_rebuild(subject, "GCC and default symbol visibility"),
-                    [
-                        f"Looking up a {demangle_type(name)} fails with 'Expected {name} got {name}'."
-                    ],
+                    [f"Looking up a {demangle_type(name)} fails: 'Expected {name} got {name}'."],
                 )
                 return
     if elf.has_constant(b"[RTTI disabled]"):

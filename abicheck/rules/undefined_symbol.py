@@ -45,7 +45,7 @@ RULES = [
         "not-linked",
         "TensorFlow has the symbol, but the library is not linked to the file that holds it",
         "Most releases keep their symbols out of the global scope, so a library sees only those "
-        "of the files that it is linked to. Link with the flags from tf.sysconfig.get_link_flags(), "
+        "of the files that it is linked to. Link with tf.sysconfig.get_link_flags(), "
         "placed after the object files: the linker may drop a library that comes before them.",
         check_linked,
         is_about_loading=True,

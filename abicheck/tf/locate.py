@@ -43,7 +43,7 @@ def in_environment(environment: Environment) -> Source | None:
 
 
 def _default() -> Source:
-    searched = {}
+    searched: dict[str, None] = {}
     for environment in default_environments():
         if found := in_environment(environment):
             return found
@@ -68,7 +68,7 @@ def _on_index(text: str, machine: str) -> Source:
     name = canonicalize_name(requirement.name) if requirement else ""
     if not requirement or not (requirement.specifier or names.DISTRIBUTION.fullmatch(name)):
         raise AbicheckError(
-            f"--tf {text}: no such file or folder, and not a requirement like tensorflow-cpu==2.18.0"
+            f"--tf {text}: no such file or folder, nor a requirement like tensorflow-cpu==2.18.0"
         )
     machine = machine or host_machine()
     for clause in requirement.specifier:

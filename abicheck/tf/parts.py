@@ -96,7 +96,7 @@ def _texts(files: WheelFiles) -> _Part:
         if path != member and headers.HEADER_PATH.fullmatch(path) and not path.endswith(".pb.h"):
             lines = headers.located_lines(files.read(member) or b"")
             rows[path.encode()] = " ".join(map(str, sorted(lines)))
-    facts = {
+    facts: dict[str, object] = {
         "metadata": dataclasses.asdict(dataclasses.replace(files.metadata, requires=())),
         "texts": dataclasses.asdict(headers.read_text_facts(files)),
         "ops": headers.read_ops(files),

@@ -69,7 +69,7 @@ class Profile:
     def baseline(self) -> manylinux.Policy | None:
         """The oldest system that this TensorFlow is meant to run on."""
         needed = manylinux.oldest_policy(self.traits.needs, self.traits.machine)
-        minors = [manylinux.glibc_minor(self._platforms), needed and needed.glibc_minor]
+        minors = [manylinux.glibc_minor(self._platforms), needed.glibc_minor if needed else None]
         newest = max(filter(None, minors), default=None)
         return manylinux.policy(newest, self.traits.machine) if newest else None
 

@@ -23,8 +23,13 @@ from abicheck.triage import debugger
 from abicheck.triage.hook import sitecustomize
 
 _PR_SET_CHILD_SUBREAPER = 36
-_FATAL = {"Segmentation fault": signal.SIGSEGV, "Aborted": signal.SIGABRT, "Bus error": signal.SIGBUS,
-          "Floating": signal.SIGFPE, "Illegal instruction": signal.SIGILL}  # fmt: skip
+_FATAL = {
+    "Segmentation fault": signal.SIGSEGV,
+    "Aborted": signal.SIGABRT,
+    "Bus error": signal.SIGBUS,
+    "Floating": signal.SIGFPE,
+    "Illegal instruction": signal.SIGILL,
+}
 
 
 @dataclass

@@ -1,0 +1,45 @@
+name: abicheck
+description: Check TensorFlow extension wheels against the TensorFlow releases they will run on
+inputs:
+  wheels:
+    description: Wheels, folders or globs, one on each line
+    default: dist/*.whl
+  tensorflow:
+    description: What --tf takes, one on each line. Empty checks all that the metadata admits (--matrix).
+    default: ""
+  args:
+    description: More options for `abicheck wheel`, separated by spaces
+    default: ""
+  sarif:
+    description: A file to write SARIF to
+    default: ""
+runs:
+  using: composite
+  steps:
+    - name: Keep TensorFlow's profiles between runs
+      uses: actions/cache@v4
+      with:
+        path: ${{ runner.temp }}/abicheck-cache/profiles
+        key: abicheck-${{ runner.os }}-${{ runner.arch }}-${{ github.run_id }}
+        restore-keys: abicheck-${{ runner.os }}-${{ runner.arch }}-
+    - name: Install abicheck
+      shell: bash
+      run: |
+        python3 -m venv "$RUNNER_TEMP/abicheck"
+        "$RUNNER_TEMP/abicheck/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+    - name: Check the wheels
+      shell: bash
+      env:
+        WHEELS: ${{ inputs.wheels }}
+        TENSORFLOW: ${{ inputs.tensorflow }}
+        ARGS: ${{ inputs.args }}
+        SARIF: ${{ inputs.sarif }}
+      run: |
+        export ABICHECK_CACHE_DIR="$RUNNER_TEMP/abicheck-cache"
+        read -ra options <<<"${ARGS//$'\n'/ }"
+        [ -n "$TENSORFLOW" ] || options+=(--matrix)
+        [ -z "$SARIF" ] || options+=(--report "sarif=$SARIF")
+        while read -r line; do [ -z "$line" ] || options+=(--tf "$line"); done <<<"$TENSORFLOW"
+        while read -r line; do [ -z "$line" ] || options+=("$line"); done <<<"$WHEELS"
+        "$RUNNER_TEMP/abicheck/bin/abicheck" wheel --format github \
+          --report "markdown=$GITHUB_STEP_SUMMARY" "${options[@]}"

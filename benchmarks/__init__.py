@@ -1,0 +1,1 @@
+"""Timings of whole processes. docs/benchmarks.md has the method and the figures."""

@@ -1,0 +1,45 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from abicheck import cache
+from tests.support.build import MiniTensorFlow
+from tests.support.downloads import KEPT
+
+settings.register_profile("ci", derandomize=True, deadline=None, database=None, max_examples=300)
+settings.register_profile("long", deadline=None, database=None, max_examples=100_000)
+settings.load_profile("ci")
+
+
+def pytest_configure(config):
+    os.environ["ABICHECK_CACHE_DIR"] = str(KEPT / "abicheck")
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "NO_COLOR", "PYTHONPATH"):
+        os.environ.pop(name, None)
+    if not hasattr(
+        config, "workerinput"
+    ):  # keep the downloads, and nothing that abicheck works out
+        cache.remove(KEPT / "abicheck/profiles")
+        cache.remove(KEPT / "abicheck/builds")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def mini(tmp_path_factory):
+    """Shared, so never change it."""
+    return MiniTensorFlow(tmp_path_factory.mktemp("mini"))
+
+
+@pytest.fixture(scope="session")
+def good(mini, tmp_path_factory):
+    return mini.extension(tmp_path_factory.mktemp("good") / "_good.so")
+
+
+@pytest.fixture(scope="session")
+def broken(mini, tmp_path_factory):
+    code = "int forgotten(); int use() { return tensorflow::Version() + forgotten(); }"
+    return mini.extension(tmp_path_factory.mktemp("broken") / "_broken.so", code)

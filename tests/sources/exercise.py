@@ -1,0 +1,39 @@
+"""Run in a real TensorFlow: try each library in a process of its own, and print the outcomes."""
+
+import json
+import os
+import signal
+import sys
+
+import tensorflow as tf
+
+
+def use(ops):
+    if hasattr(ops, "scale"):
+        assert tf.function(ops.scale)([1.0, 2.0], factor=3).numpy().tolist() == [3, 6]
+    if hasattr(ops, "peek"):
+        variable = tf.Variable([4.0])
+        assert tf.function(lambda: ops.peek(variable.handle))().numpy().tolist() == [4]
+        tf.raw_ops.DestroyResourceOp(resource=ops.make_token(), ignore_lookup_error=False)
+    assert tf.unique([1, 1, 2]).y.numpy().tolist() == [1, 2]
+
+
+def outcome(path):
+    pid = os.fork()
+    if not pid:
+        signal.alarm(60)
+        status = 2
+        try:
+            ops = tf.load_op_library(path)
+            status = 1
+            use(ops)
+            status = 0
+        finally:
+            os._exit(status)
+    status = os.waitpid(pid, 0)[1]
+    if os.WIFSIGNALED(status):
+        return "crashes"
+    return ["works", "raises", "does not load"][os.WEXITSTATUS(status)]
+
+
+print(json.dumps([outcome(path) for path in sys.argv[1:]]))

@@ -1,0 +1,62 @@
+"""Published wheels, real TensorFlow environments and tools, fetched once and kept between runs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import platformdirs
+
+from abicheck.artifacts.index import download
+from abicheck.rebuild.conda import Conda
+from abicheck.rebuild.folders import ensure
+
+KEPT = Path(os.environ.get("ABICHECK_TEST_CACHE") or platformdirs.user_cache_path("abicheck-tests"))
+
+
+def wheel(requirement, machine="x86_64"):
+    def fetch(folder):
+        with download(requirement, machine) as path:
+            shutil.move(path, folder)
+
+    return next(ensure(KEPT / "wheels" / f"{requirement}-{machine}", fetch).glob("*.whl"))
+
+
+def tool(spec):
+    """The bin folder of a conda-forge package."""
+    return (
+        ensure(KEPT / "tools" / spec, lambda prefix: Conda().install(spec, [spec], prefix)) / "bin"
+    )
+
+
+def uv(*arguments):
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", *map(str, arguments)], check=True)
+
+
+def environment(name, python, *requirements, without_dependencies=()):
+    """The interpreter of a virtual environment."""
+
+    def make(folder):
+        uv("venv", "--allow-existing", "--python", tool(f"python={python}") / "python", folder)
+        uv("pip", "install", "--python", folder, *requirements)
+        if without_dependencies:
+            uv("pip", "install", "--python", folder, "--no-deps", *without_dependencies)
+
+    return ensure(KEPT / "environments" / name, make) / "bin/python"
+
+
+def tensorflow_2_2():
+    return environment("2.2", "3.8", "tensorflow-cpu==2.2.0", "protobuf<3.21", "numpy<1.20")
+
+
+def tensorflow_2_15():
+    """With tensorflow-text 2.14, which was built for the release before."""
+    extras = ("tensorflow-text==2.14.0", "tensorflow-hub==0.15.0")
+    return environment(
+        "2.15",
+        "3.11",
+        wheel("tensorflow-cpu==2.15.0"),
+        "setuptools<70",
+        without_dependencies=extras,
+    )

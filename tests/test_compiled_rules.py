@@ -1,0 +1,173 @@
+"""Class layouts, op names and mangling, across compilers and linker settings."""
+
+import pytest
+
+from abicheck import Config, check_library, check_wheel
+from abicheck.rebuild.compiler import Compiler
+from abicheck.rebuild.conda import Conda
+from tests.support.build import MiniTensorFlow, hide_everything, make_wheel
+from tests.support.running import finding, rules
+
+KERNEL = "struct Mine : tensorflow::Kernel { int Compute() override { return 0; } }; void* make() { return new Mine; }"
+RESOURCE = """struct Mine : tensorflow::Resource { int Describe() override { return tensorflow::Version(); } };
+void* make() { return new Mine; }"""
+SECOND_BASE = """struct First { virtual int A() { return 1; } long a; };
+struct Mine : First, tensorflow::Kernel { int Compute() override { return 0; } };
+void* make() { return new Mine; }"""
+STYLES = ["plain", "hidden", "packed", "static runtime", "clang", "clang hidden"]
+
+
+@pytest.fixture(scope="module")
+def changed(tmp_path_factory):
+    return MiniTensorFlow(tmp_path_factory.mktemp("changed"), "-DINSERTED", "-DGROWN_RESOURCE")
+
+
+@pytest.fixture(scope="module")
+def clang():
+    compiler = Compiler("manylinux2014")
+    compiler.provision(Conda())
+    return (compiler.prefix / "bin/clang-18", "--no-default-config", "--driver-mode=g++",
+            "--target=x86_64-linux-gnu", "--gcc-toolchain=/usr", "--sysroot=/")  # fmt: skip
+
+
+@pytest.fixture(params=STYLES)
+def build(request, mini, clang, tmp_path):
+    flags = {
+        "hidden": [hide_everything(tmp_path)],
+        "packed": [hide_everything(tmp_path), "-Wl,-z,pack-relative-relocs"],
+        "static runtime": ["-static-libstdc++", "-Wl,--exclude-libs,ALL"],
+        "clang hidden": ["-fvisibility=hidden"],
+    }.get(request.param, [])
+    compiler = clang if "clang" in request.param else ("g++",)
+    return lambda code, *more: mini.extension(
+        tmp_path / "a.so", code, *flags, *more, compiler=compiler
+    )
+
+
+@pytest.mark.parametrize(
+    ("code", "base"),
+    [(KERNEL, "Kernel"), (RESOURCE, "Resource"), (SECOND_BASE, "Kernel")],
+    ids=["imported base", "base without a vtable", "second base"],
+)
+def test_a_method_added_to_a_base(mini, changed, build, code, base):
+    library = build(code)
+    assert not any(check_library(library, mini.prefix).all_findings())
+    result = check_library(library, changed.prefix)
+    assert changed.really_loads(library)
+    assert rules(result) == {"vtable-layout"}
+    assert finding(result, "vtable-layout").message.endswith(f"tensorflow::{base}")
+
+
+def test_a_method_removed_from_a_base_is_named(mini, tmp_path):
+    library = mini.extension(tmp_path / "a.so", RESOURCE, "-DGROWN_RESOURCE")
+    found = finding(check_library(library, mini.prefix), "vtable-layout")
+    assert found.evidence[0] == "Mine has Handle in slot 3, where TensorFlow has Memory."
+
+
+def test_a_moved_method_is_seen_behind_methods_of_the_subclass(mini, changed, tmp_path):
+    code = KERNEL.replace("{ int Compute", "{ virtual int Extra() { return 1; } int Compute")
+    found = finding(
+        check_library(mini.extension(tmp_path / "a.so", code), changed.prefix), "vtable-layout"
+    )
+    assert "Cost moved to 4" in found.evidence[0]
+
+
+def test_an_unreadable_structure_is_reported_as_skipped(mini, tmp_path):
+    library = mini.extension(tmp_path / "a.so", registers("Mine"), "-Wl,--no-eh-frame-hdr")
+    result = check_library(library, mini.prefix)
+    assert [skipped.check for skipped in result.libraries[0].skipped] == ["duplicate-op"]
+    assert result.passes()
+    assert not result.passes(strict=True)
+
+
+def registers(op, kernel=None):
+    defines = f'tensorflow::OpDefBuilder("{op}").Attr("T: type");' if op else ""
+    implements = f'tensorflow::KernelDefBuilder("{kernel or op}").Build();'
+    return f"static int done = [] {{ {defines} {implements} return 0; }}();"
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_an_op_that_tensorflow_has(mini, build, level):
+    assert rules(check_library(build(registers("Unique"), level), mini.prefix)) == {"duplicate-op"}
+    twin = check_library(build(registers("UniqueRowsOfAMatrix"), level), mini.prefix)
+    assert twin.passes(strict=True)
+
+
+@pytest.mark.parametrize("op", [None, "Mine"])
+def test_a_new_kernel_for_an_existing_op_is_fine(mini, tmp_path, op):
+    library = mini.extension(tmp_path / "a.so", registers(op, kernel="Unique"))
+    assert check_library(library, mini.prefix).passes(strict=True)
+
+
+@pytest.mark.parametrize(("other", "clashes"), [("other.so", True), ("ops_avx2.so", False)])
+def test_an_op_in_two_libraries_unless_they_are_variants(mini, tmp_path, other, clashes):
+    library = mini.extension(tmp_path / "a.so", registers("Mine"))
+    wheel = make_wheel(tmp_path, {"demo/ops.so": library, f"demo/{other}": library})
+    assert rules(check_wheel(wheel, mini.wheel)) == ({"duplicate-op"} if clashes else set())
+
+
+def test_libcxx(mini, tmp_path):
+    code = """
+    namespace std { inline namespace __1 { template <class> struct list {}; } }
+    namespace tensorflow { void Use(std::__1::list<int>); }
+    void use() { tensorflow::Use({}); }"""
+    assert rules(check_library(mini.extension(tmp_path / "a.so", code), mini.prefix)) == {
+        "cxx-stdlib"
+    }
+
+
+def test_a_static_runtime_is_not_a_debug_build(mini, tmp_path):
+    whole = "-static-libstdc++", "-Wl,-u,_ZN11__gnu_debug19_Safe_iterator_base9_M_detachEv"
+    assert (
+        rules(check_library(mini.extension(tmp_path / "a.so", KERNEL, *whole), mini.prefix))
+        == set()
+    )
+
+
+@pytest.mark.parametrize(
+    ("requires", "verdict"),
+    [
+        ("tensorflow>=2.99,<2.100", "compatible"),
+        ("tensorflow==2.99.1", "compatible"),
+        ("tensorflow-cpu~=2.98.0", "unproven"),
+        ("tensorflow<2.99; extra == 'tf'", "unproven"),
+        ("tensorflow-macos<2.99; sys_platform == 'darwin'", "compatible"),
+        ("tensorflow-hub<1", "compatible"),
+    ],
+)
+def test_metadata_for_another_release(mini, good, tmp_path, requires, verdict):
+    wheel = make_wheel(tmp_path, {"demo/a.so": good}, requires=[requires])
+    assert check_wheel(wheel, mini.wheel).verdict == verdict
+    assert check_wheel(wheel, mini.wheel, ignore=["other-release"]).verdict == "compatible"
+
+
+def test_the_c_api_is_exempt_from_other_release(mini, tmp_path):
+    plugin = mini.extension(tmp_path / "a.so", "int use() { return TF_Answer(); }")
+    result = check_wheel(
+        make_wheel(tmp_path, {"demo/a.so": plugin}, requires=["tensorflow<2.9"]), mini.wheel
+    )
+    assert (result.verdict, result.notes) == (
+        "compatible",
+        ("it uses only TensorFlow's stable C API",),
+    )
+
+
+def test_a_pass_without_proof_of_the_release_says_so(mini, good):
+    assert "do not show that it was built for 2.99" in check_library(good, mini.prefix).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("requires", "is_wrong"), [("tensorflow>=2", True), ("tensorflow<2.99", False)]
+)
+def test_declared_range(mini, changed, tmp_path, requires, is_wrong):
+    wheel = make_wheel(
+        tmp_path, {"demo/a.so": mini.extension(tmp_path / "a.so", KERNEL)}, requires=[requires]
+    )
+    assert ("declared-range" in rules(check_wheel(wheel, changed.wheel))) == is_wrong
+
+
+def test_an_absent_external_library_does_not_hide_a_layout_fault(mini, changed, tmp_path):
+    cuda = mini.extension(tmp_path / "far/libcudart.so", "", "-Wl,-soname,libcudart.so")
+    library = mini.extension(tmp_path / "a.so", KERNEL, cuda)
+    result = check_library(library, changed.prefix, config=Config(external_libraries=["libcuda*"]))
+    assert rules(result) == {"vtable-layout"}

@@ -1,0 +1,105 @@
+"""The commands for people who only ran pip install."""
+
+import json
+import shutil
+
+import pytest
+
+from abicheck.rules import all_rules
+from tests.support import downloads
+from tests.support.build import MiniTensorFlow, compile_library, install, make_wheel
+from tests.support.running import abicheck, report
+from tests.test_compiled_rules import registers
+
+
+@pytest.fixture
+def tf(tmp_path):
+    return MiniTensorFlow(tmp_path)
+
+
+def verdicts(tf):
+    document = report("env", env={"VIRTUAL_ENV": tf.prefix})
+    return document["status"], {result["name"]: result["verdict"] for result in document["results"]}
+
+
+def test_no_extensions_is_a_plain_answer(tf, tmp_path):
+    unrelated = compile_library(tmp_path / "a.so", "int absent(); int f() { return absent(); }")
+    install(make_wheel(tmp_path, {"other/a.so": unrelated}, "other"), tf.site)
+    done = abicheck("env", tf.prefix)
+    assert done.returncode == 0
+    assert done.stdout.startswith("No TensorFlow extension is installed")
+
+
+def test_packages_plugins_and_editable_installs(tf, good, broken, tmp_path):
+    install(make_wheel(tmp_path, {"fine/a.so": good}, "fine"), tf.site)
+    (tf.site / "tensorflow-plugins").mkdir()
+    shutil.copy(broken, tf.site / "tensorflow-plugins")
+    (tmp_path / "checkout/mine").mkdir(parents=True)
+    shutil.copy(broken, tmp_path / "checkout/mine")
+    origin = json.dumps({"dir_info": {"editable": True}})
+    files = {"mine.pth": f"{tmp_path}/checkout\n", "mine-1.0.dist-info/direct_url.json": origin}
+    install(make_wheel(tmp_path, files, "mine"), tf.site)
+    expected = {"fine": "compatible", "mine": "incompatible", "tensorflow-plugins": "incompatible"}
+    assert verdicts(tf) == (1, expected)
+
+
+def test_an_optional_library_does_not_fail_its_package(tf, good, tmp_path):
+    codec = compile_library(tmp_path / "far/libcodec.so", "", "-Wl,-soname,libcodec.so")
+    optional = tf.extension(tmp_path / "video.so", "", codec)
+    install(make_wheel(tmp_path, {"io/core.so": good, "io/video.so": optional}, "io"), tf.site)
+    install(make_wheel(tmp_path, {"video/video.so": optional}, "video"), tf.site)
+    assert verdicts(tf) == (1, {"io": "compatible", "video": "incompatible"})
+
+
+def test_two_packages_with_one_op(tf, tmp_path):
+    library = tf.extension(tmp_path / "a.so", registers("Shared"))
+    for name in ("first", "second"):
+        install(make_wheel(tmp_path, {f"{name}/a.so": library}, name), tf.site)
+    assert verdicts(tf) == (1, {"first": "compatible", "second": "incompatible"})
+
+
+def test_a_real_environment_gets_the_line_that_mends_it():
+    document = report("env", downloads.tensorflow_2_15())
+    assert [(r["name"], r["verdict"]) for r in document["results"]] == [
+        ("tensorflow-io-gcs-filesystem", "compatible"),
+        ("tensorflow-text", "incompatible"),
+    ]
+    assert document["fix"] == 'pip install "tensorflow-cpu==2.14.*"'
+
+
+BUG_REPORTS = {
+    "undefined symbol: _ZN10tensorflow12OpDefBuilder4AttrESs": "cxx11-abi",
+    "_ZNK10tensorflow8OpKernel11TraceStringERKNS_15OpKernelContextEb": "cxx11-abi",
+    "_ZN3tsl5mutexC1Ev": "tensorflow-release",
+    "_ZNK10tensorflow20OpKernelConstruction7HasAttrEN4absl12lts_2022062311string_viewE": "cxx-standard",
+    "_ZN10tensorflow12OpDefBuilderC1ENSt3__112basic_stringIcNS1_11char_traitsIcEENS1_9allocatorIcEEEE": "cxx-stdlib",
+    "_ZTIN10tensorflow8OpKernelE": "not-linked",
+    "__cudaUnregisterFatBinary": "tensorflow-flavor",
+    "libstdc++.so.6: version `GLIBCXX_3.4.22' not found": "symbol-version",
+    "libtensorflow_framework.so.2: cannot open shared object file": "missing-library",
+    "undefined symbol: icudt77_dat": "undefined-symbol",
+}
+
+
+@pytest.mark.parametrize("has_tensorflow", [False, True])
+@pytest.mark.parametrize("text", BUG_REPORTS)
+def test_explain_names_the_cause(text, has_tensorflow, tmp_path):
+    options = ["--tf", downloads.tensorflow_2_15()] if has_tensorflow else []
+    done = abicheck("explain", text, "--format=json", *options, env={"PATH": tmp_path})
+    assert [each["rule"] for each in json.loads(done.stdout)["explanations"]] == [BUG_REPORTS[text]]
+
+
+def test_explain_reads_a_pasted_traceback():
+    pasted = (
+        'Traceback (most recent call last):\r\n  File "a.py", line 1, in <module>\r\n'
+        "NotFoundError: /x/_ops.so: undefined symbol: _ZN3tsl5mutexC1Ev\r\n"
+    )
+    text = abicheck("explain", "-", input=pasted).stdout
+    assert "tsl::mutex::mutex()" in text
+    assert "to 2.18 exports it" in text
+
+
+def test_explain_a_rule():
+    assert all_rules()["vtable-layout"].summary in abicheck("explain", "vtable-layout").stdout
+    done = abicheck("explain", "vtable-layuot")
+    assert (done.returncode, "did you mean 'vtable-layout'" in done.stderr) == (2, True)

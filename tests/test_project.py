@@ -1,0 +1,122 @@
+"""The repository itself: packaging, generated data, linters and the direction of imports."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from abicheck import manylinux
+from abicheck.rules import all_rules
+from scripts.make_manylinux_table import make_table
+from tests.support import downloads
+from tests.support.build import ROOT, make_wheel
+
+# Each layer imports only itself and those before it.
+LAYERS = [
+    "errors limits progress cache manylinux runtimes results",
+    "elf",
+    "artifacts loader",
+    "tf",
+    "facts",
+    "rules",
+    "config suppression check session",
+    "api matrix describe explain audit",
+    "rebuild triage",
+    "report",
+    "cli __init__ __main__",
+]
+
+
+def test_imports_point_one_way():
+    rank = {name: number for number, layer in enumerate(LAYERS) for name in layer.split()}
+    for file in (ROOT / "abicheck").rglob("*.py"):
+        importer = file.relative_to(ROOT / "abicheck").parts[0].removesuffix(".py")
+        for imported in re.findall(r"from abicheck\.(\w+)", file.read_text()):
+            assert rank[imported] <= rank[importer], f"{file} imports {imported}"
+
+
+def test_the_manylinux_table_is_auditwheels():
+    assert json.loads(manylinux.TABLE.read_text()) == make_table()
+
+
+def test_every_rule_is_in_the_manual():
+    assert re.findall(r"(?m)^### (.*)", (ROOT / "docs/rules.md").read_text()) == list(all_rules())
+
+
+def test_buildifier():
+    command = [downloads.tool("buildifier=8.5.1") / "buildifier", "-mode=diff", "-lint=warn"]
+    # Bazel 7's built-in rules are what works with no network.
+    unwanted = ["cc-binary", "cc-import", "cc-library", "cc-objc-library", "cc-proto", "cc-shared-library",
+                "cc-test", "cc-toolchain", "cc-toolchain-suite", "cc-common", "py"]  # fmt: skip
+    command.append("-warnings=" + ",".join(f"-native-{name}" for name in unwanted))
+    done = subprocess.run(
+        [*command, "-r", "toolchains", "examples", "BUILD", "WORKSPACE"],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+
+
+def test_actionlint(tmp_path):
+    """actionlint reads workflows, so use the action in one, and give it the action's steps too."""
+    action = yaml.safe_load((ROOT / "action.yml").read_text())
+    inputs = {name: {"type": "string"} for name in action["inputs"]}
+    steps = [{"uses": "./", "with": dict.fromkeys(inputs, "x")}, *action["runs"]["steps"]]
+    workflow = {
+        "on": {"workflow_call": {"inputs": inputs}},
+        "jobs": {"a": {"runs-on": "ubuntu-latest", "steps": steps}},
+    }
+    for folder in (".git", ".github/workflows"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / ".github/workflows/a.yml").write_text(yaml.safe_dump(workflow))
+    (tmp_path / "action.yml").write_text((ROOT / "action.yml").read_text())
+    done = subprocess.run(
+        [downloads.tool("actionlint=1.7.12") / "actionlint"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_the_actions_script(mini, broken, tmp_path):
+    make_wheel(tmp_path / "dist", {"a.so": broken})
+    (tmp_path / "abicheck").symlink_to(sys.prefix)
+    variables = {"WHEELS": "dist/*.whl", "TENSORFLOW": str(mini.wheel), "ARGS": "--strict -v", "SARIF": "a.sarif",
+                 "RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": "summary.md"}  # fmt: skip
+    script = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]["run"]
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", script],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert done.stdout.startswith("::error title=undefined-symbol")
+    assert all(
+        "undefined-symbol" in (tmp_path / name).read_text() for name in ("summary.md", "a.sarif")
+    )
+
+
+@pytest.fixture(scope="module")
+def built_wheel(tmp_path_factory):
+    """Built from the sdist, so that both are known to be whole."""
+    folder = tmp_path_factory.mktemp("dist")
+    downloads.uv("build", "--out-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.13"])
+def test_it_works_from_an_installed_wheel(built_wheel, python, mini, good, tmp_path):
+    downloads.uv("venv", "--python", downloads.tool(f"python={python}") / "python", "venv")
+    downloads.uv("pip", "install", "--python", "venv", built_wheel)
+    (tmp_path / "pyproject.toml").write_text(f"[tool.abicheck]\ntensorflow = '{mini.wheel}'")
+    text = subprocess.check_output(
+        ["venv/bin/abicheck", "wheel", make_wheel(tmp_path, {"a.so": good})], text=True
+    )
+    assert ": compatible" in text
+    command = ["venv/bin/abicheck", "toolchain", "--tf", downloads.tensorflow_2_15()]
+    folder = subprocess.check_output(command, text=True).strip()
+    assert os.path.exists(f"{folder}/abicheck_toolchain/cc_config.bzl")

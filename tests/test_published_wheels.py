@@ -1,0 +1,121 @@
+"""Published extensions against published TensorFlows."""
+
+import shutil
+import zipfile
+
+import pytest
+
+from abicheck import check_library, check_wheel
+from tests.support.build import FRAMEWORK, ROOT, compile_library
+from tests.support.downloads import wheel
+from tests.support.running import abicheck, finding, report, rules
+
+
+def check(extension, tensorflow, machine="x86_64"):
+    return check_wheel(wheel(extension, machine), wheel(tensorflow, machine))
+
+
+def test_a_matching_pair_is_quiet():
+    result = check("tensorflow-text==2.15.0", "tensorflow-cpu==2.15.0")
+    assert result.passes(strict=True)
+    assert (result.notes, result.built_for.releases) == ((), ("2.15",))
+
+
+def test_the_readme_shows_the_real_output():
+    pair = wheel("tensorflow-text==2.14.0"), "--tf", wheel("tensorflow-cpu==2.15.0")
+    done = abicheck("wheel", *pair)
+    assert done.returncode == 1
+    assert "tensorflow::ResourceBase" in done.stdout
+    assert (
+        done.stdout.replace(str(pair[2]), "tensorflow-cpu==2.15.0")
+        in (ROOT / "README.md").read_text()
+    )
+
+
+@pytest.mark.parametrize(
+    ("extension", "tensorflow", "cause", "advice"),
+    [
+        (
+            "tensorflow-text==2.19.0",
+            "tensorflow-cpu==2.19.1",
+            "tensorflow-flavor",
+            '"tensorflow==2.19.*"',
+        ),
+        (
+            "tensorflow-text==2.18.1",
+            "tensorflow-cpu==2.19.1",
+            "tensorflow-release",
+            '"tensorflow-cpu==2.18.*"',
+        ),
+        ("tensorflow-addons==0.17.1", "tensorflow-cpu==2.8.0", "cxx11-abi", '"tensorflow==2.9.*"'),
+        (
+            "tensorflow-addons==0.17.1",
+            "tensorflow-cpu==2.8.0",
+            "declared-range",
+            "tensorflow==2.9.*",
+        ),
+    ],
+)
+def test_a_real_failure_has_its_cause_and_a_pin(extension, tensorflow, cause, advice):
+    assert advice in finding(check(extension, tensorflow), cause).help
+    text = abicheck("wheel", wheel(extension), "--tf", wheel(tensorflow)).stdout
+    assert len(text.splitlines()) <= 24
+
+
+def test_line_numbers_date_a_library_that_has_no_metadata(tmp_path):
+    with zipfile.ZipFile(wheel("tensorflow-text==2.13.0")) as archive:
+        library = archive.extract("tensorflow_text/python/ops/_regex_split_ops.so", tmp_path)
+    result = check_library(library, wheel("tensorflow-cpu==2.15.0"))
+    assert (result.verdict, result.built_for.releases) == ("unproven", ("2.13",))
+    assert "other headers" in finding(result, "other-release").evidence[0]
+
+
+def test_gcc_lacks_clang_18s_template_mangling(tmp_path):
+    tensorflow = wheel("tensorflow-cpu==2.19.1")
+    with zipfile.ZipFile(tensorflow) as archive:
+        wanted = ("tensorflow/include/absl/", f"tensorflow/{FRAMEWORK}")
+        archive.extractall(
+            tmp_path, [name for name in archive.namelist() if name.startswith(wanted)]
+        )
+    flags = f"-I{tmp_path}/tensorflow/include", tmp_path / "tensorflow" / FRAMEWORK
+    for value, expected in (("1", {"template-mangling"}), ('"text"', set())):
+        code = f'#include "absl/log/log.h"\nvoid use() {{ LOG(WARNING) << {value}; }}'
+        assert (
+            rules(check_library(compile_library(tmp_path / "a.so", code, *flags), tensorflow))
+            == expected
+        )
+
+
+def test_aarch64_is_checked_from_any_machine():
+    result = check("tensorflow-text==2.19.0", "tensorflow==2.19.0", "aarch64")
+    assert result.passes(strict=True)
+    assert "manylinux2014 aarch64" in result.notes[0]
+    assert {"class layouts", "header line numbers"} <= {
+        e.split(":")[0] for e in result.built_for.evidence
+    }
+    mixed = check_wheel(
+        wheel("tensorflow-text==2.19.0", "aarch64"), wheel("tensorflow-cpu==2.19.1")
+    )
+    assert rules(mixed) == {"wrong-platform"}
+
+
+@pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
+def test_inspect_lists_ops(machine):
+    text = abicheck("inspect", wheel("tensorflow-text==2.19.0", machine)).stdout
+    assert "ops: RegexSplitWithOffsets" in text
+    assert "built for: 2.19" in text
+    assert "skipped" not in text
+
+
+def test_inspect_profiles_tensorflow_from_its_files():
+    text = abicheck("inspect", wheel("tensorflow-cpu==2.8.0")).stdout
+    for fact in ("CXX11 ABI: 0", "C++ standard: 14", "lts_20210324", "GCC 7.3.1", "manylinux2010"):
+        assert fact in text
+
+
+def test_the_documented_config_passes_tensorflow_io(tmp_path):
+    pair = wheel("tensorflow-io==0.36.0"), "--tf", wheel("tensorflow-cpu==2.15.0")
+    assert report("wheel", *pair)["status"] == 1
+    shutil.copy(ROOT / "examples/tensorflow-io.toml", tmp_path / "pyproject.toml")
+    document = report("wheel", *pair)
+    assert (document["status"], document["warnings"]) == (0, [])

@@ -1,0 +1,165 @@
+"""The project's own readers: against pyelftools, and against damage.
+
+For a long, unseeded run: pytest tests/test_readers.py --hypothesis-profile=long
+"""
+
+import struct
+import zipfile
+from contextlib import suppress
+
+import pytest
+from elftools.elf.elffile import ELFFile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from abicheck import AbicheckError
+from abicheck.artifacts.model import Artifact
+from abicheck.artifacts.wheel import open_wheel
+from abicheck.check import Checker
+from abicheck.config import Config
+from abicheck.describe import describe_artifact
+from abicheck.elf.image import read_file
+from abicheck.elf.mangling import demangle, plain_name
+from abicheck.elf.shared_object import SharedObject
+from abicheck.loader.system import System
+from abicheck.suppression import Suppressions
+from abicheck.tf.locate import locate
+from abicheck.tf.profile import Profile
+from abicheck.tf.store import Store, pack
+from tests.support import downloads
+from tests.support.build import hide_everything, make_wheel
+from tests.test_compiled_rules import RESOURCE, SECOND_BASE, registers
+
+VALUES = st.binary(min_size=1, max_size=8) | st.sampled_from(
+    [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f"]
+)
+EDITS = st.lists(st.tuples(st.integers(0, 1 << 20), VALUES), min_size=1, max_size=6)
+
+
+def real_library(name, folder):
+    if name.startswith("lib"):
+        return System("x86_64").find(name).location
+    with zipfile.ZipFile(downloads.wheel("tensorflow-text==2.19.0", name)) as archive:
+        return archive.extract("tensorflow_text/python/ops/_sentencepiece_tokenizer.so", folder)
+
+
+@pytest.mark.parametrize("name", ["libc.so.6", "libstdc++.so.6", "x86_64", "aarch64"])
+@pytest.mark.parametrize("has_sections", [True, False])
+def test_symbols_agree_with_pyelftools(name, has_sections, tmp_path):
+    path = real_library(name, tmp_path)
+    data = bytearray(read_file(path))
+    if not has_sections:
+        struct.pack_into("<Q", data, 40, 0)
+    ours = SharedObject(bytes(data), name)
+    with open(path, "rb") as file:
+        theirs = ELFFile(file)
+        section = theirs.get_section_by_name
+        symbols = [
+            s
+            for s in section(".dynsym").iter_symbols()
+            if s.name and s["st_info"]["bind"] != "STB_LOCAL"
+        ]
+        needs = {
+            (n.name, v.name)
+            for n, versions in section(".gnu.version_r").iter_versions()
+            for v in versions
+        }
+        needed = [tag.needed for tag in section(".dynamic").iter_tags("DT_NEEDED")]
+    undefined = [s for s in symbols if s["st_shndx"] == "SHN_UNDEF"]
+    assert [(s.name, s.weak) for s in ours.symbols.imports] == [
+        (s.name, s["st_info"]["bind"] == "STB_WEAK") for s in undefined
+    ]
+    assert set(ours.symbols.exports) == {
+        s.name.encode() for s in symbols if s["st_shndx"] != "SHN_UNDEF"
+    }
+    assert {(need.file, need.version) for need in ours.symbols.version_needs} == needs
+    assert list(ours.linkage.needed) == needed
+
+
+@pytest.fixture(scope="module")
+def samples(mini, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("samples")
+    packed = hide_everything(folder), "-Wl,-z,pack-relative-relocs"
+    libraries = [
+        mini.extension(folder / "a.so", SECOND_BASE + registers("Mine")),
+        mini.extension(folder / "b.so", RESOURCE, *packed),
+    ]
+    wheel = make_wheel(
+        folder, {"demo/a.so": libraries[0]}, requires=["tensorflow>=2.9; extra == 'a'"]
+    )
+    return [path.read_bytes() for path in libraries], wheel, Profile(locate(str(mini.wheel)))
+
+
+def damaged(data, edits):
+    """Most of a small library is padding, so aim at the bytes that are in use."""
+    data, in_use = bytearray(data), [n for n in range(0, len(data), 4) if any(data[n : n + 8])]
+    for choice, value in edits:
+        position = in_use[choice // 4 % len(in_use)] + choice % 4 * (len(value) == 1)
+        data[position : position + len(value)] = value
+    return bytes(data)
+
+
+def assert_result_or_clear_error(open_artifact, tf):
+    with suppress(AbicheckError):
+        artifact = open_artifact()
+        checker = Checker(artifact, Suppressions(Config()))
+        result = checker.judge(checker.case(tf))
+        assert all(library.loads for library in result.libraries) or not result.passes()
+        describe_artifact(artifact)
+
+
+@given(st.integers(0, 1), EDITS)
+def test_a_damaged_library(samples, which, edits):
+    libraries, _, tf = samples
+    artifact = Artifact("a.so")
+    artifact.add("a.so", "/a.so", damaged(libraries[which], edits))
+    assert_result_or_clear_error(lambda: artifact, tf)
+
+
+@given(st.floats(0, 0.99))
+def test_a_truncated_library_is_refused(samples, fraction):
+    data = samples[0][0]
+    artifact = Artifact("a.so")
+    artifact.add("a.so", "/a.so", data[: int(len(data) * fraction)])
+    assert "a.so" in artifact.unreadable
+
+
+@given(EDITS)
+def test_a_damaged_wheel(samples, edits):
+    _, wheel, tf = samples
+    path = wheel.with_name("damaged.whl")
+    path.write_bytes(damaged(wheel.read_bytes(), edits))
+    assert_result_or_clear_error(lambda: open_wheel(path), tf)
+
+
+@given(st.dictionaries(st.text("ab_é", min_size=1), st.text("xy ")), st.text("ab_é", max_size=2))
+def test_a_store_returns_what_was_put_in(rows, prefix):
+    rows = {key: value * 5000 for key, value in rows.items()}  # long enough for several blocks
+    table = Store(pack(None, {"t": {key.encode(): value for key, value in rows.items()}})).tables[
+        "t"
+    ]
+    assert all(table.get(key) == rows.get(key) for key in [*rows, prefix])
+    assert dict(table.starting_with(prefix)) == {
+        k: v for k, v in rows.items() if k.startswith(prefix)
+    }
+
+
+def test_a_name_that_would_demangle_to_gigabytes_is_left_alone():
+    bomb = "_Z1f1a1bIS_S_E" + "".join(
+        f"S0_IS{n}_S{n}_E" for n in "123456789ABCDEFGHIJKLMNOPQRSTUVWXY"
+    )
+    assert demangle(bomb) == bomb
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("_ZNK10tensorflow8OpKernel11TraceStringB5cxx11ERKNS_15OpKernelContextEb", "TraceString"),
+        ("_ZThn16_N4Mine7ComputeEv", "Compute"),
+        ("_ZN10tensorflow8OpKernelD0Ev", "~"),
+        ("_ZN1a1bIiE4nextEPFviE", "next"),
+        ("__cxa_pure_virtual", ""),
+    ],
+)
+def test_plain_name(symbol, name):
+    assert plain_name(symbol) == name

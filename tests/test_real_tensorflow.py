@@ -1,0 +1,115 @@
+"""Ops compiled against real headers, each prediction beside what real TensorFlow then does."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from abicheck import check_library
+from tests.support import downloads
+from tests.support.build import EXAMPLE, FRAMEWORK, SOURCES, hide_everything
+from tests.support.running import exercise, finding, rules
+
+RESOURCE_OP = SOURCES / "resource_op.cc"
+
+
+class Builder:
+    def __init__(self, python, folder, *flags):
+        self.python, self._folder, self._flags, self._objects = python, folder, flags, {}
+        self._package = next(python.parent.parent.glob("lib/*/site-packages/tensorflow"))
+
+    def __call__(self, source, *flags, link=(), linked=True):
+        """Compiling takes ten seconds, so twins that differ in linking share an object."""
+        if (source, flags) not in self._objects:
+            path = self._objects[source, flags] = self._folder / f"{len(self._objects)}.o"
+            usual = ["-c", "-w", "-fPIC", "-DNDEBUG", f"-I{self._package}/include", *self._flags]
+            subprocess.run(["g++", *usual, *flags, source, "-o", path], check=True)
+        library = self._folder / f"{len(list(self._folder.glob('*.so')))}.so"
+        framework = [self._package / FRAMEWORK] if linked else []
+        subprocess.run(
+            [
+                "g++",
+                "-shared",
+                "-s",
+                self._objects[source, flags],
+                *link,
+                *framework,
+                "-o",
+                library,
+            ],
+            check=True,
+        )
+        return library
+
+    def compare(self, cases):
+        """Each case is (library, the rules that it breaks, what really happens)."""
+        predicted = [rules(check_library(library, self.python)) for library, _, _ in cases]
+        observed = exercise(self.python, *(library for library, _, _ in cases))
+        assert list(zip(predicted, observed, strict=True)) == [case[1:] for case in cases]
+
+
+@pytest.fixture(scope="module")
+def new(tmp_path_factory):
+    return Builder(downloads.tensorflow_2_15(), tmp_path_factory.mktemp("new"), "-std=c++17")
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    flags = "-std=c++14", "-D_GLIBCXX_USE_CXX11_ABI=0"
+    return Builder(downloads.tensorflow_2_2(), tmp_path_factory.mktemp("old"), *flags)
+
+
+def gcc4_headers(folder):
+    """This compiler's std::function, changed to take its arguments by value as GCC 4's did."""
+    listing = subprocess.check_output(["g++", "-xc++", "-M", "-"], input=b"#include <functional>")
+    header = Path(re.search(r"\S+/bits/std_function\.h", listing.decode())[0]).read_text()
+    (folder / "bits").mkdir()
+    (folder / "bits/std_function.h").write_text(
+        re.sub(r"(_Any_data&[ \w]*, _ArgTypes)&&", r"\1", header)
+    )
+    return f"-I{folder}"
+
+
+def test_on_2_15(new, tmp_path):
+    clashing = tmp_path / "unique.cc"
+    clashing.write_text(EXAMPLE.read_text().replace('"Scale"', '"Unique"'))
+    hidden = [hide_everything(tmp_path)]
+    new.compare(
+        [
+            (new(RESOURCE_OP), set(), "works"),
+            (new(RESOURCE_OP, link=hidden), set(), "works"),
+            (new(RESOURCE_OP, linked=False), {"not-linked"}, "does not load"),
+            (new(RESOURCE_OP, "-UNDEBUG", "-fno-rtti"), set(), "works"),
+            (new(RESOURCE_OP, "-UNDEBUG", "-fno-rtti", link=hidden), {"type-identity"}, "raises"),
+            (new(EXAMPLE, "-D_GLIBCXX_USE_CXX11_ABI=0"), {"cxx11-abi"}, "does not load"),
+            (new(EXAMPLE, "-D_GLIBCXX_DEBUG"), {"debug-build"}, "crashes"),
+            (new(clashing), {"duplicate-op"}, "raises"),
+        ]
+    )
+
+
+def test_on_2_2(old, tmp_path):
+    static = ["-static-libstdc++", "-Wl,--exclude-libs,ALL"]
+    old.compare(
+        [
+            (old(RESOURCE_OP), set(), "works"),
+            (old(RESOURCE_OP, link=[hide_everything(tmp_path)]), {"type-identity"}, "raises"),
+            (old(RESOURCE_OP, link=static), {"cxx-stdlib"}, "crashes"),
+            (old(RESOURCE_OP, "-UNDEBUG"), {"debug-build"}, "crashes"),
+            (old(RESOURCE_OP, gcc4_headers(tmp_path)), {"std-function-abi"}, "crashes"),
+            (old(EXAMPLE, "-std=c++17"), {"cxx-standard"}, "does not load"),
+        ]
+    )
+
+
+def test_a_host_build_needs_a_newer_system_than_tensorflow(new):
+    assert rules(check_library(new(RESOURCE_OP), new.python), "warning") == {
+        "newer-than-tensorflow"
+    }
+
+
+def test_a_loose_library_is_dated_by_its_own_bytes(new, old):
+    result = check_library(new(RESOURCE_OP), old.python)
+    assert result.built_for.releases == ("2.15",)
+    assert '"tensorflow-cpu==2.15.*"' in finding(result, "cxx11-abi").help

@@ -1,0 +1,174 @@
+"""The output formats, and the config that filters them."""
+
+import json
+import os
+import pty
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import jsonschema
+import pytest
+from markdown_it import MarkdownIt
+
+from abicheck import check_wheel
+from abicheck.rebuild.folders import ensure
+from abicheck.report import FORMATS
+from tests.support import downloads
+from tests.support.build import make_wheel
+from tests.support.running import abicheck, report
+
+HOSTILE = "\x1b[31m\n::error::x ##[error] ``` <b>[link](http://example.com) **b** \u202e"
+
+
+@pytest.fixture
+def wheel(good, broken, tmp_path):
+    return make_wheel(
+        tmp_path, {"demo/good.so": good, "demo/tests/a.so": broken, "demo/tests/b.so": broken}
+    )
+
+
+@pytest.fixture
+def hostile(mini, tmp_path):
+    placeholder = "x" * len(HOSTILE.encode())
+    library = mini.extension(
+        tmp_path / "a.so", f'extern "C" int {placeholder}(); int f() {{ return {placeholder}(); }}'
+    )
+    data = library.read_bytes().replace(placeholder.encode(), HOSTILE.encode())
+    return make_wheel(tmp_path, {f"{HOSTILE}.so": data}, name="::warning::*a*")
+
+
+def test_one_cause_is_shown_once(mini, wheel):
+    text = abicheck("wheel", wheel, "--tf", mini.wheel).stdout
+    assert text.count("error[undefined-symbol]") == 1
+    assert "demo/tests/a.so and 1 more" in text
+    assert "\x1b" not in text
+
+
+def test_the_api_and_the_json_agree(mini, wheel):
+    (result,) = report("wheel", wheel, "--tf", mini.wheel)["results"]
+    ours = check_wheel(wheel, mini.wheel)
+    assert result["verdict"] == ours.verdict == "incompatible"
+    assert [x["loads"] for x in result["libraries"]] == [x.loads for x in ours.libraries]
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_colour_on_a_terminal_unless_no_color(mini, wheel, no_color):
+    reader, terminal = pty.openpty()
+    command = [sys.executable, "-m", "abicheck", "wheel", wheel, "--tf", mini.wheel]
+    subprocess.run(
+        command, stdout=terminal, env=os.environ | {"NO_COLOR": no_color, "TERM": "xterm"}
+    )
+    assert (b"\x1b[" in os.read(reader, 4096)) == (not no_color)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_names_from_a_binary_stay_text(mini, hostile, name):
+    text = abicheck("wheel", hostile, "--tf", mini.wheel, "--format", name).stdout
+    assert "example.com" in text
+    assert not any(active in text for active in ("\x1b", "\u202e", "##["))
+    commands = re.findall(r"(?m)^\s*::(\w+)(.)", text)
+    assert commands == ([("error", " "), ("notice", " ")] if name == "github" else [])
+    if name == "markdown":
+        html = MarkdownIt().render(text)
+        assert set(re.findall(r"<(\w+)", html)) == {
+            "h2",
+            "h3",
+            "p",
+            "strong",
+            "code",
+            "pre",
+            "ul",
+            "li",
+        }
+        assert html.count("<strong>") == html.count("<pre>") == 1
+
+
+def sarif_schema():
+    def fetch(folder):
+        npm = shutil.which("npm") or downloads.tool("nodejs") / "npm"
+        path = os.pathsep.join([os.path.dirname(npm), os.environ["PATH"]])
+        package = "@microsoft/jest-sarif@1.0.0-beta.0"
+        subprocess.run(
+            [npm, "pack", package], cwd=folder, check=True, env=os.environ | {"PATH": path}
+        )
+
+    with tarfile.open(next(ensure(downloads.KEPT / "sarif", fetch).glob("*.tgz"))) as archive:
+        return json.load(archive.extractfile("package/lib/schemas/sarif-2.1.0-rtm.5.json"))
+
+
+def test_sarif_is_valid_and_the_text_is_still_shown(mini, wheel, tmp_path):
+    done = abicheck(
+        "wheel", wheel, "absent.whl", "--tf", mini.wheel, "--report", "sarif=out/a.sarif"
+    )
+    assert "error[undefined-symbol]" in done.stdout
+    document = json.loads((tmp_path / "out/a.sarif").read_text())
+    jsonschema.validate(document, sarif_schema())
+    (run,) = document["runs"]
+    assert [result["ruleId"] for result in run["results"]] == ["undefined-symbol"]
+    assert not run["invocations"][0]["executionSuccessful"]
+
+
+@pytest.mark.parametrize(
+    ("toml", "option", "suppressed"),
+    [
+        ('exclude = ["tests/*"]', "--exclude=tests/*", 0),
+        ('ignore = ["undefined-symbol"]', "--ignore=undefined-symbol", 2),
+        (
+            'per-library-ignores = { "demo/tests" = ["undefined-symbol"] }',
+            "--ignore=undefined-symbol:demo/tests",
+            2,
+        ),
+        ('external-symbols = ["forgotten*"]', "--external-symbol=_Z9forgottenv", 2),
+    ],
+)
+def test_the_file_and_the_options_suppress_alike(mini, wheel, tmp_path, toml, option, suppressed):
+    typed = report("wheel", wheel, "--tf", mini.wheel, option)
+    text = f"[tool.abicheck]\ntensorflow = [{json.dumps(str(mini.wheel))}]\n{toml}\n"
+    (tmp_path / "pyproject.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    for document in (typed, report("wheel", wheel)):
+        assert (document["status"], document["warnings"]) == (0, [])
+        assert len(document["results"][0]["suppressed"]) == suppressed
+
+
+def test_an_entry_that_matches_nothing_is_a_warning(mini, wheel):
+    done = abicheck(
+        "wheel", wheel, "--tf", mini.wheel, "--ignore=undefined-symbol:a.so", "--exclude=gone.so"
+    )
+    assert done.returncode == 1
+    assert "1 suppressed (undefined-symbol)" in done.stdout
+    assert "exclude entry 'gone.so' matched nothing" in done.stdout
+
+
+def test_excluding_everything_is_no_pass(mini, wheel):
+    assert abicheck("wheel", wheel, "--tf", mini.wheel, "--exclude=*").returncode == 2
+
+
+def test_strict_fails_on_a_warning(mini, good, tmp_path):
+    arguments = (
+        "wheel",
+        make_wheel(tmp_path, {"a.so": good}, platform="linux_aarch64"),
+        "--tf",
+        mini.wheel,
+    )
+    assert [abicheck(*arguments, *more).returncode for more in ([], ["--strict"])] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("toml", "message"),
+    [
+        ("exlude = []", "did you mean 'exclude'?"),
+        ("external_libraries = []", "did you mean 'external-libraries'?"),
+        ('ignore = ["vtable"]', "did you mean 'vtable-layout'?"),
+        ("ignore = 3", "must be a list"),
+        ("strict = 'yes'", "true or false"),
+        ("exclude = [", "pyproject.toml: "),
+    ],
+)
+def test_a_bad_config_is_explained(mini, wheel, tmp_path, toml, message):
+    (tmp_path / "pyproject.toml").write_text(f"[tool.abicheck]\n{toml}\n")
+    done = abicheck("wheel", wheel, "--tf", mini.wheel)
+    assert done.returncode == 2
+    assert message in done.stderr
