@@ -1,4 +1,4 @@
-"""python -m benchmarks [check] [large] [scaling] [startup] [rebuild], from a checkout with [dev]."""
+"""python -m benchmarks [check] [large] [scaling] [startup] [rebuild], with the dev extra."""
 
 import shutil
 import subprocess

@@ -27,7 +27,7 @@ def test_the_readme_shows_the_real_output():
     assert done.returncode == 1
     assert "tensorflow::ResourceBase" in done.stdout
     assert (
-        done.stdout.replace(str(pair[2]), "tensorflow-cpu==2.15.0")
+        done.stdout.replace(pair[2].name, "tensorflow-cpu==2.15.0")
         in (ROOT / "README.md").read_text()
     )
 
@@ -64,7 +64,7 @@ def test_a_real_failure_has_its_cause_and_a_pin(extension, tensorflow, cause, ad
 
 def test_line_numbers_date_a_library_that_has_no_metadata(tmp_path):
     with zipfile.ZipFile(wheel("tensorflow-text==2.13.0")) as archive:
-        library = archive.extract("tensorflow_text/python/ops/_regex_split_ops.so", tmp_path)
+        library = archive.extract("tensorflow_text/python/ops/_split_merge_tokenizer.so", tmp_path)
     result = check_library(library, wheel("tensorflow-cpu==2.15.0"))
     assert (result.verdict, result.built_for.releases) == ("unproven", ("2.13",))
     assert "other headers" in finding(result, "other-release").evidence[0]

@@ -76,7 +76,12 @@ def _is_for_other_release(absences: list[Absence], imports: list[str], tf: Profi
         return True
     table, fitting = releases(), exporting_all(imports)
     is_all_known = all(table.exporting(absence.symbol) for absence in absences if absence.twin)
-    return bool(fitting) and not fitting & table.of_minor(tf.minor) and is_all_known
+    return bool(fitting) and not fitting & table.of_minor(_known_minor(tf)) and is_all_known
+
+
+def _known_minor(tf: Profile) -> str:
+    """A release that is not in the table is taken to resemble the newest that is."""
+    return tf.minor if releases().of_minor(tf.minor) else releases().builds[-1].minor
 
 
 def _takes_old_strings(symbol: str, tf: Profile) -> bool:
@@ -116,7 +121,7 @@ def _cause_without_twin(absence: Absence, tf: Profile, flags: set[str]) -> str:
 def _is_in_other_build(symbol: str, tf: Profile) -> bool:
     """Whether another build of this very release exports it."""
     table = releases()
-    minor = tf.minor if table.of_minor(tf.minor) else table.builds[-1].minor
+    minor = _known_minor(tf)
     exporters = [b for b in table.members(table.exporting(symbol) or 0) if b.minor == minor]
     flavours = {build.distribution for build in exporters}
     if minor != tf.minor:  # newer than the table: assume that the flavours still differ alike

@@ -1,5 +1,6 @@
 """The report for a terminal. It is styled; `click.echo` strips that where it is not wanted."""
 
+import os
 from collections.abc import Iterator, Sequence
 
 import click
@@ -65,12 +66,14 @@ def _one_per_cause(results: Sequence[Result]) -> list[Result]:
 def _result(result: Result, verbose: bool) -> Iterator[str]:
     yield f"{click.style(plain(headline(result)), bold=True)}: {paint(result.verdict)}"
     groups = grouped(result)
-    helps = set()
+    advised: set[str] = set()
     for group in groups:
         yield ""
         yield from _group(group, verbose)
-        if group.finding.help not in helps:
-            helps.add(group.finding.help)
+        # One command often mends several causes, and needs saying only once.
+        commands = {line.rpartition(": ")[2] for line in group.finding.help.splitlines()}
+        if not commands <= advised:
+            advised |= commands
             yield from help_lines(group.finding.help)
     if groups:
         yield ""
@@ -78,9 +81,9 @@ def _result(result: Result, verbose: bool) -> Iterator[str]:
         yield from (f"  built for, by {plain(clue)}" for clue in result.built_for.evidence)
     yield from (f"  skipped: {plain(line)}" for line in skipped_checks(result))
     yield from (f"  note: {plain(note)}" for note in result.notes)
-    yield click.style(
-        f"  {tally(result)}; TensorFlow is {plain(result.tensorflow.location)}", dim=True
-    )
+    location = result.tensorflow.location
+    location = os.path.basename(location) if location.endswith(".whl") else location
+    yield click.style(f"  {tally(result)}; TensorFlow is {plain(location)}", dim=True)
 
 
 def _group(group: Group, verbose: bool) -> Iterator[str]:

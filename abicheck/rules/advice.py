@@ -32,9 +32,7 @@ def switch_or_rebuild(subject: Subject, flag: str = "") -> str:
     """Offer the TensorFlow that a library was built for, if that is another, and a rebuild."""
     tf, origin, table = subject.tf, subject.origin, releases()
     builds = other_builds(origin, tf)
-    rebuild = (
-        f"rebuild it with {flag}, as this does: {REBUILD}" if flag else f"rebuild it: {REBUILD}"
-    )
+    rebuild = f"rebuild it: {REBUILD}" + (f"\n(in your own build, use {flag})" if flag else "")
     if flag or not origin.builds & table.of_minor(tf.minor) or builds & ~table.of_minor(tf.minor):
         builds &= ~table.of_minor(tf.minor)
     if pin := table.pin(builds, tf.distribution):

@@ -33,11 +33,11 @@ def check_flavor(subject: Subject) -> Iterator[Fault]:
     pin = table.pin(builds & table.of_minor(tf.minor) or builds, tf.distribution)
     if tf.installer == "pip" and tf.distribution.endswith("-cpu"):
         full = tf.distribution.removesuffix("-cpu")
-        message = f'needs code that is in the full "{full}" package but not in "{tf.distribution}"'
+        message = f'needs parts of "{full}" that "{tf.distribution}" leaves out'
         pin = pin or f"{full}=={tf.version}"
     else:
         message = f"built for another build of TensorFlow than this {tf.installer} one"
-    rebuild = f"rebuild it for this one: {REBUILD}"
+    rebuild = f"rebuild it: {REBUILD}"
     is_gpu = all(names.is_gpu_symbol(absence.symbol) for absence in absences)
     yield missing_symbols(
         absences,

@@ -2,14 +2,15 @@ import re
 from collections.abc import Iterator
 
 from abicheck.elf.mangling import demangle_type
-from abicheck.elf.symbols import GNU_UNIQUE
+from abicheck.elf.symbols import GNU_UNIQUE, Symbol
 from abicheck.errors import Unreadable
 from abicheck.facts.case import Subject
 from abicheck.rules.advice import switch_or_rebuild
 from abicheck.rules.rule import Fault, Rule
 
 _IDENTITY = "_ZZN10tensorflow9TypeIndex4MakeI"
-_IDENTITY_OF = re.compile(rf"{_IDENTITY}N(S_|10tensorflow)((?:\d+[A-Za-z_]+)+)EEES0_\w+hash_bit")
+_IDENTITY_OF = re.compile(rf"{_IDENTITY}NS_((?:\d+[A-Za-z_]+)+)EEES0_\w+hash_bit")
+_NO_RTTI = b"[RTTI disabled]"
 _USES_RESOURCES = re.compile(r"11ResourceMgr|14ResourceHandle|18MakeResourceHandle")
 
 
@@ -23,12 +24,27 @@ def check(subject: Subject) -> Iterator[Fault]:
     if subject.tf.texts.types_by_address:
         if not any(symbol.binding == GNU_UNIQUE for symbol in identities):
             yield from _check_shared_types(subject)
-    elif not identities and subject.elf.has_constant(b"[RTTI disabled]"):
+    elif subject.elf.has_constant(_NO_RTTI) and _keeps_own_identities(subject, identities):
         yield Fault(
-            "built with -fno-rtti and hidden symbols, so its resource types are not TensorFlow's",
+            "built with -fno-rtti, so its resource types are not TensorFlow's",
             switch_or_rebuild(subject, "-frtti"),
             ["Looking up a variable or a table fails with 'wrong type'."],
         )
+
+
+def _keeps_own_identities(subject: Subject, identities: list[Symbol]) -> bool:
+    if not identities:  # hidden, so they cannot be TensorFlow's
+        return True
+    if subject.tf.texts.global_scope:  # TensorFlow's copies of the same functions take over
+        return False
+    types = filter(None, (_type_of(symbol.name) for symbol in identities))
+    return any(subject.tf.layout(name, subject.linked) for name in types)
+
+
+def _type_of(identity: str) -> str:
+    """The class in `tensorflow::` that a `hash_bit` symbol stands for, or ""."""
+    match = _IDENTITY_OF.fullmatch(identity)
+    return f"N10tensorflow{match[1]}E" if match else ""
 
 
 def _check_shared_types(subject: Subject) -> Iterator[Fault]:
@@ -36,8 +52,7 @@ def _check_shared_types(subject: Subject) -> Iterator[Fault]:
     elf = subject.elf
     for library in subject.tf.framework_first():
         for symbol, _ in library.exports.starting_with(_IDENTITY):
-            match = _IDENTITY_OF.fullmatch(symbol)
-            name = f"N10tensorflow{match[2]}E" if match else ""
+            name = _type_of(symbol)
             if name and _refers_to(subject, name) and not _is_only_a_base(subject, name):
                 yield Fault(
                     "its resource types will not compare equal to TensorFlow's",
@@ -45,7 +60,7 @@ def _check_shared_types(subject: Subject) -> Iterator[Fault]:
                     [f"Looking up a {demangle_type(name)} fails: 'Expected {name} got {name}'."],
                 )
                 return
-    if elf.has_constant(b"[RTTI disabled]"):
+    if elf.has_constant(_NO_RTTI):
         raise Unreadable("without RTTI, the resource types that it uses cannot be told")
 
 
@@ -64,8 +79,8 @@ RULES = [
         "Its resource types will not compare equal to TensorFlow's",
         "TensorFlow checks a resource's type on every look-up. Up to 2.2 it compares the address "
         "of a variable that must be shared by the whole process, which hidden symbols or Clang "
-        "prevent. Later releases hash the type's name, which a library built with -fno-rtti and a "
-        "version script lacks. The symptom is 'Trying to access resource using the wrong type'.",
+        "prevent. Later releases hash the type's name, which a library built with -fno-rtti "
+        "lacks. The symptom is 'Trying to access resource using the wrong type'.",
         check,
     )
 ]

@@ -36,7 +36,7 @@ def check_undefined(subject: Subject) -> Iterator[Fault]:
             f"pip install {shlex.quote(f'{name}!={case.artifact.metadata.version}')}\n{help}"
         )
     yield missing_symbols(
-        absences, "needs something that neither TensorFlow nor its own libraries define", help
+        absences, "needs something that is in neither TensorFlow nor its own files", help
     )
 
 
