@@ -6,3 +6,4 @@ TEXT_MEMBER_BYTES = 16 << 20
 DEPENDENCY_DEPTH = 100
 TABLE_ENTRIES = 5_000_000  # symbols, or relocations, of one library
 STRING_TABLE_BYTES = 1 << 30
+INVESTIGATED_SYMBOLS = 10_000  # further missing ones are reported, but not with their nearest

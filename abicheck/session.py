@@ -7,6 +7,7 @@ from abicheck.artifacts.inputs import Opener
 from abicheck.check import Checker
 from abicheck.config import Config
 from abicheck.errors import AbicheckError
+from abicheck.facts.prefetch import prefetch
 from abicheck.results import Failure, Report, Result
 from abicheck.suppression import Suppressions
 from abicheck.tf.locate import locate
@@ -48,7 +49,9 @@ class Session:
             for opener in openers:
                 checker = None
                 with self.attempt(text):
-                    checker = Checker(opener(), self.suppressions)
+                    opened = Checker(opener(), self.suppressions)
+                    prefetch(opened.libraries)
+                    checker = opened
                 if checker:
                     yield checker
 

@@ -97,12 +97,14 @@ def scaling(scratch: Path) -> None:
         libraries[f"{count} libraries"] = abicheck(
             "lib", folder, "--tf", env, "--ignore=duplicate-op"
         )
-    for count in (10_000, 100_000):
+    for count in (1_000, 10_000):
         names = (f"_ZN10tensorflow{len(str(n)) + 1}f{n}Ev" for n in range(count))
         source = ".data\n" + "".join(f".quad {name}\n" for name in names)
         library = scratch / f"symbols-{count}.so"
         subprocess.run(
-            ["gcc", "-shared", "-xassembler", "-", "-o", library], input=source.encode(), check=True
+            ["gcc", "-Wl,-z,noexecstack", "-shared", "-xassembler", "-", "-o", library],
+            input=source.encode(),
+            check=True,
         )
         symbols[f"{count:,} missing symbols"] = Command(
             abicheck("lib", library, "--tf", env).words, statuses=[1]

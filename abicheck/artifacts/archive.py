@@ -1,10 +1,8 @@
 """A wheel's zip file. Members go to memory or to nameless files, so no name is ever a path."""
 
 import dataclasses
-import lzma
 import os
 import re
-import shutil
 import tempfile
 import zipfile
 import zlib
@@ -12,14 +10,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from isal import isal_zlib
+
 from abicheck import limits
 from abicheck.artifacts.metadata import read_metadata
 from abicheck.artifacts.model import Metadata
 from abicheck.elf.image import MAP_THRESHOLD, Buffer, map_file
 from abicheck.errors import AbicheckError, reason
 
+_CHUNK = 1 << 20
 # zipfile has no single exception for a damaged archive.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, RuntimeError,
+_DAMAGE = (zipfile.BadZipFile, zlib.error, isal_zlib.error, EOFError, ValueError, RuntimeError,
            OverflowError)  # fmt: skip
 _FILE_NAME_PLATFORMS = re.compile(r"-[^-]+-[^-]+-[^-]+-((?:\w+\.)*\w+)(?: ?\(\d+\))?\.whl$")
 _PLATFORM = re.compile(r"(many|musl)?linux|macosx|win|any$|android|ios|pyodide|emscripten")
@@ -73,10 +74,30 @@ class Archive:
         if self.members[name].file_size < MAP_THRESHOLD:
             return self.head(name, MAP_THRESHOLD)
         self.head(name, 0)
-        with self.reading(name), self.zip.open(name) as stream, tempfile.TemporaryFile() as file:
-            shutil.copyfileobj(stream, file, 1 << 20)
+        with self.reading(name), tempfile.TemporaryFile() as file:
+            file.writelines(self._chunks(self.members[name]))
             file.flush()
             return map_file(file)
+
+    def _chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+        """Inflating is most of a large check, and ISA-L does it three times as fast as zlib."""
+        # Described as stored, the member is read as it is.
+        raw = zipfile.ZipInfo(member.orig_filename)
+        raw.header_offset, raw.flag_bits = member.header_offset, member.flag_bits
+        raw.file_size = raw.compress_size = member.compress_size
+        is_deflated = member.compress_type == zipfile.ZIP_DEFLATED
+        inflater = isal_zlib.decompressobj(-zlib.MAX_WBITS)
+        size = checksum = 0
+        with self.zip.open(raw) as stream:
+            while size <= member.file_size and not inflater.eof:
+                packed = inflater.unconsumed_tail or stream.read(_CHUNK)
+                chunk = inflater.decompress(packed, 4 * _CHUNK) if is_deflated else packed
+                if not (packed or chunk):
+                    break
+                size, checksum = size + len(chunk), isal_zlib.crc32(chunk, checksum)
+                yield chunk
+        if (size, checksum) != (member.file_size, member.CRC):
+            raise zipfile.BadZipFile("its size or checksum is wrong")
 
     def dist_info(self) -> str:
         for name in self.members:

@@ -26,12 +26,13 @@ def open_wheel(path: Path, label: str = "") -> Artifact:
             and looks_native(name, archive.head(name, HEAD_BYTES))
         ]
         native.sort(key=lambda name: -archive.members[name].file_size)
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))  # zlib releases the GIL
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))  # inflating releases the GIL
         try:
-            for name, data in zip(native, pool.map(archive.unpack, native), strict=True):
-                artifact.add(name, install_location(name), data)
+            contents = list(pool.map(archive.unpack, native))
         finally:
             pool.shutdown(cancel_futures=True)
+    for name, data in zip(native, contents, strict=True):
+        artifact.add(name, install_location(name), data)
     artifact.libraries.sort(key=lambda library: library.path)
     return artifact
 

@@ -1,5 +1,6 @@
 """The command line. Commands import their work only when run: start-up time counts."""
 
+import atexit
 import gc
 import os
 import signal
@@ -30,6 +31,7 @@ for command in (check.wheel, check.lib, env.env, inspect.inspect, explain.explai
 
 def main() -> None:
     gc.set_threshold(200_000)  # symbol tables are many small objects, and none of them is garbage
+    atexit.register(gc.freeze)  # nor is there any point in collecting them on the way out
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _leave)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from abicheck.elf.pointers import Pointer, Pointers
+from abicheck.elf.pointers import Pointers
 from abicheck.elf.shared_object import SharedObject
 from abicheck.errors import Unreadable
 
@@ -12,7 +12,7 @@ _NO_BASE = "N10__cxxabiv117__class_type_infoE"
 _ONE_BASE = "N10__cxxabiv120__si_class_type_infoE"
 _MANY_BASES = "N10__cxxabiv121__vmi_class_type_infoE"
 _MOST_BASES = 1000
-_MOST_SLOTS = 5000
+_LONGEST_VTABLE = 8 * 5000
 PURE_VIRTUAL = "__cxa_pure_virtual"
 
 
@@ -51,7 +51,7 @@ class Class:
 def read_classes(
     elf: SharedObject, pointers: Pointers, wanted: Callable[[Class], bool]
 ) -> list[Class]:
-    """The classes defined here that have a `wanted` class in their lineage."""
+    """The classes defined here that are `wanted`, or derive from one that is."""
     return _Reader(elf, pointers).read(wanted)
 
 
@@ -135,39 +135,32 @@ class _Reader:
     def _attach_vtables(self, chosen: dict[int, Class]) -> None:
         """A vtable is an offset, a pointer to the class's typeinfo, and then its slots."""
         symbols, pointers = self._elf.symbols, self._pointers
-        numbers = {n for n in symbols.containing("_ZTI") if symbols[n].address in chosen}
-        named = (symbols[n] for n in symbols.containing("_ZTV"))
-        extents = {s.name[4:]: range(s.address, s.address + s.size) for s in named if s.defined}
-        for place in pointers.places_of(chosen.keys(), numbers):
+        starts = {}
+        for place in pointers.places_of(chosen.keys(), set(symbols.at_addresses(chosen))):
             pointer = pointers.at(place)
             owner = chosen.get(pointer.address or 0) if pointer else None
-            offset = -self._word(place - 8)
-            if not owner or pointers.at(place - 8) or not 0 <= offset < 1 << 24:
-                continue
-            extent = extents.get(owner.name)
-            if extent and place not in extent:
-                continue
-            slots = self._slots(place + 8, extent.stop if extent else place + 8 * _MOST_SLOTS)
-            if slots:
-                owner.vtables.setdefault(offset, Vtable(slots, exact=bool(extent)))
+            if owner and not pointers.at(place - 8):
+                starts[place - 8] = owner
+        named = (symbols[number] for number in symbols.at_addresses(starts))
+        sizes = {symbol.address: symbol.size for symbol in named if symbol.name.startswith("_ZTV")}
+        for start, owner in starts.items():
+            offset = -self._word(start)
+            if 0 <= offset < 1 << 24 and (offset not in owner.vtables or start in sizes):
+                size = min(sizes.get(start, _LONGEST_VTABLE), _LONGEST_VTABLE)
+                if slots := self._slots(start + 16, start + size):
+                    owner.vtables[offset] = Vtable(slots, exact=start in sizes)
 
     def _slots(self, start: int, end: int) -> tuple[str, ...]:
         slots: list[str] = []
         gap = 0
-        for place in range(start, min(end, start + 8 * _MOST_SLOTS), 8):
-            pointer = self._pointers.at(place)
-            if pointer is None and gap < 2 and not self._word(place):
-                gap += 1  # GCC leaves both destructors of an abstract class null
-            elif pointer and gap != 1 and self._is_function(pointer):
+        for place in range(start, end, 8):
+            function = self._pointers.function_at(place)
+            if function is not None and gap != 1:
                 slots += [PURE_VIRTUAL] * gap
-                slots.append(pointer.symbol.name if pointer.symbol else "")
+                slots.append(function)
                 gap = 0
+            elif gap < 2 and not self._pointers.at(place) and not self._word(place):
+                gap += 1  # GCC leaves both destructors of an abstract class null
             else:
                 break
         return tuple(slots)
-
-    def _is_function(self, pointer: Pointer) -> bool:
-        if pointer.symbol:
-            is_data = pointer.symbol.name.startswith(("_ZTV", "_ZTI", "_ZTS", "_ZTT"))
-            return not (is_data or pointer.symbol.is_object)
-        return pointer.address is not None and self._elf.is_code(pointer.address)

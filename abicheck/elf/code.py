@@ -3,7 +3,7 @@
 import bisect
 import re
 from collections.abc import Iterator, Set
-from functools import cached_property
+from functools import cache, cached_property
 
 from abicheck.elf import aarch64, tags, x86_64
 from abicheck.elf.instructions import Call, Constant, InstructionSet
@@ -21,6 +21,7 @@ class Code:
     def __init__(self, elf: SharedObject, pointers: Pointers) -> None:
         self._elf, self._pointers = elf, pointers
         self._instructions = _INSTRUCTION_SETS[elf.machine]
+        self.function_size = cache(self._function_size)
         self._callees: dict[Call, tuple[str, int | None]] = {}
 
     def initializers(self) -> Iterator[int]:
@@ -32,7 +33,7 @@ class Code:
             if pointer and pointer.address is not None:
                 yield pointer.address
 
-    def function_size(self, address: int) -> int:
+    def _function_size(self, address: int) -> int:
         """The length of the function that starts exactly here, or 0 if none does."""
         origin, index = self._unwind_index
         starts = index[::2]

@@ -27,6 +27,7 @@ class Pointers:
             raise Unreadable("its relocations are packed in Android's format")
         self._elf = elf
         self._relative, self._absolute = _TYPES[elf.machine]
+        self._functions: dict[int, str | None] = {}
         self._places: list[int] = []
         self._infos: list[int] = []
         self._addends: list[int] = []
@@ -50,6 +51,20 @@ class Pointers:
             return Pointer(None, self._addends[row])
         symbol = self._elf.symbols[number]
         return Pointer(symbol, symbol.address + self._addends[row] if symbol.defined else None)
+
+    def function_at(self, place: int) -> str | None:
+        """The function pointed to: its symbol, or "" if it has none. None for anything else."""
+        row = self._rows.get(place)
+        if row is None:
+            return None
+        number = self._infos[row] >> 32
+        if number <= 0:
+            return "" if self._elf.is_code(self._addends[row]) else None
+        if number not in self._functions:
+            symbol = self._elf.symbols[number]
+            is_data = symbol.is_object or symbol.name.startswith(("_ZTV", "_ZTI", "_ZTS", "_ZTT"))
+            self._functions[number] = None if is_data else symbol.name
+        return self._functions[number]
 
     def places_of(self, addresses: Set[int], symbol_numbers: Set[int]) -> list[int]:
         """Where data points to one of these addresses, or into one of these symbols."""

@@ -1,7 +1,7 @@
 """The dynamic symbol table and its versions, read in bulk."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -69,7 +69,8 @@ class SymbolTable:
         self._table = image.view(image.offset(image.tags[tags.SYMTAB]), self.count * 24)
         # Names may overlap, so a small file could otherwise spell out gigabytes.
         self._name_budget = 16 * size + (1 << 20)
-        self._seen: dict[int, Symbol] = {}
+        self._names: dict[int, str] = {}
+        self._name_offsets = self._table.cast("I")[::6]
 
     def _raw_string(self, offset: int) -> bytes:
         data, start = self._image.data, self._strings + offset
@@ -87,14 +88,22 @@ class SymbolTable:
         return self._image.data.find(text.encode(), self._strings, self._strings_end) >= 0
 
     def __getitem__(self, number: int) -> Symbol:
-        if number not in self._seen:
+        name = self.name(number)
+        _, info, section, address, size = _ENTRY.unpack_from(self._table, number * 24)
+        return Symbol(name, info >> 4, info & 15, section != 0, address, size)
+
+    def name(self, number: int) -> str:
+        name = self._names.get(number)
+        if name is None:
             if number >= self.count:
                 raise self._image.corrupt("a relocation names no symbol")
-            name, info, section, address, size = _ENTRY.unpack_from(self._table, number * 24)
-            self._seen[number] = Symbol(
-                self.string(name), info >> 4, info & 15, section != 0, address, size
-            )
-        return self._seen[number]
+            name = self._names[number] = self.string(self._name_offsets[number])
+        return name
+
+    def at_addresses(self, addresses: Container[int]) -> list[int]:
+        """The numbers of the symbols that start at one of these."""
+        values = self._table.cast("Q")[1::3].tolist()
+        return [number for number, address in enumerate(values) if address in addresses]
 
     def containing(self, text: str) -> list[int]:
         """The numbers of the symbols whose name contains `text`."""
@@ -107,7 +116,7 @@ class SymbolTable:
             position = data.find(needle, end, self._strings_end) if end >= 0 else -1
         if not starts:
             return []
-        return [n for n, name in enumerate(self._table.cast("I")[::6]) if name in starts]
+        return [n for n, name in enumerate(self._name_offsets.tolist()) if name in starts]
 
     @cached_property
     def imports(self) -> list[Import]:

@@ -108,7 +108,10 @@ def _from_vtables(classes: list[Class]) -> Iterator[Clue]:
     def any_layout(name: str) -> Layout | None:
         return next((layout for layout, _ in table.layouts(name)), None)
 
-    for inheritance in vtables.inheritances(classes, any_layout):
+    distinct = {
+        (each.base, each.vtable): each for each in vtables.inheritances(classes, any_layout)
+    }
+    for inheritance in distinct.values():
         for layout, having in table.layouts(inheritance.base):
             if having & builds and vtables.compare(inheritance, layout):
                 builds &= ~having

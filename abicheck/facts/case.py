@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import TypeVar
 
+from abicheck import limits
 from abicheck.artifacts.model import Artifact
 from abicheck.elf.classes import Class
 from abicheck.errors import Unreadable
@@ -50,7 +51,10 @@ class Case:
 
     def absence(self, symbol: str) -> Absence:
         if symbol not in self._absences:
-            self._absences[symbol] = investigate(symbol, self.tf)
+            is_affordable = len(self._absences) < limits.INVESTIGATED_SYMBOLS
+            self._absences[symbol] = (
+                investigate(symbol, self.tf) if is_affordable else Absence(symbol)
+            )
         return self._absences[symbol]
 
     @cached_property

@@ -15,6 +15,7 @@ _BUILDERS = {
     "kernel": re.compile(r"_ZN10tensorflow(16KernelDefBuilder|15register_kernel4Name)C[12]EPKc"),
 }
 _USES_BUILDER = re.compile(r"DefBuilder(Wrapper)?(ILb.EE)?(\d|cl)|Receiver|Registrar|TF_OpDef")
+_MAY_REGISTER = re.compile(r"DefBuilder|egist|Ops?E|Ul")
 _OP_NAME = re.compile(rb"(?!N\d)(_?[A-Z][A-Za-z0-9_>]{0,200})\0")
 _CALL_DEPTH = 3
 _GETTER_BYTES = 32
@@ -107,7 +108,7 @@ class _Scan:
             if not kind and address is not None:
                 if self._code.function_size(address) <= _GETTER_BYTES:  # such as OpName()
                     constants += [s for s in self._code.steps(address) if isinstance(s, Constant)]
-                if depth and _is_worth_entering(symbol):
+                if depth and _is_worth_entering(symbol, depth):
                     kind = self.visit(address, depth - 1)
             if kind:
                 found.append((kind, self._site(constants)))
@@ -140,5 +141,8 @@ def _role(symbol: str) -> tuple[str, bool]:
     return kind, bool(_USES_BUILDER.search(symbol))
 
 
-def _is_worth_entering(symbol: str) -> bool:
+def _is_worth_entering(symbol: str, depth: int) -> bool:
+    """Past an initialiser's own calls, an exported function must look the part."""
+    if depth < _CALL_DEPTH:
+        return not symbol or bool(_MAY_REGISTER.search(symbol))
     return not symbol.startswith(("_ZNS", "_ZNKS", "_ZS", "_ZN4absl", "_ZN6google", "_ZN5Eigen"))

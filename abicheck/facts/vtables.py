@@ -35,11 +35,9 @@ def inheritances(classes: list[Class], layout_of: LayoutOf) -> Iterator[Inherita
     seen = set()
     for derived in classes:
         for ancestor, offset in derived.lineage():
-            if offset is None or not may_be_tensorflows(ancestor):
-                continue
             # A class that the library defines in full is its own, even under a name that
             # TensorFlow uses too: projects copy TensorFlow's kernels.
-            if ancestor is derived:
+            if ancestor is derived or offset is None or not may_be_tensorflows(ancestor):
                 continue
             for base, layout, place in _with_bases(ancestor, offset, layout_of):
                 vtable = derived.vtables.get(place)

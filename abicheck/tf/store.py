@@ -61,10 +61,15 @@ class Table:
         wanted = prefix.encode(errors="surrogateescape")
         first = max(self._block_of(wanted), 0)
         for number in range(first, self._block_of(wanted + b"\xff") + 1):
-            for row in self._block(number).split(b"\n"):
-                if row and row.startswith(wanted):
-                    key, _, value = row.decode(errors="surrogateescape").partition("\t")
-                    yield key, value
+            block = self._block(number)
+            start = block.find(b"\n" + wanted)
+            while 0 <= start < len(block) - 1 and block.startswith(wanted, start + 1):
+                end = block.index(b"\n", start + 1)
+                key, _, value = (
+                    block[start + 1 : end].decode(errors="surrogateescape").partition("\t")
+                )
+                yield key, value
+                start = end
 
     def _look_up(self, key: bytes) -> str | None:
         number = self._block_of(key)
