@@ -51,6 +51,20 @@ def test_an_optional_library_does_not_fail_its_package(tf, good, tmp_path):
     assert verdicts(tf) == (1, {"io": "compatible", "video": "incompatible"})
 
 
+@pytest.mark.parametrize(
+    ("loaded", "verdict"), [("core", "compatible"), ("selftest", "incompatible")]
+)
+def test_a_broken_library_matters_only_if_python_names_it(tf, good, tmp_path, loaded, verdict):
+    unlinked = tf.extension(tmp_path / "a.so", linked=False)
+    files = {
+        "io/core.so": good,
+        "io/selftest.so": unlinked,
+        "io/__init__.py": f"load('{loaded}.so')",
+    }
+    install(make_wheel(tmp_path, files, "io", requires=["tensorflow>=2"]), tf.site)
+    assert verdicts(tf)[1] == {"io": verdict}
+
+
 def test_two_packages_with_one_op(tf, tmp_path):
     library = tf.extension(tmp_path / "a.so", registers("Shared"))
     for name in ("first", "second"):

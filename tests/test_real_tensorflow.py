@@ -110,6 +110,11 @@ def test_a_host_build_needs_a_newer_system_than_tensorflow(new):
     }
 
 
+def test_a_wrong_flag_is_not_answered_with_another_release(new):
+    found = finding(check_library(new(EXAMPLE, "-D_GLIBCXX_DEBUG"), new.python), "debug-build")
+    assert found.help.startswith("rebuild it")
+
+
 def test_a_loose_library_is_dated_by_its_own_bytes(new, old):
     result = check_library(new(RESOURCE_OP), old.python)
     assert result.built_for.releases == ("2.15",)

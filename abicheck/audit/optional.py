@@ -8,6 +8,8 @@ from abicheck.artifacts.installed import Distribution
 from abicheck.check import verdict_of
 from abicheck.results import Finding, LibraryResult, Result
 
+_UNLINKED = ("undefined-symbol", "not-linked")
+
 
 def excuse_optional(result: Result, distribution: Distribution) -> Result:
     """A user has no maintainer's list of exclusions, so faults in optional ones are warnings."""
@@ -16,19 +18,20 @@ def excuse_optional(result: Result, distribution: Distribution) -> Result:
         return any(finding.rule == "missing-library" for finding in library.findings)
 
     has_core = any(x.uses_tensorflow and not lacks_library(x) for x in result.libraries)
-    has_undefined = any(finding.rule == "undefined-symbol" for _, finding in result.all_findings())
-    named = _named_in_python(result, distribution) if has_undefined else set()
+    is_unlinked = any(finding.rule in _UNLINKED for _, finding in result.all_findings())
+    named = _named_in_python(result, distribution) if is_unlinked else set()
 
     def excuse(finding: Finding, library: LibraryResult) -> Finding:
         if finding.rule == "missing-library" and has_core and "tensorflow" not in finding.message:
-            why = "Other libraries in the package do without it, so this one may be optional."
-        elif finding.rule == "undefined-symbol" and named and library.path not in named:
-            why = (
-                "No Python file in the package names this library, so it is probably never loaded."
-            )
+            message = "a library that may be optional lacks a system library"
+            help = "install it only if you use that feature"
+        elif finding.rule in _UNLINKED and named and library.path not in named:
+            message = "a library that no Python file of the package names cannot load"
+            help = "nothing to do, unless you load it yourself"
         else:
             return finding
-        return dataclasses.replace(finding, severity="warning", evidence=(*finding.evidence, why))
+        evidence = (f"it {finding.message}",)
+        return Finding(finding.rule, "warning", message, help, evidence, finding.symbols)
 
     libraries = tuple(
         dataclasses.replace(x, findings=tuple(excuse(finding, x) for finding in x.findings))

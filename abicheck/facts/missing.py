@@ -9,7 +9,7 @@ from abicheck.facts import signatures
 from abicheck.facts.built_for import exporting_all
 from abicheck.tf import names
 from abicheck.tf.profile import Profile
-from abicheck.tf.releases import FLAVOURS, releases
+from abicheck.tf.releases import releases
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def investigate(symbol: str, tf: Profile) -> Absence:
 
     if library := tf.exporter(symbol):
         return Absence(symbol, held_by=library.name)
-    if not names.is_cxx_symbol(symbol):
+    if not (names.is_cxx_symbol(symbol) or releases().exporting(symbol)):
         return Absence(symbol)
     overloads = tuple(signatures.overloads(symbol, tf.traits.abseil, exports))
     twins = [(found, name) for name in overloads if (found := signatures.differences(symbol, name))]
@@ -52,6 +52,8 @@ def assign_causes(
     replacements = {}
     if _is_for_other_release(absences, imports, tf):
         replacements = dict.fromkeys(["cxx-standard", "not-linked"], "tensorflow-release")
+    is_other_build = not tf.is_published and not tf.distribution.startswith("tf-nightly")
+    fits_published = is_other_build and exporting_all(imports) & releases().of_minor(tf.minor)
     has_same_strings = tf.traits.cxx11_abi == any(map(names.has_new_strings, imports))
     grouped: dict[str, list[Absence]] = {}
     for absence in absences:
@@ -63,7 +65,7 @@ def assign_causes(
                 cause = "tensorflow-release"  # an ABI tag came or went because a type changed
             if cause == "undefined-symbol" and replacements and releases().exporting(symbol):
                 cause = "tensorflow-release"  # something that its release happened to export
-            if cause == "tensorflow-release" and _is_in_other_build(symbol, tf):
+            if cause == "tensorflow-release" and (fits_published or _is_in_other_build(symbol, tf)):
                 cause = "tensorflow-flavor"
             if grouped.setdefault(cause, [])[-1:] != [absence]:
                 grouped[cause].append(absence)
@@ -99,7 +101,7 @@ def _cause_without_twin(absence: Absence, tf: Profile, flags: set[str]) -> str:
     if absence.held_by:
         return "not-linked"
     if not names.is_api_symbol(symbol):
-        return "undefined-symbol"
+        return "tensorflow-flavor" if _is_in_other_build(symbol, tf) else "undefined-symbol"
     if names.has_libcxx(symbol) and not tf.traits.libcxx:
         return "cxx-stdlib"
     if names.has_new_strings(symbol) and not tf.traits.cxx11_abi:
@@ -126,7 +128,6 @@ def _is_in_other_build(symbol: str, tf: Profile) -> bool:
     flavours = {build.distribution for build in exporters}
     if minor != tf.minor:  # newer than the table: assume that the flavours still differ alike
         return flavours == {"tensorflow"} and not tf.texts.accelerator
-    is_published = tf.installer == "pip" and tf.distribution in FLAVOURS
-    if is_published:
+    if tf.is_published:
         return bool(flavours) and tf.distribution not in flavours
     return bool(flavours) and not tf.distribution.startswith("tf-nightly")

@@ -28,12 +28,15 @@ def other_builds(origin: Origin, tf: Profile) -> int:
     return origin.working & ~releases().where(lambda b: (b.distribution, b.version) == this)
 
 
+def rebuild_with(flag: str = "") -> str:
+    return f"rebuild it: {REBUILD}" + (f"\n(in your own build, use {flag})" if flag else "")
+
+
 def switch_or_rebuild(subject: Subject, flag: str = "") -> str:
     """Offer the TensorFlow that a library was built for, if that is another, and a rebuild."""
     tf, origin, table = subject.tf, subject.origin, releases()
-    builds = other_builds(origin, tf)
-    rebuild = f"rebuild it: {REBUILD}" + (f"\n(in your own build, use {flag})" if flag else "")
-    if flag or not origin.builds & table.of_minor(tf.minor) or builds & ~table.of_minor(tf.minor):
+    builds, rebuild = other_builds(origin, tf), rebuild_with(flag)
+    if tf.is_published and (flag or builds & ~table.of_minor(tf.minor)):
         builds &= ~table.of_minor(tf.minor)
     if pin := table.pin(builds, tf.distribution):
         verb = "was built for" if origin.clues else "loads on"

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from abicheck.errors import Unreadable
 from abicheck.facts.case import Subject
 from abicheck.facts.signatures import readable
-from abicheck.rules.advice import switch_or_rebuild
+from abicheck.rules.advice import rebuild_with
 from abicheck.rules.rule import Fault, Rule
 from abicheck.tf.traits import DEBUG_CHECK
 
@@ -14,7 +14,7 @@ def check(subject: Subject) -> Iterator[Fault]:
     if containers := _debug_containers(subject):
         yield Fault(
             "built with _GLIBCXX_DEBUG, which changes the size of every standard container",
-            switch_or_rebuild(subject, "no -D_GLIBCXX_DEBUG"),
+            rebuild_with("no -D_GLIBCXX_DEBUG"),
             [f"it uses {readable(min(containers, key=len))}"],
             containers,
         )
@@ -26,7 +26,7 @@ def check(subject: Subject) -> Iterator[Fault]:
             raise Unreadable("this TensorFlow has no refcount.h to say whether -DNDEBUG matters")
         yield Fault(
             "built without -DNDEBUG, which this TensorFlow's reference counting needs",
-            switch_or_rebuild(subject, "-DNDEBUG"),
+            rebuild_with("-DNDEBUG"),
             [f"Its check '{DEBUG_CHECK.decode()}' aborts when TensorFlow destroys a resource."],
         )
 

@@ -5,16 +5,22 @@ from abicheck.results import Finding
 from abicheck.rules.rule import Fault, Rule
 
 # The faults that another release of TensorFlow would not have
-_RELEASE_FAULTS = {"cxx11-abi", "cxx-standard", "template-mangling", "tensorflow-release",
-                   "not-linked", "vtable-layout"}  # fmt: skip
+_RELEASE_FAULTS = {
+    "cxx11-abi",
+    "cxx-standard",
+    "template-mangling",
+    "tensorflow-release",
+    "vtable-layout",
+}
 
 
 def review(case: Case, findings: Sequence[Finding]) -> Iterator[Fault]:
     tf, declared = case.tf, case.declared
     errors = {finding.rule for finding in findings if finding.severity == "error"}
-    if errors & _RELEASE_FAULTS and declared.admits(tf.version):
-        minors = case.origin.minors
-        can_pin = minors and tf.minor not in minors
+    minors = case.origin.minors
+    can_pin = minors and tf.minor not in minors
+    # A range speaks of the published wheels, so another build of the right release is no proof.
+    if errors & _RELEASE_FAULTS and declared.admits(tf.version) and (can_pin or tf.is_published):
         narrower = f"tensorflow=={minors[-1]}.*" if can_pin else "the release that it was built for"
         yield Fault(
             f"its metadata asks for {declared}, which wrongly admits {tf.version}",

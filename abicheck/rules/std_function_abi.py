@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from abicheck.elf.mangling import parameters
 from abicheck.facts.case import Subject
 from abicheck.facts.signatures import readable
-from abicheck.rules.advice import switch_or_rebuild
+from abicheck.rules.advice import rebuild_with
 from abicheck.rules.rule import Fault, Rule
 
 _INVOKER = "9_M_invokeERKSt9_Any_data"
@@ -24,7 +24,7 @@ def check(subject: Subject) -> Iterator[Fault]:
         if by_value:
             yield Fault(
                 "built with GCC 4's std::function, which TensorFlow calls in another way",
-                switch_or_rebuild(subject, "GCC 5 or later"),
+                rebuild_with("GCC 5 or later"),
                 [
                     f"Its callbacks take {by_value[0]} by value; TensorFlow passes a reference.",
                     "It may work eagerly, then crash in tf.function or return wrong numbers.",
@@ -36,7 +36,7 @@ def check(subject: Subject) -> Iterator[Fault]:
     if compiler.startswith("GCC 4.") and not symbols.mentions(_INVOKER):
         yield Fault(
             f"seems built with {compiler}, whose std::function TensorFlow calls in another way",
-            switch_or_rebuild(subject, "GCC 5 or later"),
+            rebuild_with("GCC 5 or later"),
             severity="warning",
         )
 

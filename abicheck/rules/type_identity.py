@@ -5,7 +5,7 @@ from abicheck.elf.mangling import demangle_type
 from abicheck.elf.symbols import GNU_UNIQUE, Symbol
 from abicheck.errors import Unreadable
 from abicheck.facts.case import Subject
-from abicheck.rules.advice import switch_or_rebuild
+from abicheck.rules.advice import rebuild_with
 from abicheck.rules.rule import Fault, Rule
 
 _IDENTITY = "_ZZN10tensorflow9TypeIndex4MakeI"
@@ -27,7 +27,7 @@ def check(subject: Subject) -> Iterator[Fault]:
     elif subject.elf.has_constant(_NO_RTTI) and _keeps_own_identities(subject, identities):
         yield Fault(
             "built with -fno-rtti, so its resource types are not TensorFlow's",
-            switch_or_rebuild(subject, "-frtti"),
+            rebuild_with("-frtti"),
             ["Looking up a variable or a table fails with 'wrong type'."],
         )
 
@@ -56,7 +56,7 @@ def _check_shared_types(subject: Subject) -> Iterator[Fault]:
             if name and _refers_to(subject, name) and not _is_only_a_base(subject, name):
                 yield Fault(
                     "its resource types will not compare equal to TensorFlow's",
-                    switch_or_rebuild(subject, "GCC and default symbol visibility"),
+                    rebuild_with("GCC and default symbol visibility"),
                     [f"Looking up a {demangle_type(name)} fails: 'Expected {name} got {name}'."],
                 )
                 return

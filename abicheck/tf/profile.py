@@ -11,6 +11,7 @@ from abicheck.errors import AbicheckError, Unreadable
 from abicheck.tf import headers, names
 from abicheck.tf.layouts import Layout
 from abicheck.tf.parts import Parts
+from abicheck.tf.releases import FLAVOURS
 from abicheck.tf.sources import INCLUDE, Source
 from abicheck.tf.store import Table
 from abicheck.tf.traits import Traits
@@ -64,6 +65,11 @@ class Profile:
 
     def __str__(self) -> str:
         return f"{self.distribution} {self.version}"
+
+    @property
+    def is_published(self) -> bool:
+        """Whether it is one of the two flavours that TensorFlow publishes as wheels."""
+        return self.installer == "pip" and self.distribution in FLAVOURS
 
     @cached_property
     def baseline(self) -> manylinux.Policy | None:
