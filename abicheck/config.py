@@ -69,14 +69,19 @@ def load_config(path: str | os.PathLike[str], *, required: bool = False) -> Conf
 
     path = Path(path)
     try:
-        tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool")
+        text = path.read_text(encoding="utf-8-sig")
+        tools = tomllib.loads(text).get("tool")
         table = tools.get("abicheck") if isinstance(tools, dict) else None
         if table is None and required:
             raise AbicheckError("it has no [tool.abicheck] table")
         return _from_table({} if table is None else table, path.parent)
     except UnicodeDecodeError as error:
         raise AbicheckError(f"{path}: TOML must be saved as UTF-8") from error
-    except (OSError, tomllib.TOMLDecodeError, RecursionError, AbicheckError) as error:
+    except tomllib.TOMLDecodeError as error:
+        is_pasted = any(character in text for character in "\xa0\u201c\u201d")
+        hint = ". Look for a no-break space or a curly quote" if is_pasted else ""
+        raise AbicheckError(f"{path}: not valid TOML: {error}{hint}") from error
+    except (OSError, RecursionError, AbicheckError) as error:
         raise AbicheckError(f"{path}: {reason(error)}") from error
 
 

@@ -16,7 +16,8 @@ from abicheck.tf.releases import FLAVOURS, releases
 
 _SYMBOL = re.compile(r"undefined\s+symbol:\s*([\w.$]*\w)|\b_?(_Z[A-Z\d]\w{3,})", re.ASCII)
 _VERSION = re.compile(
-    r"version\s+[`'\u2018\"]?([\w.]+)['\u2019\"`]?\s+not\s+found|\b((?:GLIBC|GLIBCXX|CXXABI)_[\d.]*\d)$"
+    r"version\s+[`'\u2018\"]?([\w.]+)['\u2019\"`]?\s+not\s+found"
+    r"|\b((?:GLIBC|GLIBCXX|CXXABI)_[\d.]*\d)(?:$|\W{0,3}not found)"
 )
 _LIBRARY = re.compile(r"([^\s:'\"]{1,300}): cannot open shared object file")
 _SYMPTOMS = {
@@ -46,11 +47,14 @@ def explain(text: str, tf: Profile | None) -> list[Explanation]:
     text = re.sub(r"\x1b\[[\d;]*m", "", text).strip()
     if text in all_rules():
         return [_explanation(text, text)]
+    if re.search(r"undefined symbol:\s*\w+::", text):
+        raise AbicheckError("that symbol is demangled: give it as the loader printed it, from _Z")
     symbols = [named or bare for named, bare in _SYMBOL.findall(text)]
     if "undefined symbol" in text:  # other mangled names in a traceback are only frames
         symbols = [named for named, _ in _SYMBOL.findall(text) if named]
     found = [*_versions(text), *_libraries(text, tf)]
-    symptoms = [] if found or "undefined symbol" in text else list(_symptoms(text))[:1]
+    # TensorFlow logs the CUDA libraries that it lacks and carries on, so look further.
+    symptoms = [] if "undefined symbol" in text else list(_symptoms(text))[:1]
     found += symptoms or [
         _symbol(name, tf) for name in list(dict.fromkeys(symbols))[:_MOST_SYMBOLS]
     ]
@@ -105,10 +109,10 @@ def _symbol(symbol: str, tf: Profile | None) -> Explanation:
     elif absence:
         nearest = f", but has {signatures.readable(absence.nearest)}" if absence.nearest else "."
         evidence.append(f"The installed {tf} lacks it{nearest}")
-    help = _FIND_IT
+    help, pin = _FIND_IT, table.pin(builds, tf.distribution if tf else "tensorflow")
     if rule == "not-linked":
         help = f"link the library with -l:{names.FRAMEWORK}.so.2 after its object files\n{help}"
-    elif pin := table.pin(builds, tf.distribution if tf else "tensorflow"):
+    elif pin and not (absence and absence.held_by):
         help = f'the newest release that has it: pip install "{pin}"\n{help}'
     elif rule != "undefined-symbol":
         help = f"rebuild the library: abicheck rebuild --config=manylinux2014\n{help}"

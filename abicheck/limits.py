@@ -1,6 +1,7 @@
 """Bounds on input, well above real wheels. Past them abicheck refuses instead of grinding."""
 
-UNPACKED_BYTES = 16 << 30
+UNPACKED_BYTES = 8 << 30
+SMALL_LIBRARY_BYTES = 512 << 20  # those under a megabyte each, which are held in memory
 MEMBERS = 200_000
 TEXT_MEMBER_BYTES = 16 << 20
 DEPENDENCY_DEPTH = 100

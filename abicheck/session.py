@@ -20,6 +20,7 @@ class Session:
         self.suppressions = Suppressions(config)
         self.results: list[Result] = []
         self.errors: list[Failure] = []
+        self.left_out: list[str] = []  # installed packages whose every library is excluded
         self._profiles: dict[tuple[str | None, str], Profile | None] = {}
 
     @contextmanager
@@ -70,4 +71,5 @@ class Session:
 
     def report(self) -> Report:
         unused = self.suppressions.unused() if self.results and not self.errors else ()
-        return Report(tuple(self.results), tuple(self.errors), tuple(unused))
+        doubts = (w for tf in self._profiles.values() if tf for w in tf.source.warnings)
+        return Report(tuple(self.results), tuple(self.errors), (*doubts, *unused))

@@ -65,6 +65,25 @@ def test_a_broken_library_matters_only_if_python_names_it(tf, good, tmp_path, lo
     assert verdicts(tf)[1] == {"io": verdict}
 
 
+def test_a_plugin_or_a_named_library_is_never_optional(tf, good, tmp_path):
+    codec = compile_library(tmp_path / "far/libcodec.so", "", "-Wl,-soname,libcodec.so")
+    needy = tf.extension(tmp_path / "needy.so", "", codec)
+    plugins = {"tensorflow-plugins/a.so": good, "tensorflow-plugins/b.so": needy}
+    named = {"io/a.so": good, "io/_main_ops.so": needy, "io/__init__.py": "load(f'_{name}_ops.so')"}
+    install(make_wheel(tmp_path, plugins, "plugin"), tf.site)
+    install(make_wheel(tmp_path, named, "io"), tf.site)
+    assert verdicts(tf) == (1, {"io": "incompatible", "plugin": "incompatible"})
+    assert report("env", tf.prefix)["fix"] is None  # no other TensorFlow would help
+
+
+def test_checking_nothing_is_no_pass(tf, broken, tmp_path):
+    install(make_wheel(tmp_path, {"demo/a.so": broken}), tf.site)
+    (tf.site / "demo-1.0.dist-info/RECORD").unlink()
+    assert abicheck("env", tf.prefix).returncode == 1
+    assert abicheck("env", tf.prefix, "--exclude=*").returncode == 2
+    assert abicheck("env", tmp_path, "--tf", tf.prefix).returncode == 2
+
+
 def test_two_packages_with_one_op(tf, tmp_path):
     library = tf.extension(tmp_path / "a.so", registers("Shared"))
     for name in ("first", "second"):

@@ -56,6 +56,7 @@ def test_two_distributions_in_one_folder(good, tmp_path):
     tf = MiniTensorFlow(tmp_path)
     install(make_wheel(tmp_path, tf.files, "tensorflow-cpu", "2.99.0"), tf.site)
     assert "all own" in check_library(good, tf.prefix).notes[0]
+    assert "warning: tensorflow-cpu 2.99.0 and" in abicheck("lib", good, "--tf", tf.prefix).stdout
 
 
 def test_no_tensorflow(good, tmp_path):
@@ -128,9 +129,26 @@ def test_member_names_are_never_paths(mini, good, tmp_path):
     assert not list(tmp_path.rglob("*.so"))
 
 
-def test_too_many_members(mini, wheel, monkeypatch):
-    monkeypatch.setattr(limits, "MEMBERS", 2)
-    with pytest.raises(AbicheckError, match="limit of 2 members"):
+def test_gpu_code_is_not_a_library(mini, good, tmp_path):
+    kernel = good.read_bytes()[:18] + b"\xe0" + good.read_bytes()[19:]
+    result = check_wheel(make_wheel(tmp_path, {"a.so": good, "kernel.hsaco": kernel}), mini.wheel)
+    assert (result.verdict, len(result.libraries)) == ("compatible", 1)
+
+
+def test_a_large_member_is_checked_against_its_checksum(mini, good, tmp_path):
+    wheel = make_wheel(tmp_path, {"a.so": good.read_bytes() + bytes(20 << 20)})
+    assert check_wheel(wheel, mini.wheel).verdict == "compatible"
+    with zipfile.ZipFile(wheel, "a") as archive:
+        archive.getinfo("a.so").CRC ^= 1
+        archive.comment = b"makes zipfile write the directory again"
+    with pytest.raises(AbicheckError, match="checksum"):
+        check_wheel(wheel, mini.wheel)
+
+
+@pytest.mark.parametrize("limit", ["MEMBERS", "SMALL_LIBRARY_BYTES"])
+def test_too_many_members(mini, wheel, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 2)
+    with pytest.raises(AbicheckError, match="more than the limit"):
         check_wheel(wheel, mini.wheel)
 
 

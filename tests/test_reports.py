@@ -142,6 +142,11 @@ def test_an_entry_that_matches_nothing_is_a_warning(mini, wheel):
     assert "exclude entry 'gone.so' matched nothing" in done.stdout
 
 
+def test_a_report_never_replaces_a_library(mini, good):
+    library = shutil.copy(good, "liba.so.1")
+    assert abicheck("lib", library, "--tf", mini.wheel, f"--report=json={library}").returncode == 2
+
+
 def test_excluding_everything_is_no_pass(mini, wheel):
     assert abicheck("wheel", wheel, "--tf", mini.wheel, "--exclude=*").returncode == 2
 
@@ -164,7 +169,8 @@ def test_strict_fails_on_a_warning(mini, good, tmp_path):
         ('ignore = ["vtable"]', "did you mean 'vtable-layout'?"),
         ("ignore = 3", "must be a list"),
         ("strict = 'yes'", "true or false"),
-        ("exclude = [", "pyproject.toml: "),
+        ("exclude = [", "pyproject.toml: not valid TOML"),
+        ("exclude =\xa0[]", "no-break space"),
     ],
 )
 def test_a_bad_config_is_explained(mini, wheel, tmp_path, toml, message):

@@ -46,6 +46,11 @@ def test_a_crash_behind_a_shell(has_gdb, tmp_path):
     assert any("ffi_call" in frame for frame in run["native_stack"]) == has_gdb
 
 
+def test_a_process_that_could_not_be_watched_rules_nothing_out():
+    run = report("run", "--", "env", "-i", sys.executable, "-c", SEGFAULT)["run"]
+    assert (run["event"], run["conclusion"]) == ("SIGSEGV", "unknown")
+
+
 def test_a_timeout_leaves_no_process_behind(tmp_path):
     code = """import signal, subprocess, time
 signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -46,6 +46,16 @@ def environment_at(path: Path) -> Environment:
     return Environment(str(path), _existing([path]), python if python and python.exists() else None)
 
 
+def is_environment(path: Path) -> bool:
+    """Whether packages are installed there, or could be: a project's own folder does not count."""
+    environment = environment_at(path)
+    marks = ("*.dist-info", "tensorflow-plugins")
+    return environment.python is not None or any(
+        site.name.endswith("-packages") or any(any(site.glob(mark)) for mark in marks)
+        for site in environment.sites
+    )
+
+
 def _from_interpreter(python: Path, extra: list[Path]) -> Environment:
     if not re.match(r"python|pypy", python.name):
         raise AbicheckError(f"{python}: not a Python interpreter, an environment or a wheel")

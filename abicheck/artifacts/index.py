@@ -20,7 +20,7 @@ from abicheck.errors import AbicheckError
 _PYTHONS = ("3.11", "3.8", "3.13", "3.10", "3.12", "3.9", "3.7", "3.14")
 _LISTING_PYTHONS = _PYTHONS[:3]
 _NOT_THERE = re.compile(r"No matching distribution")
-_NO_CONNECTION = re.compile(r"Retrying \(|Could not fetch URL")
+_NO_CONNECTION = re.compile(r"Retry\(total=0|Could not fetch URL")
 
 
 def host_machine() -> str:

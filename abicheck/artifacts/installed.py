@@ -67,17 +67,23 @@ def _candidates(site: Path) -> Iterator[tuple[Path, list[str]]]:
         read = file_reader(info)
         record = read("RECORD")
         files = [os.path.join(site, row) for row in _recorded(record, b".so")]
+        if not record:  # system package managers may leave it out
+            files += _in_top_level(site, info)
         if re.search(rb'"editable":\s*true', read("direct_url.json")):
             files += [
                 f for folder in _editable_folders(site, record) for f in _libraries_below(folder)
             ]
         yield info, files
     for info in sorted(site.glob("*.egg-info")):  # setup.py install, and some conda packages
-        tops = os.fsdecode(file_reader(info)("top_level.txt")).split()
-        yield info, [file for top in tops for file in _libraries_below(site / top)]
+        yield info, _in_top_level(site, info)
     for link in sorted(site.glob("*.egg-link")):  # setup.py develop
         for folder in list(pth_folders(site, link.name))[:1]:
             yield folder / f"{link.stem.replace('-', '_')}.egg-info", list(_libraries_below(folder))
+
+
+def _in_top_level(site: Path, info: Path) -> list[str]:
+    tops = os.fsdecode(file_reader(info)("top_level.txt")).split() or [info.stem.partition("-")[0]]
+    return [file for top in tops for file in _libraries_below(site / top)]
 
 
 def _recorded(record: bytes, containing: bytes) -> Iterator[str]:

@@ -71,6 +71,8 @@ def _open_library(data: Buffer, name: str) -> SharedObject | None:
                 raise AbicheckError(f"{name}: {system} libraries are not supported, only Linux")
         raise AbicheckError(f"{name}: not an ELF library")
     elf = SharedObject(data, name)
+    if elf.is_device_code:
+        return None
     if not elf.is_library:
         if has_library_name(name):
             raise AbicheckError(f"{name}: an ELF file, but not a shared library")

@@ -6,9 +6,11 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from abicheck import progress
+from abicheck import limits, progress
 from abicheck.artifacts.archive import Archive
 from abicheck.artifacts.model import HEAD_BYTES, Artifact, looks_native
+from abicheck.elf.image import MAP_THRESHOLD
+from abicheck.errors import AbicheckError
 
 # Where installers put each folder of NAME.data, seen from site-packages
 _SCHEMES = {"platlib": ".", "purelib": ".", "data": "../../..", "scripts": "../../../bin"}
@@ -25,7 +27,16 @@ def open_wheel(path: Path, label: str = "") -> Artifact:
             if not stat.S_ISLNK(member.external_attr >> 16)
             and looks_native(name, archive.head(name, HEAD_BYTES))
         ]
-        native.sort(key=lambda name: -archive.members[name].file_size)
+        sizes = {name: archive.members[name].file_size for name in native}
+        if (
+            sum(size for size in sizes.values() if size < MAP_THRESHOLD)
+            > limits.SMALL_LIBRARY_BYTES
+        ):
+            limit = limits.SMALL_LIBRARY_BYTES >> 20
+            raise AbicheckError(
+                f"{archive.label}: more than the limit of {limit} MiB of small libraries"
+            )
+        native.sort(key=sizes.__getitem__, reverse=True)
         pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))  # inflating releases the GIL
         try:
             contents = list(pool.map(archive.unpack, native))

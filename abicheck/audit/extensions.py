@@ -7,7 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.artifacts.environment import Environment, default_environments, environment_at
+from abicheck.artifacts.environment import (
+    Environment,
+    default_environments,
+    environment_at,
+    is_environment,
+)
 from abicheck.artifacts.installed import Distribution, distributions
 from abicheck.audit.optional import excuse_optional
 from abicheck.audit.remedy import remedy
@@ -19,10 +24,10 @@ from abicheck.facts.case import Case
 from abicheck.results import Report, Result
 from abicheck.session import Session
 from abicheck.tf.locate import NoTensorFlow, locate
+from abicheck.tf.names import PLUGINS
 from abicheck.tf.profile import Profile
 from abicheck.tf.sources import ENTRY_POINTS
 
-PLUGINS = "tensorflow-plugins"
 # These judge where else a wheel would run, which says nothing about this environment.
 PORTABILITY_RULES = frozenset(["platform-tag", "newer-than-tensorflow"])
 
@@ -72,8 +77,11 @@ def check_distributions(
     for distribution in found:
         with session.attempt(distribution.info.stem):
             artifact = distribution.open()
+            if not (artifact.libraries or artifact.unreadable):
+                continue
             paths = [*(library.path for library in artifact.libraries), *artifact.unreadable]
             if all(map(session.suppressions.excluded, paths)):
+                session.left_out.append(artifact.label)
                 continue
             checker = Checker(artifact, session.suppressions, without=PORTABILITY_RULES)
             case = checker.case(tf, neighbours=ops)
@@ -88,6 +96,8 @@ def audit(session: Session, place: str | None, tensorflows: Sequence[str]) -> Re
     """Without a `place`, check the environment that holds each TensorFlow, or the active one."""
     if place and not os.path.exists(place):
         raise AbicheckError(f"{place}: no such file or folder")
+    if place and not is_environment(Path(place)):
+        raise AbicheckError(f"{place}: not a Python environment, an interpreter or a site-packages")
     summary: list[str] = []
     fix = None
     choices: Sequence[str | None] = tensorflows or [place]
@@ -111,6 +121,9 @@ def audit(session: Session, place: str | None, tensorflows: Sequence[str]) -> Re
         session.results += [result for _, result in checked]
         explanation, fix = remedy(checked, tf)
         summary += explanation
+        summary += [f"{name} was not checked: all of it is excluded." for name in session.left_out]
+        if not checked and session.left_out:
+            raise AbicheckError("nothing to check: every extension is excluded")
         if not checked and not session.errors:
             summary += source.warnings
             summary.append(

@@ -16,8 +16,7 @@ def remedy(
 ) -> tuple[tuple[str, ...], str | None]:
     """An explanation, and the command if there is one."""
     table = releases()
-    failing = [case for case, result in checked if not result.passes()]
-    movable = [case for case in failing if _another_tensorflow_helps(case, tf)]
+    movable = [case for case, result in checked if _another_tensorflow_helps(case, result)]
     if not movable:
         return (), None
     bound = [case for case, _ in checked if case.origin.working]
@@ -48,11 +47,11 @@ def remedy(
     return (conflict, f"To move them all to TensorFlow {minor}:"), " && ".join(commands)
 
 
-def _another_tensorflow_helps(case: Case, tf: Profile) -> bool:
-    is_other_flavour = any("tensorflow-flavor" in subject.missing for subject in case.subjects)
-    return bool(other_builds(case.origin, tf)) and (
-        is_other_flavour or tf.minor not in case.origin.minors
-    )
+def _another_tensorflow_helps(case: Case, result: Result) -> bool:
+    rules = {finding.rule for _, finding in result.all_findings()}
+    is_elsewhere = bool(case.origin.minors) and case.tf.minor not in case.origin.minors
+    is_mismatch = is_elsewhere or bool(rules & {"tensorflow-flavor", "tensorflow-release"})
+    return not result.passes() and is_mismatch and bool(other_builds(case.origin, case.tf))
 
 
 def _common(cases: Sequence[Case]) -> int:

@@ -15,12 +15,10 @@ def explain(text: tuple[str, ...], tensorflow: str | None, format_: str) -> None
     """Explain a rule name, a mangled symbol, or a pasted error. `-` reads standard input."""
     from abicheck import explain as explaining
     from abicheck.report import details, json
-    from abicheck.tf.locate import locate_if_any
-    from abicheck.tf.profile import Profile
+    from abicheck.tf.profile import profile_if_any
 
     pasted = sys.stdin.buffer.read().decode(errors="replace") if text == ("-",) else " ".join(text)
-    source = locate_if_any(tensorflow)
-    explanations = explaining.explain(pasted, Profile(source) if source else None)
+    explanations = explaining.explain(pasted, profile_if_any(tensorflow))
     if format_ == "json":
         show(json.document(explanations=list(map(dataclasses.asdict, explanations))))
     else:

@@ -16,19 +16,19 @@ def inspect(path: str | None, tensorflow: str | None, format_: str) -> None:
     from abicheck.artifacts import inputs
     from abicheck.describe import describe_artifact, describe_tensorflow
     from abicheck.report import details, json
-    from abicheck.tf.locate import is_tensorflow, locate, locate_if_any
-    from abicheck.tf.profile import Profile
+    from abicheck.tf.locate import is_tensorflow, locate
+    from abicheck.tf.profile import Profile, profile_if_any
 
-    artifacts, sources = [], []
+    artifacts, profiles = [], []
     if path is None:
-        sources = [locate(tensorflow)]
+        profiles = [Profile(locate(tensorflow))]
     elif is_tensorflow(path):
-        sources = [locate(text) for text in (path, tensorflow) if text]
+        profiles = [Profile(locate(text)) for text in (path, tensorflow) if text]
     else:
         openers = inputs.wheels(path) if inputs.is_requirement(path) else inputs.libraries(path)
         artifacts = [describe_artifact(opener()) for opener in openers]
-        sources = list(filter(None, [locate_if_any(tensorflow)]))
-    tensorflows = [describe_tensorflow(Profile(source)) for source in sources]
+        profiles = list(filter(None, [profile_if_any(tensorflow)]))
+    tensorflows = list(map(describe_tensorflow, profiles))
     if format_ == "json":
         show(json.document(artifacts=artifacts, tensorflows=tensorflows))
     else:

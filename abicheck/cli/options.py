@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -96,7 +97,7 @@ def _report_file(text: str) -> tuple[str, Path]:
         raise click.BadParameter(
             f"use FORMAT=FILE, with one of {', '.join(FORMATS)}", param_hint="--report"
         )
-    if name.endswith((".whl", ".so")):
+    if re.search(r"\.(whl|so(\.\d+)*)$", name):
         raise click.BadParameter(f"{name} would be overwritten", param_hint="--report")
     return file_format, Path(name)
 

@@ -17,6 +17,7 @@ MAP_THRESHOLD = 1 << 20
 
 _MACHINES = {3: "i686", 21: "ppc64le", 22: "s390x", 40: "armv7l", 62: "x86_64", 183: "aarch64",
              243: "riscv64"}  # fmt: skip
+_NOT_PROCESSORS = (190, 224, 247)  # CUDA, AMD GPU and BPF code is data to the loader
 _ET_DYN = 3
 _PT_LOAD, _PT_DYNAMIC = 1, 2
 _SHT_NOBITS = 8
@@ -71,6 +72,7 @@ class Image:
             raise self.corrupt("bad ELF header")
         kind, machine = self.unpack("<HH" if byte_order == 1 else ">HH", 16)
         self.machine: str = _MACHINES.get(machine, f"machine {machine}")
+        self.is_device_code = machine in _NOT_PROCESSORS
         self.is_dynamic: bool = kind == _ET_DYN
         self.readable: bool = (word_size, byte_order) == (2, 1)
         if not self.readable and self.machine in ("x86_64", "aarch64", "ppc64le"):

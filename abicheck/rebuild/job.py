@@ -31,16 +31,21 @@ def rebuild(
     wheels = [path for path in files.values() if path.suffix == ".whl"]
     libraries = {name: path for name, path in files.items() if path not in wheels}
     platforms = (f"{config}_x86_64",) if manylinux.glibc_minor([f"{config}_x86_64"]) else ()
-    warnings = []
+    warnings, loose = [], libraries
     if into and original:
-        wheels.append(repack(into, libraries, output, manylinux.glibc_minor(platforms) or 0))
+        wheel, packed = repack(into, libraries, output, manylinux.glibc_minor(platforms) or 0)
+        wheels.append(wheel)
+        loose = {name: path for name, path in libraries.items() if path not in packed}
+        warnings += [
+            f"{name} is not in the new wheel: the old one has no such file" for name in loose
+        ]
         declared = declared_range(original, "x86_64")
         if declared and not declared.admits(tf.version):
             warnings.append(f"the wheel still asks for {declared}: install it with pip's --no-deps")
     artifacts = [open_wheel(wheel) for wheel in wheels]
-    if libraries and not into:
+    if loose:
         artifacts.append(Artifact(str(output), Metadata(platforms=platforms)))
-        add_files(artifacts[-1], ((name, str(path)) for name, path in libraries.items()))
+        add_files(artifacts[-1], ((name, str(path)) for name, path in loose.items()))
     for artifact in artifacts:
         session.judge(Checker(artifact, session.suppressions), tf)
     report = session.report()

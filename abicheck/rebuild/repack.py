@@ -18,7 +18,10 @@ from abicheck.errors import AbicheckError
 from abicheck.tf import names
 
 
-def repack(wheel: Path, libraries: Mapping[str, Path], output: Path, glibc_minor: int) -> Path:
+def repack(
+    wheel: Path, libraries: Mapping[str, Path], output: Path, glibc_minor: int
+) -> tuple[Path, set[Path]]:
+    """The new wheel, and the libraries that went into it."""
     archive = Archive(wheel)
     with archive.zip:
         info, metadata = archive.dist_info(), archive.metadata()
@@ -50,7 +53,7 @@ def repack(wheel: Path, libraries: Mapping[str, Path], output: Path, glibc_minor
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    return path
+    return path, set(replaced.values())
 
 
 def honest_platforms(elves: Mapping[str, SharedObject], glibc_minor: int) -> list[str]:

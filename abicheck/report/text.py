@@ -24,7 +24,7 @@ _LONGEST_EVIDENCE = 240
 
 def render(report: Report, verbose: bool = False) -> str:
     results = report.results if verbose or not report.matrices else _one_per_cause(report.results)
-    blocks = [list(_result(result, verbose)) for result in results]
+    blocks = [list(_result(result, verbose, report.warnings)) for result in results]
     blocks += [list(_matrix(matrix)) for matrix in report.matrices]
     blocks.append([f"{paint('warning')}: {plain(warning)}" for warning in report.warnings])
     blocks.append(
@@ -63,7 +63,7 @@ def _one_per_cause(results: Sequence[Result]) -> list[Result]:
     return list(firsts.values())
 
 
-def _result(result: Result, verbose: bool) -> Iterator[str]:
+def _result(result: Result, verbose: bool, warnings: Sequence[str]) -> Iterator[str]:
     yield f"{click.style(plain(headline(result)), bold=True)}: {paint(result.verdict)}"
     groups = grouped(result)
     advised: set[str] = set()
@@ -80,7 +80,7 @@ def _result(result: Result, verbose: bool) -> Iterator[str]:
     if verbose or result.verdict == "unproven":
         yield from (f"  built for, by {plain(clue)}" for clue in result.built_for.evidence)
     yield from (f"  skipped: {plain(line)}" for line in skipped_checks(result))
-    yield from (f"  note: {plain(note)}" for note in result.notes)
+    yield from (f"  note: {plain(note)}" for note in result.notes if note not in warnings)
     location = result.tensorflow.location
     location = os.path.basename(location) if location.endswith(".whl") else location
     yield click.style(f"  {tally(result)}; TensorFlow is {plain(location)}", dim=True)

@@ -1,5 +1,6 @@
 """The evidence and the fixes that several rules share."""
 
+import shlex
 from collections.abc import Sequence
 
 from abicheck.facts.built_for import Origin
@@ -59,6 +60,10 @@ def missing_symbols(absences: Sequence[Absence], message: str, help: str, *conte
     if nearest := clearest.nearest:
         evidence.append(f"TensorFlow has  {readable(nearest)}")
     return Fault(message, help, evidence, [absence.symbol for absence in absences])
+
+
+def external_options(libraries: Sequence[str]) -> str:
+    return " ".join(f"--external-library {shlex.quote(name)}" for name in libraries)
 
 
 def sample(items: Sequence[str], most: int = 3) -> str:

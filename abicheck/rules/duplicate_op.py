@@ -14,6 +14,10 @@ _VARIANT = re.compile(
 )
 
 
+def without_variant(path: str) -> str:
+    return _VARIANT.sub("", path)
+
+
 def check(subject: Subject) -> Iterator[Fault]:
     path, ops = subject.library.path, subject.registrations.ops
     if built_in := sorted(ops & subject.tf.ops):
@@ -28,7 +32,7 @@ def check(subject: Subject) -> Iterator[Fault]:
         if (first := subject.case.op_owners[op][0]) != path:
             shared.setdefault(first, []).append(op)
     for other, both in shared.items():
-        if _VARIANT.sub("", other) != _VARIANT.sub("", path):
+        if without_variant(other) != without_variant(path):
             yield Fault(
                 f"registers {sample(both)}, as another library does",
                 "keep one of the two libraries, or rename the op",

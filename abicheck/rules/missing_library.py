@@ -3,7 +3,7 @@ import shlex
 from collections.abc import Iterator
 
 from abicheck.facts.case import Subject
-from abicheck.rules.advice import sample, switch_or_rebuild
+from abicheck.rules.advice import external_options, sample, switch_or_rebuild
 from abicheck.rules.rule import Fault, Rule
 from abicheck.tf import names
 
@@ -35,7 +35,7 @@ def check(subject: Subject) -> Iterator[Fault]:
         yield Fault(
             f"needs {sample(from_system, 5)}, which {case.runtime.system.description} lacks",
             "install the package that provides it, or put its folder on LD_LIBRARY_PATH\n"
-            f"or if users supply it: --external-library {shlex.quote(from_system[0])}",
+            f"or if users supply it: {external_options(from_system)}",
         )
 
 

@@ -1,7 +1,6 @@
 """Rules about the versions of glibc and the C++ runtime that a library needs."""
 
 import posixpath
-import shlex
 from collections.abc import Iterator, Sequence
 
 from abicheck import manylinux
@@ -9,7 +8,7 @@ from abicheck.elf.shared_object import SharedObject
 from abicheck.facts.case import Subject
 from abicheck.facts.signatures import readable
 from abicheck.loader.objects import Object
-from abicheck.rules.advice import REBUILD, sample, switch_or_rebuild
+from abicheck.rules.advice import REBUILD, external_options, sample, switch_or_rebuild
 from abicheck.rules.rule import Fault, Rule
 from abicheck.runtimes import describe_version, runtime_fix
 from abicheck.tf import names
@@ -90,7 +89,7 @@ def check_tag(subject: Subject) -> Iterator[Fault]:
     if outsiders:
         yield Fault(
             f"needs {sample(outsiders)}, which the {policy.name} tag does not promise",
-            f"ship it, or if users supply it: --external-library {shlex.quote(outsiders[0])}",
+            f"ship it, or if users supply it: {external_options(outsiders)}",
             severity="warning",
         )
 

@@ -30,7 +30,7 @@ def check_undefined(subject: Subject) -> Iterator[Fault]:
     name = case.artifact.metadata.name
     mend = f"link it to {holder}" if holder else "link in the code that defines it"
     help = f"to mend the build, {mend}"
-    if name:
+    if name and case.artifact.metadata.version:
         help = (
             f"the fault is in {name}, not in TensorFlow; try another release of it:\n"
             f"pip install {shlex.quote(f'{name}!={case.artifact.metadata.version}')}\n{help}"

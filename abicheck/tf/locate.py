@@ -115,16 +115,6 @@ def _owners(package: Path) -> list[Path]:
     return [folder for _, _, folder in sorted(ranked, reverse=True)]
 
 
-def locate_if_any(text: str | None) -> Source | None:
-    """For commands that can do without: only a TensorFlow that was asked for has to exist."""
-    try:
-        return locate(text)
-    except NoTensorFlow:
-        if text is not None:
-            raise
-        return None
-
-
 def is_tensorflow(text: str) -> bool:
     """Whether this names a TensorFlow rather than an extension."""
     path = Path(text)

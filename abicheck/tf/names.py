@@ -3,6 +3,7 @@
 import re
 
 FRAMEWORK = "libtensorflow_framework"
+PLUGINS = "tensorflow-plugins"
 # Those that install the `tensorflow` package, as normalised project names
 DISTRIBUTION = re.compile(
     r"(intel-)?tensorflow(-(cpu|gpu|rocm|cpu-aws|aarch64|intel|macos|avx512))?|tf-nightly(-\w+)?"

@@ -10,6 +10,7 @@ from abicheck.elf.shared_object import Linkage
 from abicheck.errors import AbicheckError, Unreadable
 from abicheck.tf import headers, names
 from abicheck.tf.layouts import Layout
+from abicheck.tf.locate import locate
 from abicheck.tf.parts import Parts
 from abicheck.tf.releases import FLAVOURS
 from abicheck.tf.sources import INCLUDE, Source
@@ -127,3 +128,13 @@ def _linkage(
     defined_versions: list[str],
 ) -> Linkage:
     return Linkage(soname, tuple(needed), tuple(rpath), tuple(runpath), frozenset(defined_versions))
+
+
+def profile_if_any(text: str | None) -> Profile | None:
+    """For commands that can do without: only a TensorFlow that was asked for has to be readable."""
+    try:
+        return Profile(locate(text))
+    except AbicheckError:
+        if text is not None:
+            raise
+        return None

@@ -10,7 +10,6 @@ from typing import Literal
 from abicheck.artifacts.files import open_path
 from abicheck.artifacts.installed import distributions
 from abicheck.audit.extensions import (
-    PLUGINS,
     PORTABILITY_RULES,
     check_distributions,
     may_use_tensorflow,
@@ -39,7 +38,7 @@ class Diagnosis:
 def diagnose(incident: Incident, session: Session) -> Diagnosis:
     package = _tensorflow_folder(incident.loaded)
     extensions: list[str] = []
-    conclusion: Conclusion = "no-tensorflow" if incident.loaded else "unknown"
+    conclusion: Conclusion = "no-tensorflow" if incident.was_observed else "unknown"
     if package:
         suspects = [
             os.path.realpath(path)
@@ -85,7 +84,7 @@ def _check(suspects: list[str], tf: Profile, session: Session) -> list[str]:
     owners = [
         distribution
         for site in sorted(sites)
-        for distribution in distributions(site, PLUGINS)
+        for distribution in distributions(site, names.PLUGINS)
         if not set(suspects).isdisjoint(map(os.path.realpath, distribution.libraries))
     ]
     extensions, ops = [], {}

@@ -23,6 +23,8 @@ from abicheck.triage import debugger
 from abicheck.triage.hook import sitecustomize
 
 _PR_SET_CHILD_SUBREAPER = 36
+# These can start a workload without the variables that let it be watched.
+_LAUNCHERS = frozenset(["env", "sudo", "su", "ssh", "docker", "podman", "srun", "bazel"])
 _FATAL = {
     "Segmentation fault": signal.SIGSEGV,
     "Aborted": signal.SIGABRT,
@@ -39,6 +41,7 @@ class Incident:
     python_stack: list[str] = field(default_factory=list)
     native_stack: list[str] = field(default_factory=list)
     loaded: list[str] = field(default_factory=list)  # every library's path, in load order
+    was_observed: bool = False  # as opposed to started with an environment that hides it
 
 
 def run(command: Sequence[str], timeout: float | None) -> int | Incident:
@@ -140,6 +143,11 @@ class _Watch:
     def _completed(self, incident: Incident) -> Incident:
         incident.python_stack = _main_stack(self._python_log(incident.pid))
         incident.loaded = self._loaded(incident.pid)
+        programs = [
+            os.path.basename(name) for name in self._logged(incident.pid, b"initialize program")
+        ]
+        is_python = (self._folder / f"python.{incident.pid}").exists()
+        incident.was_observed = is_python or (bool(programs) and _LAUNCHERS.isdisjoint(programs))
         return incident
 
     def _python_processes(self, alive: bool = True) -> list[int]:
@@ -152,14 +160,15 @@ class _Watch:
         return ""
 
     def _loaded(self, pid: int) -> list[str]:
+        return list(dict.fromkeys(map(os.path.abspath, self._logged(pid, b"calling init"))))
+
+    def _logged(self, pid: int, event: bytes) -> list[str]:
         """A forked process writes to its parent's log, so without one of its own take them all."""
         own = self._folder / f"loader.{pid}"
         is_python = (self._folder / f"python.{pid}").exists()
         logs = [own] if own.exists() and is_python else sorted(self._folder.glob("loader.*"))
-        paths = (
-            path for log in logs for path in re.findall(rb"calling init: (.+)", log.read_bytes())
-        )
-        return list(dict.fromkeys(os.path.abspath(os.fsdecode(path)) for path in paths))
+        found = (name for log in logs for name in re.findall(event + rb": (.+)", log.read_bytes()))
+        return list(map(os.fsdecode, found))
 
 
 def _main_stack(log: str) -> list[str]:
