@@ -88,7 +88,12 @@ class Repositories:
         (folder / "stamp.json").write_text(stamp.encode())
         compiler.run("as", "stamp.s", "-o", "stamp.o", folder=folder)
         # A project's own @local_config_tf may name TensorFlow's headers by their absolute path.
-        extras = {"include_directories": [str(self._sdk.include)], "python": sys.executable}
+        others = self._sdk.other_includes
+        extras = {
+            "include_directories": [str(self._sdk.include), *others],
+            "include_flags": [f"-idirafter{folder}" for folder in others],
+            "python": sys.executable,
+        }
         write_settings(folder, {**settings, **extras, "stamp": str(folder / "stamp.o")})
         checker = {"tensorflow": tf.source.argument(), "cache": str(cache.cache_dir())}
         (folder / "checker.json").write_text(json.dumps(checker))

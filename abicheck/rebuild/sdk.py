@@ -16,7 +16,10 @@ class Sdk:
             raise AbicheckError(
                 f"{tf} is for {tf.traits.machine}; rebuild makes x86_64 libraries only"
             )
+        self.other_includes: list[str] = []
         if installed := tf.source.installed:
+            if tf.installer == "conda":  # abseil and protobuf are packages of their own there
+                self.other_includes = [installed.locate("../../../include")]
             self.include = Path(installed.locate(INCLUDE))
             self.framework = Path(installed.locate(tf.framework.path))
         else:

@@ -42,7 +42,7 @@ def _features():
         _always(
             "unfiltered_compile_flags",
             _flags(_COMPILE, _REPRODUCIBLE),
-            _flags(_CXX, SETTINGS["tensorflow_flags"]),
+            _flags(_CXX, SETTINGS["tensorflow_flags"] + SETTINGS["include_flags"]),
         ),
         _always(
             "default_link_flags",
