@@ -80,6 +80,14 @@ def test_an_unreadable_structure_is_reported_as_skipped(mini, tmp_path):
     assert not result.passes(strict=True)
 
 
+def test_an_endless_line_of_bases_is_skipped(mini, tmp_path):
+    code = """template <int n> struct Deep : Deep<n - 1> {};
+    template <> struct Deep<0> : tensorflow::Kernel { int Compute() override { return 0; } };
+    void* make() { return new Deep<300>; }"""
+    (library,) = check_library(mini.extension(tmp_path / "a.so", code), mini.prefix).libraries
+    assert [skipped.check for skipped in library.skipped] == ["vtable-layout"]
+
+
 def registers(op, kernel=None):
     defines = f'tensorflow::OpDefBuilder("{op}").Attr("T: type");' if op else ""
     implements = f'tensorflow::KernelDefBuilder("{kernel or op}").Build();'

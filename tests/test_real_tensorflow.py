@@ -118,4 +118,5 @@ def test_a_wrong_flag_is_not_answered_with_another_release(new):
 def test_a_loose_library_is_dated_by_its_own_bytes(new, old):
     result = check_library(new(RESOURCE_OP), old.python)
     assert result.built_for.releases == ("2.15",)
+    assert any(clue.startswith("header line numbers") for clue in result.built_for.evidence)
     assert '"tensorflow-cpu==2.15.*"' in finding(result, "cxx11-abi").help

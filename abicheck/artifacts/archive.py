@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from abicheck import limits
 from abicheck.artifacts.metadata import read_metadata
@@ -20,7 +20,7 @@ from abicheck.errors import AbicheckError, reason
 
 _CHUNK = 1 << 20
 # zipfile has no single exception for a damaged archive.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, isal_zlib.error, EOFError, ValueError, RuntimeError,
+_DAMAGE = (zipfile.BadZipFile, zlib.error, igzip_lib.IsalError, EOFError, ValueError, RuntimeError,
            OverflowError)  # fmt: skip
 _FILE_NAME_PLATFORMS = re.compile(r"-[^-]+-[^-]+-[^-]+-((?:\w+\.)*\w+)(?: ?\(\d+\))?\.whl$")
 _PLATFORM = re.compile(r"(many|musl)?linux|macosx|win|any$|android|ios|pyodide|emscripten")

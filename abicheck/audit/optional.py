@@ -64,7 +64,8 @@ class _Package:
     @cached_property
     def _named(self) -> set[str]:
         """The libraries that its Python imports, names, or builds a name for."""
-        words, patterns = set(), set()
+        words: set[str] = set()
+        patterns: set[str] = set()
         for file in self._distribution.python_files():
             with suppress(OSError):
                 text = file.read_text(errors="replace")

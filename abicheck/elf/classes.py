@@ -1,6 +1,7 @@
 """A stripped library's classes: typeinfo, bases and vtables (Itanium C++ ABI 2.5 and 2.9.5)."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ _NO_BASE = "N10__cxxabiv117__class_type_infoE"
 _ONE_BASE = "N10__cxxabiv120__si_class_type_infoE"
 _MANY_BASES = "N10__cxxabiv121__vmi_class_type_infoE"
 _MOST_BASES = 1000
+_MOST_ANCESTORS = 200
 _LONGEST_VTABLE = 8 * 5000
 PURE_VIRTUAL = "__cxa_pure_virtual"
 
@@ -33,19 +35,30 @@ class Class:
     bases: list[Base] = field(default_factory=list)
     vtables: dict[int, Vtable] = field(default_factory=dict)  # by the subobject's offset
 
-    def lineage(self) -> Iterator[Base]:
+    def lineage(self) -> list[Base]:
         """The class itself and each of its ancestors, with its offset in the whole object."""
-        pending = [Base(self, 0)]
-        for _ in range(_MOST_BASES):
-            if not pending:
-                return
-            yield (current := pending.pop())
-            for base, offset in reversed(current.type.bases):
-                if offset is None or current.offset is None:
-                    pending.append(Base(base, None))
-                else:
-                    pending.append(Base(base, current.offset + offset))
-        raise Unreadable("a class inherits from itself, or from too many others")
+        found = [Base(self, 0)]
+        for ancestor, start in found:  # grows as it is read
+            for base, offset in ancestor.bases:
+                found.append(
+                    Base(base, None if offset is None or start is None else start + offset)
+                )
+            if len(found) > _MOST_ANCESTORS:
+                raise Unreadable("a class inherits from itself, or from too many others")
+        return found
+
+
+def _with_descendants(roots: Iterable[Class], classes: Iterable[Class]) -> set[Class]:
+    children = defaultdict(list)
+    for child in classes:
+        for base in child.bases:
+            children[base.type].append(child)
+    found, pending = set(), list(roots)
+    while pending:
+        if (current := pending.pop()) not in found:
+            found.add(current)
+            pending += children[current]
+    return found
 
 
 def read_classes(
@@ -67,12 +80,13 @@ class _Reader:
             self._defined[place] = Class(self._name_at(place + 8))
         for place, kind in kinds.items():
             self._defined[place].bases = list(self._bases(place, kind))
-        relevant = {c for c in (*self._defined.values(), *self._imported.values()) if wanted(c)}
-        chosen = {
-            place: found
-            for place, found in self._defined.items()
-            if any(base.type in relevant for base in found.lineage())
-        }
+        relevant = _with_descendants(
+            filter(wanted, (*self._defined.values(), *self._imported.values())),
+            self._defined.values(),
+        )
+        chosen = {place: found for place, found in self._defined.items() if found in relevant}
+        for found in chosen.values():
+            found.lineage()  # an endless one must show now, while the check can still be skipped
         if chosen:
             self._attach_vtables(chosen)
         return list(chosen.values())

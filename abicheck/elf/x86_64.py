@@ -18,7 +18,10 @@ _STEP = re.compile(
     re.DOTALL,
 )
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25....", re.DOTALL)
-_LEA_RSI = re.compile(rb"\x8d\x35....", re.DOTALL)
+# Straight into rsi or, as unoptimised code does it, by way of rax or rcx
+_LEA_RSI = re.compile(
+    rb"\x8d(?:\x35....|\x05....(?=\x48\x89\xc6)|\x0d....(?=\x48\x89\xce))", re.DOTALL
+)
 _MOV_EDX = re.compile(rb"(?<!\x41)\xba(..)\x00\x00", re.DOTALL)
 _NEXT_CALL = re.compile(rb"\xe8...[\x00-\x0f\xf0-\xff]|\xff\x15....", re.DOTALL)
 
