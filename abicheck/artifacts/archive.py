@@ -9,8 +9,9 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from abicheck import limits
 from abicheck.artifacts.metadata import read_metadata
@@ -19,8 +20,9 @@ from abicheck.elf.image import MAP_THRESHOLD, Buffer, map_file
 from abicheck.errors import AbicheckError, reason
 
 _CHUNK = 1 << 20
+_ISAL_ERROR = cast(type[Exception], isal_zlib.error)  # its stubs call the class an instance
 # zipfile has no single exception for a damaged archive.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, igzip_lib.IsalError, EOFError, ValueError, RuntimeError,
+_DAMAGE = (zipfile.BadZipFile, zlib.error, _ISAL_ERROR, EOFError, ValueError, RuntimeError,
            OverflowError)  # fmt: skip
 _FILE_NAME_PLATFORMS = re.compile(r"-[^-]+-[^-]+-[^-]+-((?:\w+\.)*\w+)(?: ?\(\d+\))?\.whl$")
 _PLATFORM = re.compile(r"(many|musl)?linux|macosx|win|any$|android|ios|pyodide|emscripten")
