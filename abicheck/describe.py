@@ -116,9 +116,7 @@ class _Reader:
             "libraries": list(elf.linkage.needed),
             "ops": sorted(found.ops) if found else [],
             "kernels_for_other_ops": sorted(found.kernels - found.ops) if found else [],
-            "derives_from": sorted(
-                map(demangle_type, bases - {c.name for c in self.classes if c.vtables})
-            ),
+            "derives_from": sorted(map(demangle_type, bases - {c.name for c in self.classes})),
             "stamp": str(stamp) if stamp else None,
             "skipped": self._skipped,
         }

@@ -57,6 +57,10 @@ def steps(code: bytes, address: int) -> Iterator[Call | Constant]:
                 yield Constant(literal=literals[register])
 
 
+def calls(code: bytes, address: int) -> Iterator[Call]:
+    return filter(None, (_branch(word, address + 4 * n) for n, word in enumerate(_words(code))))
+
+
 def stub_slot(code: bytes, address: int) -> int | None:
     words = _words(code).tolist()
     if words[:1] == [0xD503245F]:  # BTI

@@ -48,24 +48,25 @@ class Class:
         return found
 
 
-def _with_descendants(roots: Iterable[Class], classes: Iterable[Class]) -> set[Class]:
+def _descendants(roots: Iterable[Class], classes: Iterable[Class]) -> set[Class]:
     children = defaultdict(list)
     for child in classes:
         for base in child.bases:
             children[base.type].append(child)
-    found, pending = set(), list(roots)
+    found: set[Class] = set()
+    pending = list(roots)
     while pending:
-        if (current := pending.pop()) not in found:
-            found.add(current)
-            pending += children[current]
+        unseen = [child for child in children.pop(pending.pop(), ()) if child not in found]
+        found.update(unseen)
+        pending += unseen
     return found
 
 
 def read_classes(
-    elf: SharedObject, pointers: Pointers, wanted: Callable[[Class], bool]
+    elf: SharedObject, pointers: Pointers, is_root: Callable[[Class], bool], *, with_roots: bool
 ) -> list[Class]:
-    """The classes defined here that are `wanted`, or derive from one that is."""
-    return _Reader(elf, pointers).read(wanted)
+    """The classes defined here that derive from a root."""
+    return _Reader(elf, pointers).read(is_root, with_roots)
 
 
 class _Reader:
@@ -74,16 +75,14 @@ class _Reader:
         self._defined: dict[int, Class] = {}
         self._imported: dict[str, Class] = {}
 
-    def read(self, wanted: Callable[[Class], bool]) -> list[Class]:
+    def read(self, is_root: Callable[[Class], bool], with_roots: bool) -> list[Class]:
         kinds = self._find_typeinfo()
         for place in kinds:
             self._defined[place] = Class(self._name_at(place + 8))
         for place, kind in kinds.items():
             self._defined[place].bases = list(self._bases(place, kind))
-        relevant = _with_descendants(
-            filter(wanted, (*self._defined.values(), *self._imported.values())),
-            self._defined.values(),
-        )
+        roots = set(filter(is_root, (*self._defined.values(), *self._imported.values())))
+        relevant = _descendants(roots, self._defined.values()) | (roots if with_roots else set())
         chosen = {place: found for place, found in self._defined.items() if found in relevant}
         for found in chosen.values():
             found.lineage()  # an endless one must show now, while the check can still be skipped
@@ -92,12 +91,10 @@ class _Reader:
         return list(chosen.values())
 
     def _name_at(self, place: int) -> str:
-        pointer = self._pointers.at(place)
-        if pointer and pointer.symbol and pointer.symbol.name.startswith("_ZTS"):
-            return pointer.symbol.name[4:]
-        if pointer and pointer.address is not None:
-            return self._elf.text_at(pointer.address).lstrip("*")  # GCC stars local types
-        return ""
+        symbol, address = self._pointers.at(place) or ("", None)
+        if symbol.startswith("_ZTS"):
+            return symbol[4:]
+        return self._elf.text_at(address).lstrip("*") if address else ""  # GCC stars local types
 
     def _find_typeinfo(self) -> dict[int, str]:
         """Each typeinfo object starts with a pointer into one of three vtables of the runtime."""
@@ -108,8 +105,8 @@ class _Reader:
         by_address = self._private_runtime_vtables() if is_linked_in else {}
         kinds = {}
         for place in pointers.places_of(by_address.keys(), numbers):
-            symbol, address = pointers.at(place) or (None, None)
-            kind = by_name.get(symbol.name) if symbol else by_address.get(address or 0)
+            symbol, address = pointers.at(place) or ("", None)
+            kind = by_name.get(symbol) if symbol else by_address.get(address or 0)
             if kind:
                 kinds[place] = kind
         return kinds
@@ -136,11 +133,11 @@ class _Reader:
                 yield Base(self._class_at(entry), None if flags & 1 else flags >> 8)
 
     def _class_at(self, place: int) -> Class:
-        symbol, address = self._pointers.at(place) or (None, None)
+        symbol, address = self._pointers.at(place) or ("", None)
         if address in self._defined:
             return self._defined[address]
-        if symbol and symbol.name.startswith("_ZTI"):
-            return self._imported.setdefault(symbol.name, Class(symbol.name[4:], imported=True))
+        if symbol.startswith("_ZTI"):
+            return self._imported.setdefault(symbol, Class(symbol[4:], imported=True))
         return Class("")
 
     def _word(self, address: int) -> int:

@@ -48,6 +48,10 @@ class Code:
         code = self._elf.peek(function, self.function_size(function))
         return self._instructions.steps(code, function)
 
+    def calls(self, function: int) -> set[Call]:
+        code = self._elf.peek(function, self.function_size(function))
+        return set(self._instructions.calls(code, function))
+
     def through_slot(self, address: int) -> int:
         """Exported data is reached through a slot that holds its address."""
         pointer = self._pointers.at(address)
@@ -60,13 +64,7 @@ class Code:
             if not call.indirect:
                 slot = self._instructions.stub_slot(self._elf.peek(call.target, 20), call.target)
             pointer = self._pointers.at(slot) if slot is not None else None
-            if pointer:
-                self._callees[call] = (
-                    pointer.symbol.name if pointer.symbol else "",
-                    pointer.address,
-                )
-            else:
-                self._callees[call] = ("", None if call.indirect else call.target)
+            self._callees[call] = pointer or ("", None if call.indirect else call.target)
         return self._callees[call]
 
     def calls_passing(self, addresses: Set[int]) -> Iterator[tuple[str, int, int]]:

@@ -21,6 +21,9 @@ class InstructionSet(Protocol):
     def steps(self, code: bytes, address: int) -> Iterator[Call | Constant]:
         """The calls and constants of a function, in order. Some may be misreadings."""
 
+    def calls(self, code: bytes, address: int) -> Iterator[Call]:
+        """The calls alone, which are much cheaper to find."""
+
     def stub_slot(self, code: bytes, address: int) -> int | None:
         """The slot that this code jumps through, if it is a PLT stub."""
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from abicheck import limits
 from abicheck.elf import tags
 from abicheck.elf.shared_object import SharedObject
-from abicheck.elf.symbols import Symbol, relocation_tables
+from abicheck.elf.symbols import positions, relocation_tables
 from abicheck.errors import Unreadable
 
 # Relocation types: (relative to the load address, absolute address of a symbol)
@@ -15,7 +15,7 @@ _TYPES = {"x86_64": (8, 1), "aarch64": (1027, 257)}
 
 
 class Pointer(NamedTuple):
-    symbol: Symbol | None
+    symbol: str  # "" if it has none
     address: int | None  # None when the target is in another library
 
 
@@ -48,9 +48,10 @@ class Pointers:
             return None
         number = self._infos[row] >> 32
         if number <= 0:
-            return Pointer(None, self._addends[row])
-        symbol = self._elf.symbols[number]
-        return Pointer(symbol, symbol.address + self._addends[row] if symbol.defined else None)
+            return Pointer("", self._addends[row])
+        symbols = self._elf.symbols
+        name, address = symbols.name(number), symbols.address(number)
+        return Pointer(name, None if address is None else address + self._addends[row])
 
     def function_at(self, place: int) -> str | None:
         """The function pointed to: its symbol, or "" if it has none. None for anything else."""
@@ -68,10 +69,12 @@ class Pointers:
 
     def places_of(self, addresses: Set[int], symbol_numbers: Set[int]) -> list[int]:
         """Where data points to one of these addresses, or into one of these symbols."""
-        relative = self._relative
         infos = {number << 32 | self._absolute for number in symbol_numbers}
-        rows = zip(self._places, self._infos, self._addends, strict=True)
-        return [p for p, i, a in rows if (a in addresses if i == relative else i in infos)]
+        rows = positions(self._infos, infos) if infos else []
+        if addresses:
+            matching = positions(self._addends, set(addresses))
+            rows += [row for row in matching if self._infos[row] == self._relative]
+        return [self._places[row] for row in sorted(rows)]
 
     def _packed_places(self) -> Iterator[int]:
         """DT_RELR: an even word is a place, and an odd word a bitmap of the 63 places after."""

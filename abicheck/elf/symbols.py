@@ -1,8 +1,9 @@
 """The dynamic symbol table and its versions, read in bulk."""
 
 import struct
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
+from itertools import compress, count
 from typing import NamedTuple
 
 from abicheck import limits
@@ -41,6 +42,11 @@ class VersionNeed(NamedTuple):
     file: str
     version: str
     weak: bool
+
+
+def positions(values: Iterable[int], wanted: Set[int]) -> list[int]:
+    """Where `values` has one of `wanted`. Spelled so that the loop runs in C."""
+    return list(compress(count(), map(wanted.__contains__, values)))
 
 
 def satisfies(definition: str | None, version: str) -> bool:
@@ -100,10 +106,13 @@ class SymbolTable:
             name = self._names[number] = self.string(self._name_offsets[number])
         return name
 
-    def at_addresses(self, addresses: Container[int]) -> list[int]:
+    def address(self, number: int) -> int | None:
+        _, _, section, address, _ = _ENTRY.unpack_from(self._table, number * 24)
+        return address if section else None
+
+    def at_addresses(self, addresses: Iterable[int]) -> list[int]:
         """The numbers of the symbols that start at one of these."""
-        values = self._table.cast("Q")[1::3].tolist()
-        return [number for number, address in enumerate(values) if address in addresses]
+        return positions(self._table.cast("Q")[1::3], set(addresses))
 
     def containing(self, text: str) -> list[int]:
         """The numbers of the symbols whose name contains `text`."""
@@ -116,13 +125,12 @@ class SymbolTable:
             position = data.find(needle, end, self._strings_end) if end >= 0 else -1
         if not starts:
             return []
-        return [n for n, name in enumerate(self._name_offsets.tolist()) if name in starts]
+        return positions(self._name_offsets, starts)
 
     @cached_property
     def imports(self) -> list[Import]:
-        sections = self._table.cast("H")[3::12].tolist()
         found = []
-        for number in [n for n, section in enumerate(sections) if not section]:
+        for number in positions(self._table.cast("H")[3::12], {0}):
             symbol = self[number]
             if symbol.name and symbol.binding != LOCAL:
                 need = self._needs.get(self._version_numbers[number] & ~_HIDDEN)
@@ -228,9 +236,9 @@ class SymbolTable:
 def relocation_tables(image: Image) -> list[memoryview]:
     tables = []
     for address, size in ((tags.RELA, tags.RELASZ), (tags.JMPREL, tags.PLTRELSZ)):
-        count = image.tags.get(size, 0) // 24
-        if count > limits.TABLE_ENTRIES:
+        rows = image.tags.get(size, 0) // 24
+        if rows > limits.TABLE_ENTRIES:
             raise image.corrupt("it has more relocations than the limit")
-        if count and address in image.tags:
-            tables.append(image.view(image.offset(image.tags[address]), count * 24))
+        if rows and address in image.tags:
+            tables.append(image.view(image.offset(image.tags[address]), rows * 24))
     return tables

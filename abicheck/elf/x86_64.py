@@ -9,9 +9,10 @@ from abicheck.elf.instructions import Call, Constant
 _INT32 = struct.Struct("<i").unpack_from
 _RIP_RELATIVE = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
 # Operands are matched by look-ahead, so that a misreading cannot swallow a real instruction.
+_DIRECT = re.compile(rb"[\xe8\xe9](?=...[\x00-\x0f\xf0-\xff])", re.DOTALL)
+_INDIRECT = re.compile(rb"\xff[\x15\x25](?=....)", re.DOTALL)
 _STEP = re.compile(
-    rb"(?P<call>[\xe8\xe9])(?=...[\x00-\x0f\xf0-\xff])"
-    rb"|(?P<indirect>\xff[\x15\x25])(?=....)"
+    rb"(?P<call>" + _DIRECT.pattern + rb")|(?P<indirect>" + _INDIRECT.pattern + rb")"
     rb"|(?P<address>(?:[\x8b\x8d]|(?:\x0f|\xc5.)\x10)" + _RIP_RELATIVE + rb")(?=....)"
     rb"|(?P<piece>(?:\x0f|\xc5.)[\x28\x6f\x7e]" + _RIP_RELATIVE + rb")(?=....)"
     rb"|(?P<literal>[\w>]{4,})",
@@ -40,6 +41,12 @@ def steps(code: bytes, address: int) -> Iterator[Call | Constant]:
             )
         else:
             yield Call(_relative(code, match.end(), address), match.lastgroup == "indirect")
+
+
+def calls(code: bytes, address: int) -> Iterator[Call]:
+    for pattern, is_indirect in ((_DIRECT, False), (_INDIRECT, True)):
+        for match in pattern.finditer(code):
+            yield Call(_relative(code, match.end(), address), is_indirect)
 
 
 def stub_slot(code: bytes, address: int) -> int | None:

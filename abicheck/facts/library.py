@@ -47,7 +47,7 @@ class LibraryFacts:
     @cached_property
     def classes(self) -> list[Class]:
         """Those that derive from a class of TensorFlow's."""
-        return read_classes(self.elf, self._pointers, may_be_tensorflows)
+        return read_classes(self.elf, self._pointers, may_be_tensorflows, with_roots=False)
 
     @cached_property
     def markers(self) -> list[Marker]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from abicheck.elf.code import Code
-from abicheck.elf.instructions import Constant
+from abicheck.elf.instructions import Call, Constant
 from abicheck.elf.shared_object import SharedObject
 from abicheck.errors import Unreadable
 
@@ -97,6 +97,9 @@ class _Scan:
 
     def _read(self, function: int, depth: int) -> tuple[list[tuple[str, _Site]], bool]:
         """The builders that a function constructs, and whether it goes on to use one."""
+        kinds = {call: self._builder(call, depth) for call in sorted(self._code.calls(function))}
+        if not any(kinds.values()):  # true of nearly every initialiser
+            return [], False
         found, goes_on = [], False
         constants: list[Constant] = []
         for step in self._code.steps(function):
@@ -104,18 +107,24 @@ class _Scan:
                 constants.append(step)
                 continue
             symbol, address = self._code.callee(step)
-            kind, uses_builder = _role(symbol)
-            if not kind and address is not None:
-                if self._code.function_size(address) <= _GETTER_BYTES:  # such as OpName()
-                    constants += [s for s in self._code.steps(address) if isinstance(s, Constant)]
-                if depth and _is_worth_entering(symbol, depth):
-                    kind = self.visit(address, depth - 1)
+            kind, uses_builder = kinds.get(step, ""), _role(symbol)[1]
+            # A function this small may return the name, as OpName() does.
+            if not kind and address and self._code.function_size(address) <= _GETTER_BYTES:
+                constants += [s for s in self._code.steps(address) if isinstance(s, Constant)]
             if kind:
                 found.append((kind, self._site(constants)))
             if kind or uses_builder:
                 constants = []
             goes_on |= uses_builder
         return found, goes_on
+
+    def _builder(self, call: Call, depth: int) -> str:
+        """The builder that a call constructs, directly or through a wrapper."""
+        symbol, address = self._code.callee(call)
+        kind = _role(symbol)[0]
+        if not kind and address is not None and depth and _is_worth_entering(symbol, depth):
+            return self.visit(address, depth - 1)
+        return kind
 
     def _site(self, constants: list[Constant]) -> _Site:
         site = _Site()

@@ -34,7 +34,7 @@ def is_exposed(class_name: str) -> bool:
 
 def read_layouts(elf: SharedObject) -> dict[str, Layout]:
     views: dict[Class, list[Vtable]] = defaultdict(list)
-    for found in read_classes(elf, Pointers(elf), lambda c: is_exposed(c.name)):
+    for found in read_classes(elf, Pointers(elf), lambda c: is_exposed(c.name), with_roots=True):
         for ancestor, offset in found.lineage():
             if offset in found.vtables and not ancestor.imported and is_exposed(ancestor.name):
                 views[ancestor].append(found.vtables[offset])
