@@ -134,7 +134,13 @@ def test_an_op_twice_in_one_library(mini, build, level, second):
 
 
 @pytest.mark.parametrize(
-    ("linker", "flags"), [("lld", []), ("mold", []), ("lld", ["-Wl,-z,retpolineplt"])]
+    ("linker", "flags"),
+    [
+        ("lld", []),
+        ("mold", []),
+        ("lld", ["-Wl,-z,retpolineplt"]),
+        ("lld", ["-Wl,--section-start=.plt=0x24000000"]),  # as far as in libtensorflow_cc
+    ],
 )
 def test_ops_are_read_whatever_the_linker(mini, build, linker, flags):
     library = build(registers("Unique"), *downloads.linkers()[linker], *flags)

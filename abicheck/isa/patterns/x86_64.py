@@ -11,7 +11,8 @@ _INT32 = struct.Struct("<i").unpack_from
 _LEA = 0x8D
 _RIP_RELATIVE = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
 # Operands are matched by look-ahead, so that a misreading cannot swallow a real instruction.
-_DIRECT = re.compile(rb"[\xe8\xe9](?=...[\x00-\x0f\xf0-\xff])", re.DOTALL)
+# A call reaches up to a gigabyte, as in libtensorflow_cc.
+_DIRECT = re.compile(rb"[\xe8\xe9](?=...[\x00-\x3f\xc0-\xff])", re.DOTALL)
 _INDIRECT = re.compile(rb"\xff[\x15\x25](?=....)", re.DOTALL)
 _STEP = re.compile(
     rb"(?P<call>" + _DIRECT.pattern + rb")|(?P<indirect>" + _INDIRECT.pattern + rb")"
