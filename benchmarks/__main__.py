@@ -1,20 +1,20 @@
-"""python -m benchmarks [check] [large] [scaling] [startup] [rebuild], with the dev extra."""
+"""python -m benchmarks [NAME...], with the dev extra. The names are at the end of this file."""
 
 import shutil
-import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from abicheck.base import cache
-from abicheck.base.folders import ensure
-from abicheck.inputs.index import download
-from benchmarks.measure import Command, side_by_side
+from benchmarks import inputs
+from benchmarks.index import serving
+from benchmarks.inputs import BIN, environment, wheel
+from benchmarks.measure import Command, run_once, side_by_side
 
-KEPT = cache.cache_dir().with_name("abicheck-benchmarks")
-BIN = Path(sys.executable).parent
-ROUNDS = 9
+ROUNDS, SLOW_ROUNDS = 9, 3
+TEXT = "tensorflow-text==2.18.1"
 LDD_LOOP = """
 folder=$(mktemp -d) && unzip -q "$0" -d "$folder"
 for library in $(find "$folder" -name '*.so'); do LD_LIBRARY_PATH="$1" ldd -r "$library"; done
@@ -29,88 +29,95 @@ for name in wheel.namelist():
 """
 
 
-def wheel(requirement: str) -> Path:
-    def fetch(folder: Path) -> None:
-        with download(requirement, "x86_64") as path:
-            shutil.move(path, folder)
-
-    return next(ensure(KEPT / requirement, fetch).glob("*.whl"))
-
-
-def environment() -> Path:
-    """tensorflow-cpu 2.18.0 with tensorflow-text 2.18.1, byte-compiled as pip leaves them."""
-
-    def make(folder: Path) -> None:
-        install: list[str | Path] = [BIN / "uv", "-q", "pip", "install", "--compile", "-p", folder]
-        subprocess.run([BIN / "uv", "-q", "venv", "--allow-existing", "-p3.11", folder], check=True)
-        subprocess.run([*install, "tensorflow-cpu==2.18.0"], check=True)
-        subprocess.run([*install, "--no-deps", wheel("tensorflow-text==2.18.1")], check=True)
-
-    return ensure(KEPT / "environment", make)
-
-
 def abicheck(*arguments: str | Path) -> Command:
     return Command([BIN / "abicheck", *arguments])
 
 
+def forgetting(command: Command, folder: Path, part: str = "") -> Command:
+    """With a cache of its own, which has lost this part, or all, before each run."""
+    variables = {**command.environment, "ABICHECK_CACHE_DIR": str(folder / f"without-{part}")}
+    prepare = partial(cache.remove, folder / f"without-{part}" / part)
+    return replace(command, environment=variables, prepare=prepare)
+
+
 def check(scratch: Path) -> None:
-    text, env = wheel("tensorflow-text==2.18.1"), environment()
+    text, env = wheel(TEXT), environment()
     warm = abicheck("wheel", text, "--tf", env)
-    package = next(env.glob("lib/*/site-packages/tensorflow"))
     commands = {
-        "unzip, then `ldd -r` on each library": Command(["bash", "-c", LDD_LOOP, text, package]),
-        "`abicheck wheel`, profile cached": warm,
-        "`auditwheel show`": Command([BIN / "auditwheel", "show", text]),
-    }
-    side_by_side("tensorflow-text 2.18.1", commands, ROUNDS)
-    empty = {"ABICHECK_CACHE_DIR": str(scratch / "cache")}
-    commands = {
-        "`import tensorflow_text`": Command([env / "bin/python", "-c", "import tensorflow_text"]),
-        "`abicheck wheel`, empty cache": Command(
-            warm.words, empty, partial(cache.remove, scratch / "cache")
+        "unzip, then `ldd -r` on each library": Command(
+            ["bash", "-c", LDD_LOOP, text, inputs.package()]
         ),
-        "`abicheck env`, profile cached": abicheck("env", env),
+        "`abicheck wheel`, cached": warm,
+        "`abicheck wheel`, new libraries": forgetting(warm, scratch, "libraries"),
+        "`abicheck wheel`, empty cache": forgetting(warm, scratch),
+        "`abicheck env`, cached": abicheck("env", env),
+        "`auditwheel show`": Command([BIN / "auditwheel", "show", text]),
+        "`import tensorflow_text`": Command([env / "bin/python", "-c", "import tensorflow_text"]),
     }
-    side_by_side("tensorflow-text 2.18.1, installed", commands, ROUNDS)
+    side_by_side("tensorflow-text 2.18.1 on an installed 2.18.0", commands, ROUNDS)
+
+
+def fetch(scratch: Path) -> None:
+    print("\n| A first check on | Wheel, MB | Fetched, MB | Share | Seconds |\n" + "|---" * 5 + "|")
+    for tensorflow in ("tensorflow-cpu==2.8.0", "tensorflow-cpu==2.18.0", "tensorflow==2.18.0",
+                       "tensorflow-cpu==2.22.0", "tensorflow==2.21.0"):  # fmt: skip
+        with serving([path := wheel(tensorflow)]) as index:
+            words = abicheck("wheel", wheel(TEXT), "--tf", tensorflow).words
+            command = forgetting(Command(words, index.variables, statuses=(0, 1)), scratch)
+            seconds, size, sent = run_once(command).seconds, path.stat().st_size, index.sent
+        row = f"{size / 1e6:.0f} | {sent / 1e6:.0f} | {sent / size:.2f} | {seconds:.0f}"
+        print(f"| {tensorflow} | {row} |", flush=True)
+
+
+def matrix(scratch: Path) -> None:
+    single = abicheck("wheel", wheel(TEXT), "--tf", "tensorflow-cpu==2.18.0")
+    cells = abicheck("wheel", wheel(TEXT), "--matrix")
+    commands = {
+        "One cell, cached": single,
+        "Four cells, cached": cells,
+        "Four cells, new libraries": forgetting(cells, scratch, "libraries"),
+        "Four cells, empty cache": forgetting(cells, scratch),
+    }
+    side_by_side("`--matrix` of tensorflow-text 2.18.1", commands, SLOW_ROUNDS)
 
 
 def large(scratch: Path) -> None:
     for extension, tensorflow in (
         ("tensorflow-text==2.21.1", "tensorflow-cpu==2.21.0"),
         ("tensorflow-recommenders-addons==0.8.1", "tensorflow==2.16.2"),
+        ("tensorflow-io==0.37.1", "tensorflow==2.16.2"),
     ):
+        warm = abicheck("wheel", wheel(extension), "--tf", tensorflow)
         commands = {
-            "inflating its libraries": Command([sys.executable, "-c", INFLATE, wheel(extension)]),
-            "`abicheck wheel`": abicheck("wheel", wheel(extension), "--tf", tensorflow),
+            "Inflating its libraries": Command([sys.executable, "-c", INFLATE, wheel(extension)]),
+            "`abicheck wheel`, cached": warm,
+            "`abicheck wheel`, new libraries": forgetting(warm, scratch, "libraries"),
         }
-        side_by_side(extension.replace("==", " "), commands, ROUNDS)
+        side_by_side(extension.replace("==", " "), commands, SLOW_ROUNDS)
 
 
 def scaling(scratch: Path) -> None:
-    env = environment()
-    ops = next(env.glob("lib/*/site-packages/tensorflow_text/python/ops/_regex_split_ops.so"))
-    libraries, symbols = {}, {}
-    for count in (30, 300):
+    def unseen(*arguments: str | Path) -> Command:
+        command = abicheck(*arguments, "--tf", environment())
+        return forgetting(replace(command, statuses=(0, 1)), scratch, "libraries")
+
+    def copies(count: int) -> Path:
         (folder := scratch / f"libraries-{count}").mkdir()
         for number in range(count):
-            shutil.copy(ops, folder / f"{number}.so")
-        libraries[f"{count} libraries"] = abicheck(
-            "lib", folder, "--tf", env, "--ignore=duplicate-op"
-        )
-    for count in (1_000, 10_000):
-        names = (f"_ZN10tensorflow{len(str(n)) + 1}f{n}Ev" for n in range(count))
-        source = ".data\n" + "".join(f".quad {name}\n" for name in names)
-        library = scratch / f"symbols-{count}.so"
-        subprocess.run(
-            ["gcc", "-Wl,-z,noexecstack", "-shared", "-xassembler", "-", "-o", library],
-            input=source.encode(),
-            check=True,
-        )
-        symbols[f"{count:,} missing symbols"] = Command(
-            abicheck("lib", library, "--tf", env).words, statuses=[1]
-        )
-    side_by_side("Libraries", libraries, 3)
-    side_by_side("Symbols", symbols, 3)
+            shutil.copy(inputs.kernels(1), folder / f"{number}.so")
+        return folder
+
+    def site(count: int) -> Path:
+        return inputs.site_with_extensions(scratch / f"{count}/site-packages", count)
+
+    for what, least, command, make in (
+        ("kernels in a library", 200, "lib", inputs.kernels),
+        ("libraries", 30, "lib", copies),
+        ("missing symbols", 1000, "lib", partial(inputs.missing_symbols, scratch)),
+        ("extensions, for `env`", 20, "env", site),
+    ):
+        commands = {f"{n:,} {what}": unseen(command, make(n)) for n in (least, 10 * least)}
+        side_by_side("Ten times as much", commands, SLOW_ROUNDS)
 
 
 def startup(scratch: Path) -> None:
@@ -122,14 +129,15 @@ def startup(scratch: Path) -> None:
 
 
 def rebuild(scratch: Path) -> None:
-    source = Path(__file__).parent.parent / "examples/scale/scale_op.cc"
-    build = abicheck("rebuild", source, "--tf", environment(), "--output", scratch)
+    build = abicheck("rebuild", inputs.EXAMPLE, "--tf", environment(), "--output", scratch)
     from_nothing = Command(build.words, prepare=partial(cache.remove, cache.cache_dir() / "builds"))
     side_by_side("Rebuilding", {"one op, toolchain in place, no earlier build": from_nothing}, 3)
 
 
 if __name__ == "__main__":
-    benchmarks = {each.__name__: each for each in (check, large, scaling, startup, rebuild)}
+    benchmarks = {
+        each.__name__: each for each in (check, fetch, matrix, large, scaling, startup, rebuild)
+    }
     for name in sys.argv[1:] or benchmarks:
         with tempfile.TemporaryDirectory() as folder:
             benchmarks[name](Path(folder))

@@ -20,7 +20,7 @@ from abicheck.facts.alone import origin_alone
 from abicheck.hosts.declared import declared_range
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
-from abicheck.inputs.index import download, published_wheels
+from abicheck.inputs.index import download, listing
 from abicheck.inputs.wheel import open_wheel
 from abicheck.releases.catalogue import FOLDER
 from abicheck.releases.table import FLAVOURS, Build, releases
@@ -49,7 +49,7 @@ def host_of(build: Build) -> Host:
 def tensorflow_rows(flavour: str) -> Iterator[Row]:
     table = releases()
     with_ops = {b.version: b for b in newest_patches(table.of_flavour(flavour))}
-    for version, wheels in published_wheels(flavour).items():
+    for version, wheels in listing(flavour).releases().items():
         if version >= Version(table.builds[0].minor):
             build = with_ops.get(str(version)) if flavour == FLAVOURS[0] else None
             ops = host_of(build).ops if build else ()
@@ -59,7 +59,7 @@ def tensorflow_rows(flavour: str) -> Iterator[Row]:
 def extension_rows(name: str) -> Iterator[Row]:
     """Newest first, down to those that were made before the oldest TensorFlow that is known."""
     too_old = 0
-    for version, wheels in reversed(published_wheels(name).items()):
+    for version, wheels in reversed(listing(name).releases().items()):
         row = {"version": str(version), "wheels": wheels}
         if pythons := LINUX.pythons(wheels):
             row |= examine(f"{name}=={version}", pythons[-1])

@@ -14,7 +14,7 @@ from abicheck.compilers.conda import Conda
 from abicheck.hosts.host import Host
 from abicheck.hosts.layouts.on_demand import compute_for
 from abicheck.hosts.locate import locate
-from abicheck.inputs.index import published_versions
+from abicheck.inputs.index import listing
 from abicheck.releases import names
 from abicheck.releases.layouts import TABLE, Computed, LayoutTable
 
@@ -22,7 +22,7 @@ COMPILER = Compiler("manylinux2014")
 
 
 def published() -> list[str]:
-    versions = published_versions("tensorflow-cpu", "x86_64").versions
+    versions = listing("tensorflow-cpu").versions("x86_64")
     return [f"tensorflow-cpu=={version}" for version in versions if version >= Version("2.2")]
 
 

@@ -19,7 +19,7 @@ from abicheck.hosts.headers import CachedHeaders
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
 from abicheck.hosts.parts import Parts
-from abicheck.inputs.index import published_versions
+from abicheck.inputs.index import listing
 from abicheck.releases import names
 from abicheck.releases.table import FLAVOURS, TABLE, Build
 
@@ -30,9 +30,7 @@ UNUSED = re.compile(r"^_Z(TS|GV|Z|(T[VI])?N?K?(S[a-z]|9__gnu_cxx|3xla|4llvm|4mli
 
 def published() -> Iterator[str]:
     for flavour in FLAVOURS:
-        versions = [
-            v for v in published_versions(flavour, "x86_64").versions if v >= Version("2.2")
-        ]
+        versions = [v for v in listing(flavour).versions("x86_64") if v >= Version("2.2")]
         yield from (f"{flavour}=={version}" for version in ends_of_each_minor(versions))
 
 
@@ -87,7 +85,11 @@ def make_table(profiles: list[Host]) -> bytes:
         Build(p.distribution, p.version, p.traits.abseil, p.traits.cxx11_abi, p.traits.cxx_standard)
         for p in profiles
     ]
-    return pack({"builds": list(map(dataclasses.asdict, builds)), "sets": sets}, rows, level=9)
+    return pack(
+        {"builds": list(map(dataclasses.asdict, builds)), "sets": sets},
+        {name: table.items() for name, table in rows.items()},
+        level=9,
+    )
 
 
 def main() -> None:

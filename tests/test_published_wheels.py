@@ -138,7 +138,7 @@ def test_the_documented_config_passes_tensorflow_io(tmp_path):
 
 def test_reading_ahead_on_other_cores_changes_no_result():
     pair = wheel("tensorflow-text==2.14.0"), wheel("tensorflow-cpu==2.15.0")
-    code = "import abicheck.facts.prefetch as p, abicheck.cli as c; p._WORTHWHILE_POINTERS = 0; c.main()"
+    code = "import abicheck.facts.prefetch as p, abicheck.cli as c; p._WORTHWHILE_CODE_BYTES = 0; c.main()"
     command = [sys.executable, "-c", code, "wheel", pair[0], "--tf", pair[1], "-v"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == abicheck(*command[3:]).stdout != ""

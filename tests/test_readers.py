@@ -135,7 +135,7 @@ def test_a_damaged_wheel(samples, edits):
 @given(st.dictionaries(st.text("ab_é", min_size=1), st.text("xy ")), st.text("ab_é", max_size=2))
 def test_a_store_returns_what_was_put_in(rows, prefix):
     rows = {key: value * 5000 for key, value in rows.items()}  # long enough for several blocks
-    table = Store(pack(None, {"t": {key.encode(): value for key, value in rows.items()}})).tables[
+    table = Store(pack(None, {"t": [(key.encode(), value) for key, value in rows.items()]})).tables[
         "t"
     ]
     assert all(table.get(key) == rows.get(key) for key in [*rows, prefix])

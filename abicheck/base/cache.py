@@ -1,15 +1,29 @@
-"""The user's cache folder. Everything in it can be rebuilt."""
+"""The user's cache folder. Everything in it can be rebuilt.
 
+Each part holds entries, which are kept or dropped whole. An entry's time is that of its last use.
+"""
+
+import fcntl
+import hashlib
+import json
 import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 import platformdirs
 
 from abicheck.base.writing import write_whole
 
-PARTS = ("profiles", "toolchains", "builds")
+PARTS = ("profiles", "libraries", "toolchains", "builds")
+# Losing one of these breaks the work that is using it. Losing any other only costs time.
+WORKING_PARTS = ("toolchains", "builds")
+GROWN, IN_USE = ".grown", ".in-use"
+READY = ".abicheck-ready"  # in a folder that is finished, and will not change
+
+used: set[Path] = set()  # the entries of the working parts that this process has named
+_locks: dict[Path, IO[bytes]] = {}
 
 
 def cache_dir() -> Path:
@@ -17,25 +31,70 @@ def cache_dir() -> Path:
     return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("abicheck")
 
 
+def digest(key: object) -> str:
+    return hashlib.sha256(json.dumps(key, default=str).encode()).hexdigest()
+
+
+def keyed(part: str, name: str, key: object) -> Path:
+    """The entry for a key, which counts as used from now on."""
+    digits = 12 if part in WORKING_PARTS else 32  # sockets and scripts need short paths
+    return entry(part, f"{name}-{digest(key)[:digits]}")
+
+
+def entry(part: str, name: str) -> Path:
+    path = cache_dir() / part / name
+    if part in WORKING_PARTS:
+        used.add(path)
+        _hold()
+    with suppress(OSError):
+        os.utime(path)
+    return path
+
+
+def _hold() -> None:
+    """Keep other processes from dropping working entries, until `let_go`."""
+    if (folder := cache_dir()) not in _locks:
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            _locks[folder] = (folder / IN_USE).open("ab")
+            fcntl.flock(_locks[folder], fcntl.LOCK_SH)
+
+
+def let_go() -> None:
+    while _locks:
+        _locks.popitem()[1].close()
+
+
 def store(path: Path, content: bytes) -> None:
     """Write a cache file whole or not at all. A read-only or full cache only costs time."""
     with suppress(OSError):
         write_whole(path, content)
+        (cache_dir() / GROWN).touch()
 
 
-def size_of(folder: Path) -> int:
+def is_writable() -> bool:
+    with suppress(OSError):
+        cache_dir().mkdir(parents=True, exist_ok=True)
+        return os.access(cache_dir(), os.W_OK)
+    return False
+
+
+def size_of(path: Path) -> int:
+    """The room that a file or a folder takes."""
+    below = (os.path.join(parent, name) for parent, _, names in os.walk(path) for name in names)
     sizes = {}
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(OSError):
-                status = os.lstat(os.path.join(parent, name))
-                sizes[status.st_ino] = status.st_size
+    for file in [path] if path.is_file() else below:
+        with suppress(OSError):
+            status = os.lstat(file)
+            sizes[status.st_ino] = status.st_size
     return sum(sizes.values())
 
 
-def remove(folder: Path) -> None:
-    """Delete a folder if it is there, even one that Bazel has made read-only."""
-    if folder.exists():
-        for parent, _, _ in os.walk(folder):
+def remove(path: Path) -> None:
+    """Delete a file or a folder if it is there, even one that Bazel has made read-only."""
+    if path.is_file():
+        path.unlink()
+    elif path.exists():
+        for parent, _, _ in os.walk(path):
             os.chmod(parent, 0o700)
-        shutil.rmtree(folder)
+        shutil.rmtree(path)

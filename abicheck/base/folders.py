@@ -1,7 +1,5 @@
 """Folders in the cache that are made once, and are either whole or absent."""
 
-import hashlib
-import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,16 +7,9 @@ from filelock import FileLock
 
 from abicheck.base import cache
 
-_READY = ".abicheck-ready"
-
-
-def keyed(part: str, name: str, key: object) -> Path:
-    digest = hashlib.sha256(json.dumps(key, default=str).encode()).hexdigest()[:12]
-    return cache.cache_dir() / part / f"{name}-{digest}"
-
 
 def is_ready(folder: Path) -> bool:
-    return (folder / _READY).exists()
+    return (folder / cache.READY).exists()
 
 
 def ensure(folder: Path, make: Callable[[Path], None]) -> Path:
@@ -31,7 +22,7 @@ def ensure(folder: Path, make: Callable[[Path], None]) -> Path:
                     cache.remove(folder)
                     folder.mkdir()
                     make(folder)
-                    (folder / _READY).touch()
+                    (folder / cache.READY).touch()
                 except BaseException:
                     cache.remove(folder)
                     raise

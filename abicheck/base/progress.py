@@ -15,11 +15,11 @@ Display = Callable[[str], AbstractContextManager[Update]]
 
 
 @contextmanager
-def _silent(description: str) -> Iterator[Update]:
+def silent(description: str) -> Iterator[Update]:
     yield lambda done, total=None: None
 
 
-display: ContextVar[Display] = ContextVar("display", default=_silent)
+display: ContextVar[Display] = ContextVar("display", default=silent)
 
 
 def task(description: str) -> AbstractContextManager[Update]:

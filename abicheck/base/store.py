@@ -1,49 +1,67 @@
 """A small file of sorted tables in which a look-up inflates one block, not the whole file."""
 
 import bisect
+import heapq
 import json
+import tempfile
 import zlib
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import groupby, islice
 from typing import Any
 
 _BLOCK_BYTES = 1 << 15
+_ROWS_IN_MEMORY = 30_000
+Rows = Iterable[tuple[bytes, str]]  # in any order. The values of one key are joined by spaces
 
 
 class DamagedStore(Exception):
     pass
 
 
-def pack(facts: object, tables: Mapping[str, Mapping[bytes, str]], level: int = 4) -> bytes:
-    """VtableLayout: a checksum line, a line of JSON with `facts` and the index, then the blocks."""
+def pack(facts: object, tables: Mapping[str, Rows], level: int = 1) -> bytes:
+    """A checksum line, a line of JSON with `facts` and the index, then the blocks."""
     index: dict[str, dict[str, Any]] = {}
     blocks: list[bytes] = []
     position = 0
     for name, table in tables.items():
-        plain = list(_blocks(table))
-        with ThreadPoolExecutor(2) as pool:
-            packed = list(pool.map(lambda block: zlib.compress(block, level), plain))
-        ends = [position] + [position := position + len(block) for block in packed]
-        firsts = [block[1 : block.index(b"\t")].decode("latin-1") for block in plain]
+        firsts, ends = [], [position]
+        for block in _blocks(table):
+            firsts.append(block[1 : block.index(b"\t")].decode("latin-1"))
+            blocks.append(zlib.compress(block, level))
+            ends.append(position := position + len(blocks[-1]))
         index[name] = {"firsts": firsts, "ends": ends}
-        blocks += packed
     body = json.dumps({"facts": facts, "tables": index}).encode() + b"\n" + b"".join(blocks)
     return b"%08x\n" % zlib.crc32(body) + body
 
 
-def _blocks(table: Mapping[bytes, str]) -> Iterator[bytes]:
+def _blocks(table: Rows) -> Iterator[bytes]:
     rows, size = [], 0
-    for key in sorted(table):
-        value = table[key].encode(errors="surrogateescape")
-        row = b"\n%s\t%s" % (key, value)
-        if row.count(b"\n") == row.count(b"\t") == 1:
-            rows.append(row)
-            size += len(row)
+    for key, lines in groupby(_sorted_lines(table), _key_of):
+        rows.append(b"\n%s\t%s" % (key, b" ".join(line[len(key) + 1 : -1] for line in lines)))
+        size += len(rows[-1])
         if size >= _BLOCK_BYTES:
             yield b"".join(rows) + b"\n"
             rows, size = [], 0
     if rows:
         yield b"".join(rows) + b"\n"
+
+
+def _sorted_lines(table: Rows) -> Iterator[bytes]:
+    """TensorFlow's symbols run to hundreds of megabytes, so they are sorted on disk."""
+    every = (b"%s\t%s\n" % (key, value.encode(errors="surrogateescape")) for key, value in table)
+    lines = (line for line in every if line.count(b"\n") == line.count(b"\t") == 1)
+    with ExitStack() as stack:
+        files = []
+        while len(run := sorted(islice(lines, _ROWS_IN_MEMORY), key=_key_of)) == _ROWS_IN_MEMORY:
+            files.append(stack.enter_context(tempfile.TemporaryFile()))
+            files[-1].writelines(run)
+            files[-1].seek(0)
+        yield from heapq.merge(*files, run, key=_key_of)
+
+
+def _key_of(line: bytes) -> bytes:
+    return line[: line.index(b"\t")]
 
 
 class Table:
@@ -99,6 +117,7 @@ class Store:
             raise DamagedStore
         end = content.index(b"\n", 9)
         header = json.loads(content[9:end])
+        self.checksum = content[:8].decode()
         self.facts: Any = header["facts"]
         self.tables = {
             name: Table(view[end + 1 :], index["firsts"], index["ends"])

@@ -1,10 +1,12 @@
 """A file's bytes: mapped if it is large, and otherwise read."""
 
+import hashlib
 import mmap
 import os
 import resource
 import stat
 import weakref
+from collections.abc import Iterator
 from typing import IO
 
 from abicheck.base.errors import AbicheckError, reason
@@ -12,6 +14,7 @@ from abicheck.base.errors import AbicheckError, reason
 Buffer = bytes | mmap.mmap
 # A mapping holds a file descriptor, so only large files get one.
 MAP_THRESHOLD = 1 << 20
+_PIECE = 8 << 20
 _mappings: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
 
 
@@ -32,6 +35,27 @@ def read_file(path: str | os.PathLike[str]) -> Buffer:
             return map_file(file)
     except OSError as error:
         raise AbicheckError(f"{path}: {reason(error)}") from error
+
+
+def release(data: Buffer) -> None:
+    """Give back the memory that reading a mapped file has taken. It stays readable."""
+    if isinstance(data, mmap.mmap):
+        data.madvise(mmap.MADV_DONTNEED)
+
+
+def pieces(data: Buffer, size: int | None = None) -> Iterator[memoryview]:
+    """Its first `size` bytes, of which only one piece is in memory at a time."""
+    view = memoryview(data)[:size]
+    for start in range(0, len(view), _PIECE):
+        yield view[start : start + _PIECE]
+        release(data)
+
+
+def digest_of(data: Buffer, size: int | None = None) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces(data, size):
+        digest.update(piece)
+    return digest.hexdigest()
 
 
 def fingerprint(path: str) -> tuple[str, int, int, int, int]:

@@ -111,6 +111,9 @@ class Symbols(Protocol):
     def exports(self) -> dict[bytes, str]:
         """Each defined name with its versions: "" for none, and "!" before a non-default one."""
 
+    def each_export(self) -> Iterator[tuple[bytes, str]]:
+        """The same without holding them all. A name may come once for each version."""
+
     @property
     def version_needs(self) -> list[VersionNeed]: ...
 
@@ -186,9 +189,8 @@ class Binary(Protocol):
     def has_resolvers(self) -> bool:
         """Whether the loader runs code of its own to choose among versions of a function."""
 
-    @property
-    def pointer_count(self) -> int:
-        """About how many there are, without reading them."""
+    def release(self) -> None:
+        """Give back the memory that reading its bytes has taken."""
 
     def definition(self, name: str) -> str | None:
         """The versions under which a symbol is defined, as in `Symbols.exports`."""

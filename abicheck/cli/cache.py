@@ -6,19 +6,24 @@ from abicheck.cli.terminal import show
 @click.command(short_help="Show or clear the cache.")
 @click.option(
     "--clear",
-    type=click.Choice(["all", "profiles", "toolchains", "builds"]),
+    type=click.Choice(["all", "profiles", "libraries", "toolchains", "builds"]),
     is_flag=False,
     flag_value="all",
     help="Delete all of it, or one part.",
 )
 def cache(clear: str | None) -> None:
-    """Show where the cache is and what it holds. ABICHECK_CACHE_DIR moves it."""
-    from abicheck.base import cache as store
+    """Show where the cache is and what it holds.
 
-    for part in store.PARTS:
-        if clear in ("all", part):
-            store.remove(store.cache_dir() / part)
-    sizes = (
-        f"  {p:<11}{store.size_of(store.cache_dir() / p) / 1e6:8.0f} MB\n" for p in store.PARTS
-    )
-    show(f"{store.cache_dir()}\n{''.join(sizes)}")
+    ABICHECK_CACHE_DIR moves it, and ABICHECK_CACHE_SIZE, such as 500MB, limits it.
+    """
+    from abicheck.base import cache as store
+    from abicheck.base import eviction
+
+    folder = store.cache_dir()
+    for name in (*store.PARTS, *eviction.RECORDS) if clear == "all" else filter(None, [clear]):
+        store.remove(folder / name)
+    eviction.trim()
+    sizes = {part: store.size_of(folder / part) for part in store.PARTS} | {
+        "limit": eviction.limit()
+    }
+    show(f"{folder}\n" + "".join(f"  {name:<11}{n / 1e6:8.0f} MB\n" for name, n in sizes.items()))

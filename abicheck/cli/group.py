@@ -20,6 +20,9 @@ def cli() -> None:
 
     Exit status: 0 compatible, 1 incompatible or unproven, 2 the check could not be made.
     """
+    from abicheck.base import eviction
+
+    click.get_current_context().with_resource(eviction.trimming())
 
 
 for command in (check.wheel, check.lib, env.env, inspect.inspect, explain.explain, run.run,

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from abicheck.base import eviction
 from abicheck.base.errors import AbicheckError
 from abicheck.base.results import Result
 from abicheck.engine.checker import Checker
@@ -56,4 +57,5 @@ def _check(
         raise AbicheckError("the config names several TensorFlows; choose one with tf=")
     chosen = next(iter(config.tensorflow), None) if tf is None else os.fspath(tf)
     checker = Checker(artifact, Suppressions(config))
-    return checker.judge(checker.case(Host(locate(chosen))))
+    with eviction.trimming():
+        return checker.judge(checker.case(Host(locate(chosen))))

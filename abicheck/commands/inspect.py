@@ -121,7 +121,7 @@ def _describe_library(library: LibraryFacts, allowed: list[str]) -> Description:
     policy = None if machine.is_macos else manylinux.oldest_policy(versions, machine.name)
     gpu_code = library.gpu_code
     instruction_sets: list[str] = library.attempt(
-        Fact.CODE, lambda: [x.name for x in library.features.used], []
+        Fact.CODE, lambda: [x.name for x in library.features], []
     )
     found, stamp, classes = library.registrations, library.stamp, library.classes if imports else []
     relies_on = [] if machine.is_macos else _relies_on(library, allowed)

@@ -1,19 +1,21 @@
 """Checks a wheel against every TensorFlow that its metadata admits."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property, partial
 from itertools import groupby
 
 from packaging.version import Version
 
+from abicheck.base import workers
 from abicheck.base.errors import AbicheckError
 from abicheck.base.results import Matrix, Report, Result
 from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
 from abicheck.hosts.declared import declared_range
+from abicheck.hosts.sources import IndexSource
 from abicheck.inputs import arguments
-from abicheck.inputs.index import published_versions
+from abicheck.inputs.index import Listing, listing
 from abicheck.releases.table import FLAVOURS, releases
 from abicheck.rules import all_rules
 from abicheck.rules.rule import Trait
@@ -32,6 +34,8 @@ def ends_of_each_minor(versions: Iterable[Version]) -> list[Version]:
 class MatrixRun:
     def __init__(self, session: Session, all_patches: bool = False, nightly: bool = False) -> None:
         self._session, self._all_patches, self._nightly = session, all_patches, nightly
+        self._flavours = [f for f in FLAVOURS if f in (session.config.flavors or FLAVOURS)]
+        self._listings: dict[str, Listing] = {}
         self._published: dict[tuple[str, str], list[Version]] = {}
         self._warnings: list[str] = []
 
@@ -53,16 +57,21 @@ class MatrixRun:
                 f"{artifact.label}: its metadata requires no TensorFlow, so --matrix has no range. "
                 "Add a Requires-Dist, or name releases with --tf"
             )
-        flavours = [f for f in FLAVOURS if f in (self._session.config.flavors or FLAVOURS)]
+        flavours = self._flavours
         published = {flavour: self._versions(flavour, machine) for flavour in flavours}
-        grid: dict[str, dict[str, str]] = {}
-        ignored: list[str] = []
+        cells = {}
         for flavour, versions in published.items():
             admitted = [v for v in versions if declared.admits(str(v))]
             for version in admitted if self._all_patches else ends_of_each_minor(admitted):
-                result = self._judge(checker, requirement := f"{flavour}=={version}", machine)
-                grid.setdefault(str(version), {})[flavour] = _cell(result)
-                ignored += [requirement] if result and _passes_by_ignoring(result) else []
+                source = IndexSource(f"{flavour}=={version}", machine, self._listings.get(flavour))
+                cells[flavour, str(version)] = source
+        self._session.prepare(checker, {(x.label, machine): x for x in cells.values()})
+        grid: dict[str, dict[str, str]] = {}
+        ignored: list[str] = []
+        for (flavour, text), source in cells.items():
+            result = self._judge(checker, source.label, machine)
+            grid.setdefault(text, {})[flavour] = _cell(result)
+            ignored += [source.label] if result and _passes_by_ignoring(result) else []
         if not grid:
             raise AbicheckError(f"{artifact.label}: no published TensorFlow satisfies {declared}")
         grid = {version: grid[version] for version in sorted(grid, key=Version)}
@@ -80,6 +89,12 @@ class MatrixRun:
     def _judge(self, checker: Checker, requirement: str, machine: str) -> Result | None:
         return self._session.judge(checker, self._session.host(requirement, machine))
 
+    @cached_property
+    def _answers(self) -> dict[str, Callable[[], Listing]]:
+        jobs = [partial(listing, flavour) for flavour in self._flavours]
+        answers = workers.side_by_side("Listing TensorFlow's releases", jobs)
+        return dict(zip(self._flavours, map(cache, answers), strict=True))
+
     def _versions(self, flavour: str, machine: str) -> list[Version]:
         if (flavour, machine) not in self._published:
             is_expected = flavour == FLAVOURS[0] or machine == "x86_64"
@@ -87,7 +102,8 @@ class MatrixRun:
             # Without the index, the known releases still get checked, but the run cannot pass.
             versions = known
             with self._session.attempt(tensorflow=flavour):
-                listed, silent = published_versions(flavour, machine)
+                found = self._listings[flavour] = self._answers[flavour]()
+                listed, silent = found.versions(machine), found.silent_indexes
                 if not listed and is_expected:
                     absence = f"{flavour}: the index lists no wheel for {target_of(None, machine)}"
                     raise AbicheckError("; ".join([absence, *silent]))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.base import folders, progress
+from abicheck.base import cache, folders, progress
 from abicheck.base.errors import AbicheckError, require_known
 from abicheck.compilers.conda import Conda
 from abicheck.compilers.libstdcxx import make_hybrid
@@ -43,7 +43,7 @@ class Compiler:
 
     @property
     def prefix(self) -> Path:
-        return folders.keyed("toolchains", self.config, [self.specs, _RECIPE])
+        return cache.keyed("toolchains", self.config, [self.specs, _RECIPE])
 
     def provision(self, conda: Conda) -> None:
         def make(prefix: Path) -> None:

@@ -28,7 +28,7 @@ def require_supported_host() -> None:
 
 
 def prefix_of(specs: Sequence[str]) -> Path:
-    return folders.keyed("toolchains", "packages", sorted(specs))
+    return cache.keyed("toolchains", "packages", sorted(specs))
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Conda:
     def install(self, what: str, specs: Sequence[str], prefix: Path) -> None:
         import rattler
 
-        downloads = cache.cache_dir() / "toolchains" / "downloads"
+        downloads = cache.entry("toolchains", "downloads")
         try:
             with progress.task(f"Resolving {what}"):
                 solving = rattler.solve(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from abicheck.base.errors import Unreadable
 from abicheck.binary.model import WORD, Binary, Pointers
@@ -52,6 +52,27 @@ class Class:
             if len(found) > _MOST_ANCESTORS:
                 raise Unreadable("a class inherits from itself, or from too many others")
         return found
+
+
+def to_rows(classes: list[Class]) -> list[Any]:
+    """In a form that JSON can hold, with their ancestors after them."""
+    every = list(dict.fromkeys([*classes, *(b.type for c in classes for b in c.lineage())]))
+    numbers = {each: number for number, each in enumerate(every)}
+    rows = []
+    for each, number in numbers.items():
+        bases = [(numbers[base], offset) for base, offset in each.bases]
+        rows.append(
+            [number < len(classes), each.name, each.imported, bases, [*each.vtables.items()]]
+        )
+    return rows
+
+
+def from_rows(rows: list[Any]) -> list[Class]:
+    every = [Class(name, imported) for _, name, imported, _, _ in rows]
+    for each, (*_, bases, vtables) in zip(every, rows, strict=True):
+        each.bases = [Base(every[number], offset) for number, offset in bases]
+        each.vtables = {at: Vtable(tuple(slots), *rest) for at, (slots, *rest) in vtables}
+    return [each for each, (is_listed, *_) in zip(every, rows, strict=True) if is_listed]
 
 
 def _descendants(roots: Iterable[Class], classes: Iterable[Class]) -> set[Class]:

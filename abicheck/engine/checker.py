@@ -114,6 +114,7 @@ class _Hearing:
             except Unreadable as error:
                 self._skipped[rule.name] = str(error)
         self.errors = _error_traits(self.findings)
+        subject.library.release()
 
     def _take(self, rule: Rule, said: Fault | Excused) -> None:
         path = self.subject.library.path

@@ -1,17 +1,22 @@
 """Checks many artifacts against many TensorFlows, so that one bad input hides no other result."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 from abicheck.base.errors import AbicheckError
 from abicheck.base.results import Failure, Report, Result
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
-from abicheck.facts.prefetch import prefetch
+from abicheck.facts.prefetch import prefetch_code, prefetch_tables
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
+from abicheck.hosts.parts import is_worth_profiling_ahead, profile
+from abicheck.hosts.sources import Source
 from abicheck.inputs.arguments import Opener
+
+Key = tuple[str | None, str]  # what --tf says, and the machine
 
 
 class Session:
@@ -21,7 +26,8 @@ class Session:
         self.results: list[Result] = []
         self.errors: list[Failure] = []
         self.left_out: list[str] = []  # installed packages whose every library is excluded
-        self._hosts: dict[tuple[str | None, str], Host | None] = {}
+        self._hosts: dict[Key, Host | None] = {}
+        self._prepared: dict[Key, tuple[Source, Callable[[], None] | None]] = {}
 
     @contextmanager
     def attempt(self, artifact: str | None = None, tensorflow: str | None = None) -> Iterator[None]:
@@ -37,8 +43,19 @@ class Session:
         if key not in self._hosts:
             self._hosts[key] = None
             with self.attempt(tensorflow=text):
-                self._hosts[key] = Host(locate(*key))
+                source, profiled = self._prepared.get(key) or (locate(*key), None)
+                if profiled:
+                    profiled()
+                self._hosts[key] = Host(source)
         return self._hosts[key]
+
+    def prepare(self, checker: Checker, sources: Mapping[Key, Source]) -> None:
+        """Read an artifact's libraries while these wheels are fetched and profiled."""
+        new = {key: each for key, each in sources.items() if key not in self._hosts}
+        cold = [key for key, each in new.items() if is_worth_profiling_ahead(each)]
+        outcomes = prefetch_tables(checker.libraries, [partial(profile, new[key]) for key in cold])
+        profiled = dict(zip(cold, outcomes, strict=True))
+        self._prepared |= {key: (each, profiled.get(key)) for key, each in new.items()}
 
     def checkers(
         self, inputs: Iterable[str], expand: Callable[[str], list[Opener]]
@@ -50,24 +67,34 @@ class Session:
             for opener in openers:
                 checker = None
                 with self.attempt(text):
-                    opened = Checker(opener(), self.suppressions)
-                    prefetch(opened.libraries)
-                    checker = opened
+                    checker = Checker(opener(), self.suppressions)
                 if checker:
                     yield checker
 
     def judge(self, checker: Checker, host: Host | None) -> Result | None:
         if host:
             with self.attempt(checker.artifact.label, host.label):
-                self.results.append(checker.judge(checker.case(host)))
+                prefetch_code(case := checker.case(host))
+                self.results.append(checker.judge(case))
                 return self.results[-1]
         return None
 
     def check(self, inputs: Iterable[str], expand: Callable[[str], list[Opener]]) -> Report:
         for checker in self.checkers(inputs, expand):
-            for text in dict.fromkeys(self.config.tensorflow or [None]):
-                self.judge(checker, self.host(text, self._machine_for(checker)))
+            machine = self._machine_for(checker) or self.machine
+            keys = [(text, machine) for text in dict.fromkeys(self.config.tensorflow or [None])]
+            self.prepare(checker, dict(self._located(keys)))
+            for key in keys:
+                self.judge(checker, self.host(*key))
         return self.report()
+
+    def _located(self, keys: Iterable[Key]) -> Iterator[tuple[Key, Source]]:
+        for key in (key for key in keys if key not in self._hosts):
+            try:
+                yield key, locate(*key)
+            except AbicheckError as error:
+                self._hosts[key] = None
+                self.errors.append(Failure(str(error), None, key[0]))
 
     def _machine_for(self, checker: Checker) -> str:
         """A Mac's library is meant for a Mac's TensorFlow, whichever machine checks it."""

@@ -66,6 +66,14 @@ class Case:
         return [subject for subject in self.subjects if subject.uses_cxx_api]
 
     @cached_property
+    def builds(self) -> dict[str, list["Subject"]]:
+        """By their path without its variant."""
+        found: dict[str, list[Subject]] = {}
+        for subject in self.subjects:
+            found.setdefault(without_variant(subject.library.path), []).append(subject)
+        return found
+
+    @cached_property
     def origin(self) -> Origin:
         return self.origin_of([s for s in self.subjects if s.tf_imports])
 
@@ -211,14 +219,25 @@ class Subject:
         return self.case.has_core and self.case.necessity.is_unused(self.library.path)
 
     @property
+    def other_builds(self) -> list["Subject"]:
+        """The libraries beside it that differ only in a variant, such as avx2, or a version."""
+        return [s for s in self.case.builds[without_variant(self.library.path)] if s is not self]
+
+    def is_a_build_of(self, path: str) -> bool:
+        return without_variant(path) == without_variant(self.library.path)
+
+    def is_linked_with(self, other: "Subject") -> bool:
+        """Whether either brings the other in. True of itself."""
+        found, own = (self.case.objects.get(each.library.path) for each in (other, self))
+        return found in self.load.scope or own in other.load.scope
+
+    @property
     def is_an_alternative(self) -> bool:
         """Its package has other builds of it, and does not depend on the libraries that it lacks.
 
         Either one of them loads, or each is for another version of something that users supply.
         """
-        case, path = self.case, self.library.path
-        others = [s for s in case.subjects if s is not self]
-        builds = [s for s in others if without_variant(s.library.path) == without_variant(path)]
+        case, path, builds = self.case, self.library.path, self.other_builds
         is_for_one_version = any(
             without_version(each.library.path) == without_version(path)
             and set(each.unsupplied_libraries).isdisjoint(self.unsupplied_libraries)
@@ -234,10 +253,9 @@ class Subject:
         family = [
             s for s in case.subjects if without_version(s.library.path) == without_version(path)
         ]
-        has_core = any(s.library.uses_tensorflow and s.loads for s in case.subjects)
-        return (
-            has_core and len(family) > 1 and not names.is_plugin(path) and case.necessity.preloads
-        )
+        has_working_ops = any(s.library.uses_tensorflow and s.loads for s in case.subjects)
+        is_one_of_several = len(family) > 1 and not names.is_plugin(path)
+        return has_working_ops and is_one_of_several and case.necessity.preloads
 
     @cached_property
     def registrations(self) -> Registrations:
@@ -274,12 +292,10 @@ class Subject:
         stamp, minors, host = self.library.stamp, self.open_minors, self.host
         if stamp and names.minor_of(stamp.version) == host.minor:
             return None
-        if minors == [host.minor] and host.is_published:
+        if minors == [host.minor] and host.has_known_layouts:
             return None
-        from abicheck.facts.members.comparison import Comparison, is_as_published
+        from abicheck.facts.members.comparison import Comparison
 
-        if minors == [host.minor] and is_as_published(host):
-            return None
         return (
             Comparison(self.library, host, minors) if minors or self.library.debug_classes else None
         )

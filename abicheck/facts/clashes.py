@@ -9,7 +9,6 @@ from abicheck.binary.model import Binding, Symbol
 from abicheck.cxx.classes import Class
 from abicheck.cxx.mangling import demangle_type, member_name, plain_name
 from abicheck.facts.case import Subject
-from abicheck.facts.variants import without_variant
 from abicheck.isa.patterns.instructions import Call
 from abicheck.releases import names
 
@@ -56,15 +55,12 @@ def replaced_functions(subject: Subject) -> list[str]:
 
 def repeated_protos(subject: Subject) -> tuple[str, list[str]]:
     """An earlier library that adds some of the same .proto files to the host's protobuf."""
-    case, path = subject.case, subject.library.path
+    case = subject.case
     tables = _registered_protos(subject) if len(case.subjects) > 1 else set()
     for other in takewhile(lambda each: each is not subject, case.subjects if tables else ()):
         name = other.library.path
         # Where one needs the other, the loader makes them share one table.
-        is_linked = (
-            case.objects.get(name) in subject.load.scope or case.objects[path] in other.load.scope
-        )
-        is_apart = not is_linked and without_variant(name) != without_variant(path)
+        is_apart = not (subject.is_linked_with(other) or subject.is_a_build_of(name))
         if is_apart and (shared := tables & _registered_protos(other)):
             return name, sorted(shared)
     return "", []

@@ -2,29 +2,30 @@
 
 import posixpath
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from enum import Enum
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from abicheck.base.errors import Unreadable
 from abicheck.binary.model import Architecture, DebugClass, Pointers
-from abicheck.cxx.classes import Class, read_classes
+from abicheck.cxx.classes import Class, from_rows, read_classes, to_rows
 from abicheck.cxx.mangling import demangle, stem
 from abicheck.facts.markers import Marker, read_markers
+from abicheck.facts.memo import Memo
 from abicheck.facts.stamp import Stamp, read_stamp
 from abicheck.inputs.artifact import Library
 from abicheck.isa.code import Code
 from abicheck.isa.cuda import GpuCode, read_gpu_code
-from abicheck.isa.features import Features
+from abicheck.isa.features import Feature, Features
 from abicheck.releases import names
 from abicheck.releases.ops import Registrations, read_registrations
 from abicheck.releases.table import releases
 from abicheck.releases.vtables import is_exposed
 
 if TYPE_CHECKING:
-    from abicheck.facts.members.reading import Reading
+    from abicheck.facts.members.readings import Readings
     from abicheck.facts.members.trace import Trace
-    from abicheck.releases.layouts import Layouts
 
 T = TypeVar("T")
 
@@ -48,8 +49,8 @@ class LibraryFacts:
         self.path, self.location, self.binary = library.path, library.location, library.binary
         self.file_name = posixpath.basename(library.path)
         self.unreadable: dict[Fact, str] = {}
-        self._readings: dict[Layouts, Reading] = {}
-        others = (Library(self.path, self.location, each) for each in library.other_slices)
+        self.memo = Memo(library.identity and f"{library.identity} {self.binary.architecture}")
+        others = (replace(library, binary=each, other_slices=()) for each in library.other_slices)
         self.slices = [self, *map(LibraryFacts, others)]
 
     def attempt(self, fact: Fact, read: Callable[[], T], empty: T) -> T:
@@ -58,6 +59,20 @@ class LibraryFacts:
         except Unreadable as error:
             self.unreadable[fact] = str(error)
             return empty
+
+    def _recall(self, fact: Fact, read: Callable[[], object], empty: object) -> Any:
+        """For a costly fact, in the form that JSON can hold."""
+        return self.attempt(fact, lambda: self.memo.recall(fact.name.lower(), read), empty)
+
+    def release(self) -> None:
+        """Give back the memory of its tables and its pages. They are read again if need be."""
+        for name in ("_pointers", "code"):
+            vars(self).pop(name, None)
+        self.binary.release()
+
+    @property
+    def code_bytes(self) -> int:
+        return sum(len(code) for _, code in self.binary.code_areas())
 
     @cached_property
     def api_imports(self) -> list[str]:
@@ -100,51 +115,54 @@ class LibraryFacts:
     def classes(self) -> list[Class]:
         """Those that derive from a class of TensorFlow's."""
 
-        def read() -> list[Class]:
-            return read_classes(self.binary, self._pointers, may_be_tensorflows, with_roots=False)
+        def read() -> object:
+            return to_rows(
+                read_classes(self.binary, self._pointers, may_be_tensorflows, with_roots=False)
+            )
 
-        return self.attempt(Fact.CLASSES, read, [])
+        return from_rows(self._recall(Fact.CLASSES, read, []))
 
     @cached_property
     def markers(self) -> list[Marker]:
-        return self.attempt(Fact.MARKERS, lambda: read_markers(self.binary, self.code), [])
+        rows = self._recall(Fact.MARKERS, lambda: read_markers(self.binary, self.code), [])
+        return [Marker(*row) for row in rows]
 
     @cached_property
     def registrations(self) -> Registrations:
-        return self.attempt(
-            Fact.OPS, lambda: read_registrations(self.binary, self.code), Registrations()
-        )
+        row = self._recall(Fact.OPS, lambda: read_registrations(self.binary, self.code).row(), None)
+        return Registrations.from_row(row) if row else Registrations()
 
     @cached_property
     def gpu_code(self) -> GpuCode:
         return self.attempt(Fact.GPU, lambda: read_gpu_code(self.binary), GpuCode())
 
-    @cached_property
-    def features(self) -> Features:
-        return Features(self.binary)
+    @property
+    def features(self) -> list[Feature]:
+        """The instruction sets past the baseline that it uses. May raise `Unreadable`."""
+        rows = self.memo.recall("features", lambda: Features(self.binary).used)
+        return [Feature(*row) for row in rows]
 
-    @cached_property
-    def trace(self) -> "Trace | None":
-        from abicheck.facts.members.trace import read_trace
-
-        def read() -> "Trace | None":
-            return read_trace(self.binary, self._pointers, self.code, self.classes)
-
-        return self.attempt(Fact.CODE, read, None)
+    @property
+    def dispatches(self) -> bool:
+        return bool(self.memo.recall("dispatches", lambda: Features(self.binary).dispatches))
 
     @cached_property
     def debug_classes(self) -> dict[str, DebugClass]:
-        return self.attempt(
+        rows = self._recall(
             Fact.DEBUG, lambda: self.binary.read_debug_classes(names.NAMESPACES), {}
         )
+        return {name: DebugClass(*row) for name, row in rows.items()}
 
-    def reading(self, layouts: "Layouts") -> "Reading | None":
-        """Its code, as if it had been built with these layouts."""
-        from abicheck.facts.members.reading import Reading
+    @cached_property
+    def readings(self) -> "Readings":
+        from abicheck.facts.members.readings import Readings
 
-        if layouts not in self._readings and self.trace:
-            self._readings[layouts] = Reading(self.trace, layouts)
-        return self._readings.get(layouts)
+        return Readings(self.memo, self._read_trace)
+
+    def _read_trace(self) -> "Trace":
+        from abicheck.facts.members.trace import read_trace
+
+        return read_trace(self.binary, self._pointers, self.code, self.classes)
 
     @cached_property
     def _pointers(self) -> Pointers:

@@ -1,53 +1,52 @@
-"""Reads the costly facts of large libraries on several cores, ahead of the rules."""
+"""Jobs that read the costly facts of libraries in other processes, ahead of the rules.
 
-import os
-import signal
-import sys
-import threading
-from collections.abc import Sequence
+Only an optimisation: whatever is not read here is read, or fails, when a rule asks.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
-from abicheck.base.errors import AbicheckError
+from abicheck.base import workers
+from abicheck.base.errors import AbicheckError, Unreadable
+from abicheck.facts.case import Case
 from abicheck.facts.library import LibraryFacts
 
-_FACTS = ("classes", "markers", "registrations")
-_WORTHWHILE_POINTERS = 150_000  # below this, starting processes costs more than it saves
-_libraries: Sequence[LibraryFacts] = ()  # each worker's own
+_WORTHWHILE_CODE_BYTES = 4 << 20  # below this, starting processes costs more than it saves
+Job = Callable[[], Any]
 
 
-def prefetch(libraries: Sequence[LibraryFacts]) -> None:
-    """Only an optimisation: whatever is not read here is read, or fails, when a rule asks."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
-    if cores < 2 or threading.active_count() > 1:  # forking is unsafe among threads
-        return
-    sizes = {x: x.binary.pointer_count for x in libraries if x.links_tensorflow}
-    if sum(sizes.values()) - max(sizes.values(), default=0) < _WORTHWHILE_POINTERS:
-        return
-    import multiprocessing
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-
-    ordered = sorted(sizes, key=sizes.__getitem__, reverse=True)
-    with suppress(OSError, BrokenExecutor, RecursionError):
-        pool = ProcessPoolExecutor(
-            min(cores, 4), multiprocessing.get_context("fork"), _start, (ordered,)
-        )
-        try:
-            for library, facts in zip(ordered, pool.map(_read, range(len(ordered))), strict=True):
-                vars(library).update(facts)  # where cached_property looks
-        finally:
-            pool.shutdown(cancel_futures=True)
+def prefetch_tables(libraries: Iterable[LibraryFacts], beside: Sequence[Job] = ()) -> list[Job]:
+    """What every check needs. The jobs `beside` go first, and their outcomes are returned."""
+    unread = (x for x in libraries if x.uses_tensorflow and not x.is_copy_of_tensorflow)
+    return _prefetch({x: partial(_tables, x) for x in unread if not x.memo.has("")}, beside)
 
 
-def _start(libraries: Sequence[LibraryFacts]) -> None:
-    global _libraries
-    _libraries = libraries
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+def prefetch_code(case: Case) -> None:
+    """The machine code that this case has to decode."""
+    unread = (x for x in case.cxx_subjects if x.comparison and not x.comparison.is_decoded)
+    _prefetch({x.library: partial(getattr, x.comparison, "changes") for x in unread}, ())
 
 
-def _read(number: int) -> dict[str, object]:
-    library, facts = _libraries[number], {}
-    with suppress(AbicheckError):
-        facts = {name: getattr(library, name) for name in _FACTS}
-    is_whole = not library.unreadable
-    vars(library).clear()  # free its tables
-    return facts if is_whole else {}
+def _tables(library: LibraryFacts) -> object:
+    return library.classes, library.markers, library.registrations, library.features
+
+
+def _prefetch(jobs: Mapping[LibraryFacts, Job], beside: Sequence[Job]) -> list[Job]:
+    sizes = {library: library.code_bytes for library in jobs}
+    saved = sum(sizes.values()) - (0 if beside else max(sizes.values(), default=0))
+    is_worthwhile = saved >= _WORTHWHILE_CODE_BYTES and workers.are_available()
+    ordered = sorted(sizes, key=sizes.__getitem__, reverse=True) if is_worthwhile else []
+    own: list[Job] = [partial(_entries_after, jobs[library], library) for library in ordered]
+    outcomes = workers.side_by_side("Reading TensorFlow" if beside else "Reading", [*beside, *own])
+    for library, outcome in zip(ordered, outcomes[len(beside) :], strict=True):
+        library.memo.entries |= outcome()
+    return outcomes[: len(beside)]
+
+
+def _entries_after(job: Job, library: LibraryFacts) -> object:
+    with suppress(AbicheckError, Unreadable):
+        job()
+    library.release()
+    return library.memo.entries

@@ -1,6 +1,7 @@
 """Builds of one library, of which a package loads only one."""
 
 import re
+from functools import lru_cache
 
 # As -march and -m spell them, then the words for a build that assumes nothing
 _PROCESSORS = (
@@ -16,6 +17,7 @@ _VARIANT = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def without_variant(path: str) -> str:
     return _VARIANT.sub("", without_version(path))
 

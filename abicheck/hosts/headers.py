@@ -5,8 +5,8 @@ from typing import Protocol
 
 from abicheck.base.store import Table
 from abicheck.hosts import texts
+from abicheck.hosts.files import INCLUDE, Files
 from abicheck.hosts.parts import Parts
-from abicheck.hosts.sources import INCLUDE, Files
 from abicheck.hosts.texts import TextFacts
 from abicheck.inputs.artifact import Metadata
 

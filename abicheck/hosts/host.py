@@ -17,7 +17,7 @@ from abicheck.hosts.sources import Source
 from abicheck.hosts.traits import Traits
 from abicheck.isa.cuda import GpuCode
 from abicheck.releases import names
-from abicheck.releases.table import FLAVOURS
+from abicheck.releases.table import FLAVOURS, releases
 from abicheck.releases.vtables import VtableLayout
 from abicheck.systems.glibc import manylinux
 
@@ -101,6 +101,15 @@ class Host:
     def is_published(self) -> bool:
         """Whether it is one of the two flavours that TensorFlow publishes as wheels."""
         return self.installer is Installer.PIP and names.flavour_of(self.distribution) in FLAVOURS
+
+    @cached_property
+    def has_known_layouts(self) -> bool:
+        """Whether it has its release's classes. The patches of a release share theirs."""
+        if self.is_published and releases().of_minor(self.minor):
+            return True
+        from abicheck.releases.layouts import known_layouts
+
+        return bool(known_layouts().of_digest(self.header_digest))
 
     @cached_property
     def baseline(self) -> manylinux.Policy | None:

@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 from abicheck.base.errors import AbicheckError
+from abicheck.hosts.files import InstalledFiles
 from abicheck.hosts.installer import Installer
 from abicheck.hosts.prefix import prefix_files
-from abicheck.hosts.sources import IndexSource, InstalledFiles, InstalledSource, Source, WheelSource
+from abicheck.hosts.sources import IndexSource, InstalledSource, Source, WheelSource
 from abicheck.inputs.artifact import Metadata
 from abicheck.inputs.environment import (
     Environment,
@@ -34,13 +35,13 @@ def locate(text: str | None, machine: str = "") -> Source:
     if path.suffix == ".whl":
         return WheelSource(path)
     path = Path(os.path.abspath(path))
+    is_library = path.is_file() and names.is_library(path.name)
+    path = path.parent if is_library else path
     files = prefix_files(path)
-    if not files and path.is_file() and names.is_library(path.name):
-        path = path.parent
     if not files and _is_package(path):
         return _installed(path, environment_at(path.parent))
     # A conda environment can have both, and then Python's is meant.
-    if found := not (files and path.is_file()) and in_environment(environment_at(path)):
+    if found := not (files and is_library) and in_environment(environment_at(path)):
         return found
     if files:
         return InstalledSource(files, Environment(str(files.package.parent), (), None), [])
@@ -74,7 +75,7 @@ def _is_package(folder: Path) -> bool:
 def _on_index(text: str, machine: str) -> Source:
     from packaging.utils import canonicalize_name
 
-    from abicheck.inputs.index import parse_requirement, published_versions
+    from abicheck.inputs.index import listing, parse_requirement
     from abicheck.systems.target import host_machine, target_of
 
     requirement = parse_requirement(text)
@@ -86,13 +87,14 @@ def _on_index(text: str, machine: str) -> Source:
     machine = machine or host_machine()
     for clause in requirement.specifier:
         if clause.operator == "==" and not clause.version.endswith("*"):
-            return IndexSource(name, clause.version, machine)
-    published = published_versions(name, machine, prereleases=name.startswith("tf-nightly"))
-    matching = list(requirement.specifier.filter(published.versions))
+            return IndexSource(f"{name}=={clause.version}", machine)
+    published = listing(name)
+    versions = published.versions(machine, prereleases=name.startswith("tf-nightly"))
+    matching = list(requirement.specifier.filter(versions))
     if not matching:
         absence = f"{text}: the index has no such wheel for {target_of(None, machine)}"
         raise AbicheckError("; ".join([absence, *published.silent_indexes]))
-    return IndexSource(name, str(matching[-1]), machine)
+    return IndexSource(f"{name}=={matching[-1]}", machine, published)
 
 
 def _installed(package: Path, environment: Environment) -> Source:

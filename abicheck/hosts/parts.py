@@ -1,18 +1,18 @@
 """Makes and caches the parts of a profile. A part is made only when a check first needs it."""
 
 import dataclasses
-import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from abicheck import __version__
 from abicheck.base import cache, progress
-from abicheck.base.errors import Unreadable
-from abicheck.base.store import DamagedStore, Store, pack
+from abicheck.base.errors import AbicheckError, Unreadable
+from abicheck.base.store import DamagedStore, Rows, Store, pack
 from abicheck.hosts import texts
+from abicheck.hosts.files import INCLUDE, Files, WheelFiles
 from abicheck.hosts.layouts import closure
-from abicheck.hosts.sources import INCLUDE, Files, Source, WheelFiles
+from abicheck.hosts.sources import Source
 from abicheck.hosts.traits import read_traits
 from abicheck.isa.code import Code
 from abicheck.releases import names
@@ -26,18 +26,26 @@ _FORMAT = 5
 class Parts:
     def __init__(self, source: Source) -> None:
         self._source = source
-        identity = json.dumps([_FORMAT, __version__, source.identity()])
-        self._key = hashlib.sha256(identity.encode()).hexdigest()[:24]
-        self._folder = cache.cache_dir() / "profiles" / self._key
+        self._folder = cache.keyed("profiles", "host", [_FORMAT, __version__, source.identity()])
+        self._key = self._folder.name
         self._open: dict[str, Store] = {}
 
     def __getitem__(self, name: str) -> Store:
-        if name not in self._open and not self._restore(name):
-            with self._source.open() as files, progress.task(f"Profiling {self._source.label}"):
-                # A wheel is costly to reach again, so it gives up every part at once.
-                for part in _all_parts(files) if isinstance(files, WheelFiles) else [name]:
-                    self._keep(part, _make(part, files))
+        if not self.has(name):
+            self._source.read(partial(self._make_from, name))
         return self._open[name]
+
+    def has(self, name: str) -> bool:
+        return name in self._open or self._restore(name)
+
+    def _make_from(self, name: str, files: Files) -> None:
+        with progress.task(f"Profiling {self._source.label}"):
+            # A wheel is costly to reach again, so it gives up the usual parts at once.
+            for part in (*(_usual_parts(files) if isinstance(files, WheelFiles) else ()), name):
+                if not self.has(part):
+                    self._keep(part, _make(part, files))
+                for library in files.libraries.values():
+                    library.release()
 
     def _restore(self, name: str) -> bool:
         with suppress(OSError, DamagedStore):
@@ -52,22 +60,29 @@ class Parts:
         self._open[name] = Store(content)
 
 
+def is_worth_profiling_ahead(source: Source) -> bool:
+    """Whether it is a wheel with no profile, and another process could leave one in the cache."""
+    with suppress(AbicheckError):
+        return not (source.installed or Parts(source).has("binaries")) and cache.is_writable()
+    return False
+
+
+def profile(source: Source) -> None:
+    Parts(source)["binaries"]
+
+
 @dataclasses.dataclass
 class _Part:
     facts: dict[str, object] = dataclasses.field(default_factory=dict)
-    rows: dict[bytes, str] = dataclasses.field(default_factory=dict)
+    rows: Rows = ()
 
 
-def _all_parts(files: Files) -> list[str]:
-    numbers = range(len(files.libraries))
-    return [
-        "binaries",
-        "texts",
-        "digest",
-        "kernels",
-        "ops",
-        *(f"{kind}-{n}" for n in numbers for kind in ("symbols", "classes")),
-    ]
+def _usual_parts(files: Files) -> Iterator[str]:
+    """All but the classes of an outlined library, which are deep inside it and seldom needed."""
+    for number, path in enumerate(files.libraries):
+        yield f"symbols-{number}"
+        yield from () if files.outline(path) else [f"classes-{number}"]
+    yield from ("texts", "digest", "kernels", "ops", "binaries")
 
 
 def _make(name: str, files: Files) -> _Part:
@@ -81,23 +96,27 @@ def _make(name: str, files: Files) -> _Part:
         return _Part({"digest": closure.digest_of(headers) if headers else ""})
     if name == "kernels":
         classes = texts.read_kernel_classes(files) if files.is_global else {}
-        return _Part(rows={n.encode(): " ".join(sorted(verbs)) for n, verbs in classes.items()})
+        return _Part(rows=((n.encode(), " ".join(sorted(verbs))) for n, verbs in classes.items()))
     if name == "ops":
         return _Part({"ops": sorted({*texts.read_ops(files), *_registered_ops(files)})})
     kind, _, number = name.partition("-")
-    binary = list(files.libraries.values())[int(number)]
+    path = list(files.libraries)[int(number)]
     if kind == "symbols":
-        return _Part(rows=binary.symbols.exports)
+        return _Part(rows=files.open_symbols(path).symbols.each_export())
+    binary = files.open_library(path)
     try:
         layouts = read_layouts(binary)
     except Unreadable as error:
         return _Part({"unreadable": f"{binary.name}: {error}"})
-    return _Part(rows={n.encode(errors="replace"): v.encode() for n, v in layouts.items()})
+    return _Part(rows=((n.encode(errors="replace"), v.encode()) for n, v in layouts.items()))
 
 
 def _registered_ops(files: Files) -> Iterator[str]:
     """A fifth of them have no Python wrapper, and so are not in `tf.raw_ops`."""
-    for binary in files.libraries.values():
+    for path, binary in files.libraries.items():
+        if outline := files.outline(path):
+            yield from outline.ops
+            continue
         with suppress(Unreadable):
             yield from read_registrations(binary, Code(binary, binary.read_pointers())).ops
 
@@ -127,4 +146,4 @@ def _texts(files: WheelFiles) -> _Part:
         ),
         "texts": dataclasses.asdict(texts.read_text_facts(files)),
     }
-    return _Part(facts, rows)
+    return _Part(facts, rows.items())

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from abicheck.hosts.files import INCLUDE, InstalledFiles
 from abicheck.hosts.installer import Installer
-from abicheck.hosts.sources import INCLUDE, InstalledFiles
 from abicheck.inputs.artifact import Metadata
 from abicheck.releases import names
 
@@ -47,9 +47,8 @@ class PrefixFiles(InstalledFiles):
 
 
 def prefix_files(path: Path) -> PrefixFiles | None:
-    """From the prefix, its `lib` folder, or one of the libraries."""
-    is_library = path.is_file() and names.is_library(path.name)
-    for folder in [path.parent] if is_library else [path, path / "lib", path / "lib64"]:
+    """From the prefix, or its `lib` folder."""
+    for folder in (path, path / "lib", path / "lib64"):
         has_framework = any(
             (folder / (names.FRAMEWORK + x)).exists() for x in (".so.2", ".2.dylib")
         )

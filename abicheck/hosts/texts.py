@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from abicheck.hosts.sources import BUILD_INFO, INCLUDE, RAW_OPS, Files
+from abicheck.hosts.files import BUILD_INFO, INCLUDE, RAW_OPS, Files
 
 # A header that passes its own __FILE__ and __LINE__ to TensorFlow leaves them in every library.
 HEADER_PATH = re.compile(r"(?:tensorflow/(?:core|tsl)|(?:xla/)?tsl)/[\w/]+\.h$")

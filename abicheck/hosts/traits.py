@@ -29,7 +29,7 @@ def read_traits(framework: Binary, libraries: list[Binary]) -> Traits:
     # Old-ABI releases export __cxx11 symbols too, but none of them in TensorFlow's namespace.
     own = [
         name.decode(errors="replace")
-        for name in framework.symbols.exports
+        for name, _ in framework.symbols.each_export()
         if name.startswith((b"_ZN10tensorflow", b"_ZNK10tensorflow"))
     ]
     op_api = " ".join(name for name in own if "OpKernel" in name or "OpDefBuilder" in name)

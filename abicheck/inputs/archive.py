@@ -1,5 +1,6 @@
 """A wheel's zip file. Members go to memory or to nameless files, so no name is ever a path."""
 
+import hashlib
 import os
 import re
 import tempfile
@@ -8,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import cast
+from typing import IO, cast
 
 from isal import isal_zlib
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -31,13 +32,14 @@ _UNSUPPORTED = {"win": "Windows", "musllinux": "musl (Alpine)",
 
 
 class Archive:
-    def __init__(self, path: Path, label: str = "") -> None:
+    def __init__(self, path: Path, label: str = "", stream: IO[bytes] | None = None) -> None:
+        """With a `stream` to read, `path` is only its name."""
         self.label = label or str(path)
         self._file_name = path.name
         with self.reading():
-            if not os.stat(path).st_size:
+            if not (stream or os.stat(path).st_size):
                 raise AbicheckError(f"{self.label}: the file is empty")
-            self.zip = zipfile.ZipFile(path)
+            self.zip = zipfile.ZipFile(stream or path)
         self.members = {m.filename: m for m in self.zip.infolist() if not m.filename.endswith("/")}
         if len(self.zip.infolist()) > limits.MEMBERS:
             raise AbicheckError(f"{self.label}: more than the limit of {limits.MEMBERS:,} members")
@@ -81,21 +83,52 @@ class Archive:
             file.flush()
             return map_file(file)
 
+    def unpack_head(self, name: str, size: int) -> Buffer:
+        """A member that is blank past its first `size` bytes, which no checksum here covers."""
+        self.head(name, 0)
+        with self.reading(name), tempfile.TemporaryFile() as file:
+            for chunk in self._chunks(self.members[name]):
+                file.write(chunk[: size - file.tell()])
+                if file.tell() == size:
+                    break
+            file.truncate(self.members[name].file_size)
+            return map_file(file)
+
+    def digest(self, name: str) -> str:
+        """Of a member as it is stored, which is far less to read than its content."""
+        digest = hashlib.sha256(b"%d" % self.members[name].compress_type)
+        with self.reading(name), self._open_stored(self.members[name]) as stream:
+            while chunk := stream.read(_CHUNK):
+                digest.update(chunk)
+        return digest.hexdigest()
+
+    def verify_directory(self) -> None:
+        """The list of members has no checksum of its own, but RECORD, which repeats it, does."""
+        from abicheck.inputs.installed import record_rows
+
+        rows = record_rows(self.read(f"{self.dist_info()}/RECORD") or b"", b",")
+        recorded = {path for path, _, _ in rows if not path.endswith("/")}
+        if not recorded or recorded - self.members.keys():
+            raise AbicheckError(f"{self.label}: its members are not those of its RECORD")
+
     def verify(self, name: str) -> None:
         with self.reading(name):
             for _ in self._chunks(self.members[name]):
                 pass
 
-    def _chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
-        """Inflating is most of a large check, and ISA-L does it three times as fast as zlib."""
-        # Described as stored, the member is read as it is.
+    def _open_stored(self, member: zipfile.ZipInfo) -> IO[bytes]:
+        """Described as stored, a member is read as it is."""
         raw = zipfile.ZipInfo(member.orig_filename)
         raw.header_offset, raw.flag_bits = member.header_offset, member.flag_bits
         raw.file_size = raw.compress_size = member.compress_size
+        return self.zip.open(raw)
+
+    def _chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+        """Inflating is most of a large check, and ISA-L does it three times as fast as zlib."""
         is_deflated = member.compress_type == zipfile.ZIP_DEFLATED
         inflater = isal_zlib.decompressobj(-zlib.MAX_WBITS)
         size = checksum = 0
-        with self.zip.open(raw) as stream:
+        with self._open_stored(member) as stream:
             while size <= member.file_size and not inflater.eof:
                 packed = inflater.unconsumed_tail or stream.read(_CHUNK)
                 chunk = inflater.decompress(packed, 4 * _CHUNK) if is_deflated else packed

@@ -8,6 +8,8 @@ from abicheck.binary.files import Buffer
 from abicheck.binary.formats import is_flattened_link, open_slices
 from abicheck.binary.model import Binary
 
+_WORTH_CACHING = 32 << 10
+
 
 @dataclass(frozen=True)
 class Metadata:
@@ -24,6 +26,7 @@ class Library:
     location: str  # absolute, or relative to the site-packages that a wheel will be installed in
     binary: Binary
     other_slices: tuple[Binary, ...] = ()  # of a universal file
+    identity: str = ""  # what its facts are cached under, if they are worth it
 
 
 @dataclass
@@ -44,8 +47,8 @@ class Artifact:
     def paths(self) -> list[str]:
         return [*(library.path for library in self.libraries), *self.unreadable]
 
-    def add(self, path: str, location: str, data: Buffer) -> None:
-        """Take in a file that `may_be_library`."""
+    def add(self, path: str, location: str, data: Buffer, identity: str = "") -> None:
+        """Take in a file that `may_be_library`. Its `identity` changes whenever it does."""
         if path.endswith(".dylib") and any("linux" in tag for tag in self.metadata.platforms):
             return  # which nothing on Linux loads
         if self.is_packaged and is_flattened_link(data):
@@ -58,4 +61,7 @@ class Artifact:
             self.unreadable[path] = str(error)
         else:
             if slices:
-                self.libraries.append(Library(path, location, slices[0], tuple(slices[1:])))
+                identity = identity if len(data) >= _WORTH_CACHING else ""
+                self.libraries.append(
+                    Library(path, location, slices[0], tuple(slices[1:]), identity)
+                )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from abicheck.base.errors import AbicheckError, reason
-from abicheck.binary.files import read_file
+from abicheck.binary.files import fingerprint, read_file
 from abicheck.binary.formats import HEAD_BYTES, has_library_name, may_be_library
 from abicheck.inputs.artifact import Artifact
 
@@ -16,7 +16,7 @@ def open_path(path: Path) -> Artifact:
     if path.is_dir():
         add_files(artifact, ((os.path.relpath(file, path), file) for file in walk(path)))
     else:
-        artifact.add(str(path), os.path.abspath(path), read_file(path))
+        _add(artifact, str(path), str(path))
     return artifact
 
 
@@ -44,6 +44,11 @@ def add_files(artifact: Artifact, files: Iterable[tuple[str, str]]) -> None:
             with open(file, "rb") as stream:
                 if may_be_library(file, stream.read(HEAD_BYTES)):
                     seen.add((status.st_dev, status.st_ino))
-                    artifact.add(shown, os.path.abspath(file), read_file(file))
+                    _add(artifact, shown, file)
         except OSError as error:
             artifact.unreadable[shown] = f"{file}: {reason(error)}"
+
+
+def _add(artifact: Artifact, shown: str, file: str) -> None:
+    identity = str(fingerprint(file))  # first, so that it is never newer than the bytes
+    artifact.add(shown, os.path.abspath(file), read_file(file), identity)

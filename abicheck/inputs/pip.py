@@ -10,7 +10,6 @@ from pathlib import Path
 
 from abicheck.base import progress
 from abicheck.base.errors import AbicheckError
-from abicheck.systems.target import tags_of
 
 # `-m pip` would look in the current folder first.
 _MAIN = (
@@ -21,13 +20,16 @@ _MAIN = (
 _UNFETCHED = re.compile(r"Could not fetch URL (\S+): (.*) - skipping")
 _STATUS = re.compile(r"^(\d{3}) \w+ Error|too many (\d{3}) error")
 _BUSY = re.compile(r"HTTP (408|429|5\d\d)$")
+_OVERRIDES = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_QUIET": "0", "PIP_CONSTRAINT": os.devnull}
 _ABSENT = ("HTTP 404", "HTTP 410")
 _PAUSES = (1, 3)  # seconds, before asking a busy index again
 
 
 class Pip:
-    def __init__(self, subject: str, machine: str, folder: Path, update: progress.Update) -> None:
-        self._subject, self._machine, self._folder, self._update = subject, machine, folder, update
+    def __init__(
+        self, subject: str, tags: list[str], folder: Path, update: progress.Update
+    ) -> None:
+        self._subject, self._tags, self._folder, self._update = subject, tags, folder, update
         # Those that are down or refuse us, while another answered. pip install does without them.
         self.silent_indexes: dict[str, None] = {}
         self.last_log = ""
@@ -60,12 +62,10 @@ class Pip:
         log = self._folder / "pip.log"
         log.write_bytes(b"")
         options = ["--only-binary=:all:", f"--python-version={python}", "--no-input", "--no-color"]
-        options += [f"--log={log}", *(f"--platform={tag}" for tag in tags_of(self._machine))]
-        overrides = {"TMPDIR": str(self._folder), "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-                     "PIP_QUIET": "0", "PIP_CONSTRAINT": os.devnull}  # fmt: skip
+        options += [f"--log={log}", *(f"--platform={tag}" for tag in self._tags)]
         with subprocess.Popen(
             [sys.executable, "-c", _MAIN, *command, *options],
-            env=os.environ | overrides,
+            env=os.environ | _OVERRIDES | {"TMPDIR": str(self._folder)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -87,6 +87,17 @@ class Pip:
                 with suppress(OSError):
                     sizes = (file.stat().st_size for file in self._folder.rglob("*.whl"))
                     self._update(max(sizes, default=0))
+
+
+def configuration() -> str:
+    """As `pip config list` prints it."""
+    command = [sys.executable, "-c", _MAIN, "config", "list"]
+    done = subprocess.run(
+        command, env=os.environ | _OVERRIDES, capture_output=True, errors="replace"
+    )
+    if done.returncode:
+        raise AbicheckError("pip's settings cannot be read")
+    return done.stdout
 
 
 def _cause(reason: str) -> str:

@@ -21,8 +21,8 @@ def open_wheel(path: Path, label: str = "") -> Artifact:
     artifact = Artifact(archive.label, archive.metadata(), is_packaged=True)
     with progress.task(f"Unpacking {path.name}"):
         contents = _unpack_libraries(archive)
-    for name, data in sorted(contents.items()):
-        artifact.add(name, install_location(name), data)
+    for name, (data, digest) in sorted(contents.items()):
+        artifact.add(name, install_location(name), data, digest)
     others = archive.members.keys() - {library.path for library in artifact.libraries}
     artifact.other_files = list(map(install_location, others))
     artifact.python_sources = lambda: (
@@ -33,8 +33,8 @@ def open_wheel(path: Path, label: str = "") -> Artifact:
     return artifact
 
 
-def _unpack_libraries(archive: Archive) -> dict[str, Buffer]:
-    """The other members are only verified: pip refuses a wheel if any is damaged."""
+def _unpack_libraries(archive: Archive) -> dict[str, tuple[Buffer, str]]:
+    """Each with its digest. Other members are only verified: pip refuses a damaged one too."""
     sizes = {name: member.file_size for name, member in archive.members.items()}
     native = {name for name in sizes if may_be_library(name, archive.head(name, HEAD_BYTES))}
     if (
@@ -48,7 +48,7 @@ def _unpack_libraries(archive: Archive) -> dict[str, Buffer]:
     ordered = sorted(native, key=lambda name: (-sizes[name], name))
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))  # inflating releases the GIL
     try:
-        contents = pool.map(archive.unpack, ordered)
+        contents = pool.map(lambda name: (archive.unpack(name), archive.digest(name)), ordered)
         for name in sorted(sizes.keys() - native):
             archive.verify(name)
         return dict(zip(ordered, contents, strict=True))

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.base.store import Store, Table, pack
+from abicheck.base.store import Store, pack
 
 TABLE = Path(__file__).parent.parent / "data" / "layouts.bin"
 POINTER, VTABLE, NUMBER, OPAQUE = "*", "^", "#", "?"
@@ -82,8 +82,9 @@ class Computed(NamedTuple):
 class Layouts:
     """Those of one set of headers."""
 
-    def __init__(self, tables: Mapping[str, Table], bit: int) -> None:
-        self._tables, self._bit = tables, bit
+    def __init__(self, store: Store, bit: int) -> None:
+        self._tables, self._bit = store.tables, bit
+        self.key = f"{store.checksum} {bit}"
         self.of_class, self.of_function = cache(self._of_class), cache(self._of_function)
 
     def _of_class(self, name: str) -> ClassLayout | None:
@@ -106,7 +107,7 @@ class LayoutTable:
     """The layouts of several sets of headers, each under its digest."""
 
     def __init__(self, store: Store) -> None:
-        self._layouts = [Layouts(store.tables, bit) for bit in range(store.facts["count"])]
+        self._layouts = [Layouts(store, bit) for bit in range(store.facts["count"])]
         self._digests: dict[str, int] = store.facts["digests"]
         self._minors: dict[str, int] = store.facts["minors"]
 
@@ -131,7 +132,8 @@ class LayoutTable:
             tables[table][key.encode()] = "\0".join(f"{bits:x} {t}" for t, bits in texts.items())
         bits = {digest: bit for bit, digest in enumerate(computed)}
         newest = {minor: bits[digest] for minor, digest in minors.items()}
-        return pack({"count": len(bits), "digests": bits, "minors": newest}, tables, level=9)
+        rows = {name: table.items() for name, table in tables.items()}
+        return pack({"count": len(bits), "digests": bits, "minors": newest}, rows, level=9)
 
 
 @cache

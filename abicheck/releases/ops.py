@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from abicheck.base.errors import Unreadable
 from abicheck.binary.model import Binary
@@ -29,6 +30,14 @@ class Registrations:
     kernels: frozenset[str] = frozenset()  # by the name of their op, which may be another's
     unnamed_ops: int = 0
     repeated: frozenset[str] = frozenset()  # the ops that it registers more than once
+
+    def row(self) -> list[Any]:
+        return [sorted(self.ops), sorted(self.kernels), self.unnamed_ops, sorted(self.repeated)]
+
+    @staticmethod
+    def from_row(row: list[Any]) -> "Registrations":
+        ops, kernels, unnamed_ops, repeated = row
+        return Registrations(frozenset(ops), frozenset(kernels), unnamed_ops, frozenset(repeated))
 
 
 def read_registrations(binary: Binary, code: Code) -> Registrations:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import lru_cache
 
 from abicheck.base.results import Fix
 from abicheck.facts.built_for import Origin
@@ -12,9 +12,10 @@ from abicheck.facts.causes.signatures import readable
 from abicheck.hosts.host import Host
 from abicheck.hosts.installer import Installer
 from abicheck.releases import catalogue, names
-from abicheck.releases.table import FLAVOURS, releases
+from abicheck.releases.catalogue import Release
+from abicheck.releases.table import FLAVOURS, Build, releases
 from abicheck.rules.rule import Fault
-from abicheck.systems.target import spans
+from abicheck.systems.target import Target, spans, target_of
 
 REBUILD = Fix("rebuild it from its sources", "abicheck rebuild --config=manylinux2014")
 SUPPLY_LIBRARY = Fix("install the package that provides it, or put its folder on LD_LIBRARY_PATH")
@@ -37,20 +38,40 @@ def rebuild(host: Host, flag: str = "", purpose: str = "") -> list[Fix]:
     return [Fix(advice, command, flag and f"in your own build, use {flag}")]
 
 
-def working_release(subject: Subject) -> list[Fix]:
-    """The smallest change: another release of the extension, on this TensorFlow."""
+def install_line(host: Host, pin: str | None, *extensions: Release) -> str:
     from abicheck.hosts.destination import Destination
 
+    return Destination.of(host).line(pin, extensions)
+
+
+def working_release(subject: Subject) -> list[Fix]:
+    """The smallest change: another release of the extension, on this TensorFlow."""
     host, metadata = subject.host, subject.case.artifact.metadata
-    package, destination = catalogue.package(metadata.name), Destination.of(host)
-    available = package.available(destination.target) if package and host.is_published else ()
-    for release in catalogue.surest_first(available, host.minor):
-        if release.version != metadata.version and release.works_with(
-            host.distribution, host.version
-        ):
-            advice = f"{release} is made for this TensorFlow"
-            return [Fix(advice, destination.line(None, [release]))]
+    tensorflow, target = (
+        Release(host.distribution, host.version),
+        target_of(host.python, host.machine),
+    )
+    for release in _made_for(metadata.name, tensorflow, target) if host.is_published else ():
+        if release.version != metadata.version:
+            return [
+                Fix(f"{release} is made for this TensorFlow", install_line(host, None, release))
+            ]
     return []
+
+
+@lru_cache
+def _made_for(name: str, tensorflow: Release, target: Target) -> list[Release]:
+    package = catalogue.package(name)
+    found = catalogue.surest_first(package.available(target) if package else (), tensorflow.minor)
+    return [each for each in found if each.works_with(tensorflow.name, tensorflow.version)]
+
+
+@lru_cache
+def _pythons_of_builds(target: Target) -> dict[Build, list[str]]:
+    wheels = {(r.name, r.version): r.wheels for r in catalogue.tensorflows(target)}
+    return {
+        b: target.pythons(wheels.get((b.distribution, b.version), {})) for b in releases().builds
+    }
 
 
 def search_for_release(subject: Subject, advice: str) -> list[Fix]:
@@ -66,23 +87,19 @@ def search_for_release(subject: Subject, advice: str) -> list[Fix]:
 
 def switch_to(builds: int, host: Host, reason: str) -> list[Fix]:
     """One of these builds that has a wheel here, or else the Python that it takes."""
-    from abicheck.hosts.destination import Destination
-
-    table, destination = releases(), Destination.of(host)
+    table = releases()
     if not host.has_python:
         wheel = table.pin(builds, FLAVOURS[1])
         link = f"{reason}: link the program to the libraries inside the wheel {wheel}"
         return [Fix(link)] if wheel else []
-    target = destination.target
-    wheels = {
-        (r.name, r.version): r.wheels for r in catalogue.tensorflows(replace(target, python=None))
-    }
-    installable = table.where(lambda b: target.accepts(wheels.get((b.distribution, b.version), {})))
+    pythons = _pythons_of_builds(target_of(None, host.machine))
+    installable = table.where(
+        lambda b: host.python in pythons[b] if host.python else bool(pythons[b])
+    )
     if pin := table.pin(builds & installable, names.flavour_of(host.distribution)):
-        return [Fix(reason, destination.line(pin))]
-    found = (wheels.get((b.distribution, b.version), {}) for b in table.members(builds))
-    if pythons := spans(python for each in found for python in target.pythons(each)):
-        return [Fix(f"{reason}, which has no wheel for Python {target.python}: use {pythons}")]
+        return [Fix(reason, install_line(host, pin))]
+    if others := spans(python for build in table.members(builds) for python in pythons[build]):
+        return [Fix(f"{reason}, which has no wheel for Python {host.python}: use {others}")]
     return []
 
 
@@ -98,6 +115,11 @@ def switch_or_rebuild(subject: Subject, flag: str = "") -> list[Fix]:
         other = working_release(subject)
     else:
         other = search_for_release(subject, f"look for a release made for TensorFlow {host.minor}")
+    return best_first(host, other, switch, flag)
+
+
+def best_first(host: Host, other: list[Fix], switch: list[Fix], flag: str = "") -> list[Fix]:
+    """Of another release of the extension, a switch of TensorFlow, and a rebuild."""
     if not host.has_python:  # a program is bound to its TensorFlow, and the op is what can change
         return [*rebuild(host, flag), *switch]
     return [*other, *switch, *rebuild(host, flag)]

@@ -2,7 +2,6 @@ from collections.abc import Iterator
 
 from abicheck.base.results import Fix
 from abicheck.facts.case import Subject
-from abicheck.facts.variants import without_variant
 from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Fault, Rule, Trait
 
@@ -10,7 +9,7 @@ from abicheck.rules.rule import Fault, Rule, Trait
 def check(subject: Subject) -> Iterator[Fault]:
     if not subject.fits_machine or subject.library.is_copy_of_tensorflow:
         return
-    used = subject.library.features.used
+    used = subject.library.features
     if used and not _is_chosen(subject):
         newest, names = used[0], " and ".join(feature.name for feature in used)
         yield Fault(
@@ -23,17 +22,8 @@ def check(subject: Subject) -> Iterator[Fault]:
 
 def _is_chosen(subject: Subject) -> bool:
     """Something may pick its code by processor: itself, a library beside it, or its package."""
-    case, path = subject.case, subject.library.path
-    for other in case.subjects:
-        name = other.library.path
-        if name != path and without_variant(name) == without_variant(path):
-            return True
-        is_linked = (
-            case.objects.get(name) in subject.load.scope or case.objects[path] in other.load.scope
-        )
-        if is_linked and other.library.features.dispatches:
-            return True
-    return False
+    linked = filter(subject.is_linked_with, subject.case.subjects)
+    return bool(subject.other_builds) or any(each.library.dispatches for each in linked)
 
 
 RULES = [

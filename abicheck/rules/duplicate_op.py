@@ -4,7 +4,6 @@ from abicheck.base.errors import Unreadable
 from abicheck.base.results import Fix
 from abicheck.facts.case import Subject
 from abicheck.facts.library import Fact
-from abicheck.facts.variants import without_variant
 from abicheck.rules.advice import sample
 from abicheck.rules.rule import Fault, Rule
 
@@ -29,7 +28,7 @@ def check(subject: Subject) -> Iterator[Fault]:
         if (first := subject.case.op_owners[op][0]) != path:
             shared.setdefault(first, []).append(op)
     for other, both in shared.items():
-        if without_variant(other) != without_variant(path):
+        if not subject.is_a_build_of(other):
             yield Fault(
                 f"registers {sample(both)}, as another library does",
                 [Fix("keep one of the two libraries, or rename the op")],

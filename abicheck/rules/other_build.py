@@ -9,9 +9,10 @@ from abicheck.hosts.installer import Installer
 from abicheck.releases import names
 from abicheck.releases.table import releases
 from abicheck.rules.advice import (
+    best_first,
+    install_line,
     missing_symbols,
     other_builds,
-    rebuild,
     switch_or_rebuild,
     switch_to,
     working_release,
@@ -39,21 +40,15 @@ def check_flavor(subject: Subject) -> Iterator[Fault]:
     if host.installer is Installer.PIP and host.distribution.endswith("-cpu"):
         full = host.distribution.removesuffix("-cpu")
         message = f'needs parts of "{full}" that "{host.distribution}" leaves out'
-        if not switch:
-            from abicheck.hosts.destination import Destination
-
-            switch = [
-                Fix(f"switch to {full}", Destination.of(host).line(f"{full}=={host.version}"))
-            ]
+        pin = f"{full}=={host.version}"
+        switch = switch or [Fix(f"switch to {full}", install_line(host, pin))]
     else:
         message = f"built for another build of TensorFlow than this {host.installer.value} one"
     is_gpu = all(names.is_gpu_symbol(absence.symbol) for absence in absences)
     yield missing_symbols(
         absences,
         message,
-        [*working_release(subject), *switch, *rebuild(host)]
-        if host.has_python
-        else [*rebuild(host), *switch],
+        best_first(host, working_release(subject), switch),
         *(["It expects TensorFlow to supply the GPU runtime."] if is_gpu else []),
     )
 

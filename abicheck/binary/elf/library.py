@@ -1,7 +1,7 @@
 """An ELF shared object, as a `Binary`."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from functools import cached_property
 
 from abicheck.binary.elf.constants import (
@@ -9,7 +9,6 @@ from abicheck.binary.elf.constants import (
     R_AARCH64_IRELATIVE,
     R_TYPE,
     R_X86_64_IRELATIVE,
-    RELOCATION,
     SegmentKind,
     Tag,
     column,
@@ -19,15 +18,18 @@ from abicheck.binary.elf.functions import UnwindIndex
 from abicheck.binary.elf.image import Image
 from abicheck.binary.elf.pointers import Relocations
 from abicheck.binary.elf.symbols import SymbolTable, relocation_tables
-from abicheck.binary.files import Buffer
+from abicheck.binary.files import Buffer, release
 from abicheck.binary.model import X86_64, DebugClass, Demands, Linkage
 
 _LONGEST_NOTES = 1 << 20
 
 
 class ElfLibrary(Image):
-    def __init__(self, data: Buffer, name: str) -> None:
+    def __init__(self, data: Buffer, name: str, tags: Sequence[tuple[int, int]] = ()) -> None:
+        """`tags` stand for its dynamic segment, where only the head of the file is at hand."""
         super().__init__(data, name)
+        if tags:
+            self.dynamic = list(tags)
         self.is_library = self.is_dynamic and not self.tags.get(Tag.FLAGS_1, 0) & DF_1_PIE
 
     @cached_property
@@ -58,9 +60,8 @@ class ElfLibrary(Image):
     def definition(self, name: str) -> str | None:
         return self.symbols.exports.get(name.encode(errors="surrogateescape"))
 
-    @property
-    def pointer_count(self) -> int:
-        return sum(map(len, relocation_tables(self))) // RELOCATION.size
+    def release(self) -> None:
+        release(self.data)
 
     @property
     def gpu_containers(self) -> memoryview:

@@ -1,5 +1,6 @@
 """The dynamic symbol table and its versions, read in bulk."""
 
+from array import array
 from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
 from itertools import compress, count
@@ -8,6 +9,7 @@ from abicheck.base import limits
 from abicheck.binary.elf import constants as elf
 from abicheck.binary.elf.constants import RELOCATION, SYMBOL, VERSYM_HIDDEN, Tag, column
 from abicheck.binary.elf.image import Image
+from abicheck.binary.files import release
 from abicheck.binary.model import Binding, Import, Kind, Symbol, VersionNeed
 
 _BINDINGS = {elf.STB_LOCAL: Binding.LOCAL, elf.STB_WEAK: Binding.WEAK,
@@ -16,6 +18,7 @@ _KINDS = {elf.STT_OBJECT: Kind.DATA, elf.STT_TLS: Kind.THREAD_LOCAL}
 _FIRST_VERSION, _MOST_VERSIONS = elf.VER_NDX_GLOBAL + 1, 0x7FFF
 # Offsets in Elf64_Verneed, Elf64_Vernaux and Elf64_Verdef
 _VN_FILE, _VN_NEXT, _VNA_FLAGS, _VNA_NEXT, _VD_NDX, _VD_NEXT = 4, 12, 4, 12, 4, 16
+_NAMES_IN_MEMORY = 10_000
 NO_VERSION = "no version"
 
 
@@ -144,19 +147,35 @@ class SymbolTable:
 
     @cached_property
     def exports(self) -> dict[bytes, str]:
+        exports: dict[bytes, str] = {}
+        for offset, label in self._exported():
+            name = self._raw_string(offset)
+            exports[name] = f"{exports[name][:4096]} {label}" if name in exports else label
+        return exports
+
+    def each_export(self) -> Iterator[tuple[bytes, str]]:
+        """The names are read in the file's order, so that its pages can be given back."""
+        offsets, labels = array("I"), []
+        for offset, label in self._exported():
+            offsets.append(offset)
+            labels.append(label)
+        for done, row in enumerate(sorted(range(len(offsets)), key=offsets.__getitem__)):
+            if not done % _NAMES_IN_MEMORY:
+                release(self._image.data)
+            yield self._raw_string(offsets[row]), labels[row]
+
+    def _exported(self) -> Iterator[tuple[int, str]]:
+        """The offset of each one's name, and its version."""
         labels = dict(self._definitions)
         # An unversioned reference accepts a file's first version even when it is not the default.
         labels |= {
             n | VERSYM_HIDDEN: v if n == _FIRST_VERSION else f"!{v}"
             for n, v in self._definitions.items()
         }
-        exports: dict[bytes, str] = {}
         rows = elf.SYMBOL_HEAD.iter_unpack(self._table)
         for (offset, info, section), version in zip(rows, self._version_numbers, strict=True):
             if section and info >> 4 != elf.STB_LOCAL:
-                name, label = self._raw_string(offset), labels.get(version, "")
-                exports[name] = f"{exports[name][:4096]} {label}" if name in exports else label
-        return exports
+                yield offset, labels.get(version, "")
 
     def default_version(self, number: int) -> str:
         """The version of a definition that a new link would bind to, or ""."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from abicheck.base.errors import Unreadable
+from abicheck.binary.files import release
 from abicheck.binary.macho import constants as macho
 from abicheck.binary.macho.constants import Command
 from abicheck.binary.macho.fixups import Fixups, fixups_of, reading
@@ -20,9 +21,11 @@ _NEEDS = (Command.LOAD_DYLIB, Command.LOAD_WEAK_DYLIB, Command.REEXPORT_DYLIB,
 
 
 class MachOLibrary(Image):
-    pointer_count = 0  # they cannot be counted without being read
     gpu_containers = memoryview(b"")
     has_resolvers = False
+
+    def release(self) -> None:
+        release(self._data)
 
     @cached_property
     def symbols(self) -> SymbolTable:

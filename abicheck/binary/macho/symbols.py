@@ -2,7 +2,7 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from abicheck.base import limits
@@ -64,6 +64,9 @@ class SymbolTable:
                 for _ in range(cursor.byte()):
                     pending.append((name + cursor.string(), cursor.number()))
         return found
+
+    def each_export(self) -> Iterator[tuple[bytes, str]]:
+        return iter(self.exports.items())
 
     def mentions(self, text: str) -> bool:
         return text.encode() in self._linked_names

@@ -17,9 +17,10 @@ from abicheck.binary.formats import HEAD_BYTES, may_be_library, open_slices, rea
 from abicheck.engine.checker import Checker, NothingToCheck
 from abicheck.engine.session import Session
 from abicheck.facts.case import Case
+from abicheck.facts.prefetch import prefetch_code, prefetch_tables
+from abicheck.hosts.files import ENTRY_POINTS
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import NoTensorFlow, locate
-from abicheck.hosts.sources import ENTRY_POINTS
 from abicheck.inputs.environment import (
     Environment,
     default_environments,
@@ -105,6 +106,8 @@ def _check_all(session: Session, found: Sequence[Distribution], host: Host) -> l
     checked = []
     for checker, case in cases(session, found, host):
         with session.attempt(checker.artifact.label):
+            prefetch_tables(checker.libraries)
+            prefetch_code(case)
             checked.append(Checked(case, checker.judge(case)))
     return checked
 

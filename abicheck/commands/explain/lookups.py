@@ -10,7 +10,7 @@ from abicheck.commands.explain.explanation import FIND_IT, Details
 from abicheck.commands.explain.pairs import advise_pair, availability, get_pair
 from abicheck.inputs.index import parse_requirement
 from abicheck.releases import catalogue
-from abicheck.releases.catalogue import Package
+from abicheck.releases.catalogue import Package, Release
 from abicheck.releases.table import FLAVOURS, releases
 from abicheck.systems.target import LINUX, WINDOWS, Target, spans
 
@@ -83,24 +83,27 @@ def wheels_of(match: re.Match[str], context: Context, details: Details) -> None:
 
 def on_windows(match: re.Match[str], context: Context, details: Details) -> None:
     """Without a path in the message, any of the extensions may be meant."""
-    windows, ends, oldest = Target(system=WINDOWS), [], releases().builds[0].minor
-    anyone = [] if context.module else catalogue.extensions()
-    for package in [context.package] if context.package else anyone:
-        for minor, release in list(package.pairs(windows).items())[:1]:
-            ends.append(f"{release} is the last for Windows, and is for TensorFlow {minor}.")
-    details.evidence += ends
-    if context.package and not ends:
+    windows, oldest = Target(system=WINDOWS), releases().builds[0].minor
+    package, anyone = context.package, [] if context.module else catalogue.extensions()
+    last = {each.name: _newest(each, windows) for each in ([package] if package else anyone)}
+    details.evidence += [
+        f"{release} is the last for Windows, and is for TensorFlow {minor}."
+        for minor, release in filter(None, last.values())
+    ]
+    if package and not (newest := last[package.name]):
         details.evidence.append(
-            f"{context.package.name} has no Windows wheel for TensorFlow {oldest} or later."
+            f"{package.name} has no Windows wheel for TensorFlow {oldest} or later."
         )
-    elif context.package:
-        has_pair = context.package.pairs(context.target)
-        target = context.target if has_pair else windows
-        pair = get_pair(context.package, target)
-        release = next(iter(context.package.pairs(target).values()))
-        aside = "" if has_pair else f"it takes Python {spans(windows.pythons(release.wheels))}"
-        details.fixes.append(replace(pair, aside=aside))
+    elif package and _newest(package, context.target):
+        details.fixes.append(replace(get_pair(package, context.target), aside=""))
+    elif package and newest:
+        aside = f"it takes Python {spans(windows.pythons(newest[1].wheels))}"
+        details.fixes.append(replace(get_pair(package, windows), aside=aside))
     details.fixes.append(_WSL)
+
+
+def _newest(package: Package, target: Target) -> tuple[str, Release] | None:
+    return next(iter(package.pairs(target).items()), None)
 
 
 def pairs_of_package(match: re.Match[str], context: Context, details: Details) -> None:

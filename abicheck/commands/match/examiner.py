@@ -10,7 +10,7 @@ from abicheck.engine.suppression import Suppressions
 from abicheck.facts.alone import origin_alone
 from abicheck.hosts.declared import declared_range
 from abicheck.hosts.host import Host
-from abicheck.inputs.index import download, published_wheels
+from abicheck.inputs.index import download, listing
 from abicheck.inputs.wheel import open_wheel
 from abicheck.releases.catalogue import Release
 from abicheck.rules.rule import Trait
@@ -24,7 +24,7 @@ class Examiner:
 
     def listing(self, name: str) -> list[Release]:
         """Oldest first."""
-        return [Release(name, str(v), wheels) for v, wheels in published_wheels(name).items()]
+        return [Release(name, str(v), wheels) for v, wheels in listing(name).releases().items()]
 
     def described(self, release: Release) -> Release:
         """With what its files say of it."""

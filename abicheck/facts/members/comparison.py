@@ -6,6 +6,7 @@ from functools import cached_property
 from abicheck.base.errors import Unreadable
 from abicheck.facts.library import LibraryFacts
 from abicheck.facts.members import dating
+from abicheck.facts.members.readings import UNBEATEN
 from abicheck.facts.members.reliance import Change
 from abicheck.hosts.host import Host
 from abicheck.releases.layouts import Layouts, known_layouts
@@ -28,6 +29,10 @@ class Comparison:
         from abicheck.hosts.layouts.on_demand import computed_layouts
 
         return computed_layouts(self.host)
+
+    @property
+    def is_decoded(self) -> bool:
+        return self.library.memo.has(UNBEATEN)
 
     @cached_property
     def changes(self) -> dict[str, list[Change]]:
@@ -54,13 +59,6 @@ class Comparison:
 
     def _candidates(self) -> dict[str, Layouts]:
         candidates, minor = dating.layouts_of(self.minors), self.host.minor
-        if is_as_published(self.host):
+        if self.host.has_known_layouts:
             return candidates | ({minor: self.here} if minor in candidates else {})
         return candidates if self.library.stamp else candidates | {HERE: self.here}
-
-
-def is_as_published(host: Host) -> bool:
-    """Whether it has its release's classes. The patches of a release share theirs."""
-    if host.is_published and releases().of_minor(host.minor):
-        return True
-    return bool(known_layouts().of_digest(host.header_digest))

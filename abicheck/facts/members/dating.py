@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 
 from abicheck.binary.model import DebugClass
-from abicheck.facts.library import LibraryFacts
-from abicheck.facts.members.reliance import Change, change_of, shown
+from abicheck.facts.library import Fact, LibraryFacts
+from abicheck.facts.members.reliance import Change, Reliance, change_of, shown
 from abicheck.releases.layouts import ClassLayout, Layouts, known_layouts
 
 
@@ -14,28 +14,22 @@ def layouts_of(minors: list[str]) -> dict[str, Layouts]:
 
 
 def fitting(library: LibraryFacts, candidates: Mapping[str, Layouts]) -> list[str]:
-    """Those that no other explains better. Without evidence, that is all of them.
-
-    A use that fits none is a slip of the analysis, and one that a candidate cannot type proves
-    nothing. So a use counts against a candidate only where another accounts for it.
-    """
+    """Those that no other explains better. Without evidence, that is all of them."""
     misses = {name: len(list(_debug_misses(library, each))) for name, each in candidates.items()}
     exact = [name for name in candidates if misses[name] == min(misses.values())]
-    readings = {name: found for name in exact if (found := library.reading(candidates[name]))}
-    unbeaten = [
-        name
-        for name, own in readings.items()
-        if all(own.count_against(x) <= x.count_against(own) for x in readings.values())
-    ]
-    return unbeaten or exact
+    readable = {name: candidates[name] for name in exact}
+    return library.attempt(Fact.CODE, lambda: library.readings.unbeaten(readable), []) or exact
+
+
+def _reliances(library: LibraryFacts, layouts: Layouts) -> list[Reliance]:
+    if Fact.CODE in library.unreadable:
+        return []
+    return library.attempt(Fact.CODE, lambda: library.readings.reliances(layouts), [])
 
 
 def changes(library: LibraryFacts, built: Layouts, here: Layouts) -> list[Change]:
     """What a library that was `built` with some layouts gets wrong `here`."""
-    reading = library.reading(built)
-    found = (
-        change_of(reliance, built, here) for reliance in (reading.reliances if reading else ())
-    )
+    found = (change_of(reliance, built, here) for reliance in _reliances(library, built))
     return list(dict.fromkeys(filter(None, found)))
 
 
@@ -46,8 +40,7 @@ def is_described_by(library: LibraryFacts, layouts: Layouts) -> bool:
 
 def debug_changes(library: LibraryFacts, here: Layouts) -> Iterator[Change]:
     """For a library built with headers that no table has: its own record of them."""
-    reading = library.reading(here)
-    for owner, kind, offset, _ in reading.reliances if reading else ():
+    for owner, kind, offset, _ in _reliances(library, here):
         then, now = library.debug_classes.get(owner), here.of_class(owner)
         if then and now and kind == "member":
             before = [(at, name) for name, at in then.members.items() if at <= offset]

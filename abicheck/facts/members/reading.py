@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from abicheck.binary.model import WORD
 from abicheck.facts.members import calls
@@ -26,7 +26,7 @@ _FARTHEST = 1 << 12
 _MOST_OFFSETS = 8  # of one type in one value. A recursive function would give it every one
 
 
-class Via(Enum):
+class Via(IntEnum):
     """How a value came by its type, and so how much a misfit proves."""
 
     HOST = auto()  # TensorFlow handed it over
@@ -56,7 +56,6 @@ class Reading:
             self._visit(*self._pending.pop())
         self.misfits -= self.fits
 
-    @property
     def reliances(self) -> list[Reliance]:
         """A class that the library makes for itself, with its own methods, may differ freely."""
         found = self._reliances.items()

@@ -1,6 +1,7 @@
 """Reads the code of a library that can touch TensorFlow's classes."""
 
 import importlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +17,10 @@ from abicheck.isa.flow.program import Program
 from abicheck.isa.flow.values import IMAGE, Allocation, Base, Call, Node, Value
 from abicheck.releases import names
 
+# The arguments of a template that choose only a type of element, or a dimension
+_ELEMENT = re.compile(
+    r"\b((un)?signed ?|bool|char|short|int|long ?|float|double|\d+u?l*|Eigen::(half|bfloat16))+\b"
+)
 # A line of descent: the names of a class and of the bases that start it, as C++ spells them
 Line = tuple[str, ...]
 
@@ -59,8 +64,9 @@ def read_trace(binary: Binary, pointers: Pointers, code: Code, classes: list[Cla
                 pointer = pointers.at(vtable.address + WORD * slot)
                 if pointer and pointer.address is not None:
                     entries.append((line, slot, pointer.address))
+    families = {at: (_ELEMENT.sub("", "".join(line[:1])), slot) for line, slot, at in entries}
     program = Program(binary, pointers, code, processor, names.is_own_symbol)
-    program.read([*(address for _, _, address in entries), *pointers.initializers()])
+    program.read([*(address for _, _, address in entries), *pointers.initializers()], families)
     methods = [
         Method(line, slot, summary.parameters)
         for line, slot, address in entries

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 
-from abicheck.hosts.sources import INCLUDE, Files
+from abicheck.hosts.files import INCLUDE, Files
 
 _API = {
     "framework": "op_kernel op common_shape_fns resource_mgr resource_var resource_op_kernel "

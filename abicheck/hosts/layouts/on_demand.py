@@ -18,7 +18,7 @@ def computed_layouts(host: Host) -> Layouts:
     digest = host.header_digest
     if not digest:
         raise Unreadable("this TensorFlow has no headers to say how its classes are laid out")
-    file = folders.keyed("profiles", "layouts", [__version__, digest, _flags(host)])
+    file = cache.keyed("profiles", "layouts", [__version__, digest, _flags(host)])
     with suppress(OSError, DamagedStore):
         if layouts := LayoutTable(Store(file.read_bytes())).of_digest(digest):
             return layouts
@@ -31,14 +31,13 @@ def computed_layouts(host: Host) -> Layouts:
         )
     content = LayoutTable.pack({digest: compute_for(host, compiler)}, {})
     cache.store(file, content)
-    return Layouts(Store(content).tables, 0)
+    return Layouts(Store(content), 0)
 
 
 def compute_for(host: Host, compiler: Compiler) -> Computed:
-    with host.source.open() as files, progress.task(f"Computing the class layouts of {host}"):
-        return compute(
-            read_closure(files), compiler, _flags(host), lambda name: bool(host.exporter(name))
-        )
+    closure = host.source.read(read_closure)
+    with progress.task(f"Computing the class layouts of {host}"):
+        return compute(closure, compiler, _flags(host), lambda name: bool(host.exporter(name)))
 
 
 def _flags(host: Host) -> list[str]:

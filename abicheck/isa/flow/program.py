@@ -1,7 +1,8 @@
 """Reads a library's functions from some entry points, and joins them at their calls."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache
 
 from abicheck.base import limits
@@ -24,6 +25,7 @@ from abicheck.isa.flow.values import (
 # How far the analysis strays from code that is of interest. An accessor is free to enter.
 _CREDIT, _ACCESSOR_BYTES, _SMALL_BYTES, _SMALL_COST, _LARGE_COST = 4, 160, 1024, 1, 3
 _DEEPEST_CALL = 50
+_BYTES_BEFORE_SPARING, _MOST_COPIES = 256 << 10, 8
 
 
 class Program:
@@ -48,12 +50,25 @@ class Program:
         self._is_near = cache(self._calls_an_import_of_interest)
         self._budget = limits.ANALYSED_CODE_BYTES
 
-    def read(self, entries: Iterable[int]) -> None:
-        """These functions, those that they call, and those whose address they take."""
+    def read(self, entries: Iterable[int], families: Mapping[int, Hashable]) -> None:
+        """These functions, those that they call, and those whose address they take.
+
+        A family is the copies of one function that a template made. In a large library, a few of
+        different lengths stand for the rest, which are read only where they are called.
+        """
+        copies: dict[Hashable, set[int]] = defaultdict(set)
+
+        def start(address: int, credit: int) -> None:
+            sizes, size = copies[families.get(address, address)], self.code.function_size(address)
+            is_like_others = size in sizes or len(sizes) >= _MOST_COPIES
+            is_sparing = limits.ANALYSED_CODE_BYTES - self._budget > _BYTES_BEFORE_SPARING
+            if not (is_sparing and is_like_others) and self.summary(address, credit, 0):
+                sizes.add(size)
+
         for entry in entries:
-            self.summary(entry, _CREDIT + _LARGE_COST, 0)
+            start(entry, _CREDIT + _LARGE_COST)
         while self.pending:
-            self.summary(*self.pending.pop(), 0)
+            start(*self.pending.pop())
         self.objects.join(self.summaries, self.processor.CONVENTION)
 
     def summary(self, address: int, credit: int, depth: int) -> Summary | None:

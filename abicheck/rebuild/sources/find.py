@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from abicheck.base import folders
+from abicheck.base import cache, folders
 from abicheck.base.errors import AbicheckError, reason
 from abicheck.binary.files import fingerprint
 from abicheck.inputs.archive import Archive
@@ -111,7 +111,7 @@ def _folder(named: str | None) -> Path:
         except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
             raise AbicheckError(f"{named}: cannot unpack it: {reason(error)}") from error
 
-    folder = folders.ensure(folders.keyed("builds", "sdist", fingerprint(str(path))), unpack)
+    folder = folders.ensure(cache.keyed("builds", "sdist", fingerprint(str(path))), unpack)
     tops = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
     return tops[0] if len(tops) == 1 and tops[0].is_dir() else folder
 

@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from abicheck.base import folders
+from abicheck.base import cache, folders
 from abicheck.rebuild.toolchain.toolchain import Toolchain, as_needed
 
 _WRAPPER = Path(__file__).with_name("wrapper.py")
@@ -22,7 +22,7 @@ class Programs:
     def __init__(self, toolchain: Toolchain) -> None:
         self._toolchain, self._settings = toolchain, _settings(toolchain)
         key = [self._settings, sys.executable, _WRAPPER.read_text(), Path(__file__).read_text()]
-        self.folder = folders.keyed("toolchains", "programs", key)
+        self.folder = cache.keyed("toolchains", "programs", key)
         self.bin = self.folder / "bin"
 
     def provision(self) -> None:

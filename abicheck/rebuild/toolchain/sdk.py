@@ -1,11 +1,12 @@
 """The headers and framework library that a build needs from a TensorFlow."""
 
+from functools import partial
 from pathlib import Path
 
-from abicheck.base import folders, progress
+from abicheck.base import cache, folders, progress
 from abicheck.base.errors import AbicheckError
+from abicheck.hosts.files import INCLUDE, Files, WheelFiles
 from abicheck.hosts.host import Host
-from abicheck.hosts.sources import INCLUDE, WheelFiles
 
 
 class Sdk:
@@ -20,15 +21,15 @@ class Sdk:
             self.include = Path(installed.locate(INCLUDE))
             self.framework = Path(installed.locate(host.framework.path))
         else:
-            self._folder = folders.keyed("toolchains", "tensorflow", host.source.identity())
+            self._folder = cache.keyed("toolchains", "tensorflow", host.source.identity())
             self.include, self.framework = (
                 self._folder / INCLUDE,
                 self._folder / host.framework.path,
             )
 
     def provision(self) -> None:
-        if not self._host.source.installed:
-            folders.ensure(self._folder, self._unpack)
+        if not (source := self._host.source).installed:
+            folders.ensure(self._folder, lambda f: source.read(partial(self._unpack, f)))
         if not (self.include / "tensorflow/core/framework/op.h").exists():
             raise AbicheckError(f"{self._host.label}: it has no C++ headers to build against")
 
@@ -43,11 +44,8 @@ class Sdk:
             "TF_NEED_CUDA": "0",
         }
 
-    def _unpack(self, folder: Path) -> None:
-        with (
-            self._host.source.open() as files,
-            progress.task(f"Unpacking the headers of {self._host}"),
-        ):
+    def _unpack(self, folder: Path, files: Files) -> None:
+        with progress.task(f"Unpacking the headers of {self._host}"):
             assert isinstance(files, WheelFiles)
             archive = files.archive
             wanted = [name for name in archive.members if name.startswith(INCLUDE)]

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from abicheck.base import folders
+from abicheck.base import cache, folders
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda, prefix_of
 from abicheck.facts.stamp import Stamp
@@ -49,7 +49,7 @@ class Toolchain:
         sources = [_STAMP_SOURCE, _SHARED_SYMBOLS, Path(old_sources.__file__)]
         sources += sorted(HEADERS.rglob("*.h"))
         key = [self._stamp.encode(), self.sdk.include, self._roots, *map(Path.read_text, sources)]
-        self._folder = folders.keyed("toolchains", "inputs", key)
+        self._folder = cache.keyed("toolchains", "inputs", key)
         # For the link of a shared library
         self.library_flags = [str(self._folder / "stamp.o")]
         if host.is_global:

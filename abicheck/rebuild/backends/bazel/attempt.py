@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from abicheck.base import folders, progress
+from abicheck.base import cache, folders, progress
 from abicheck.base.errors import AbicheckError
 from abicheck.binary.formats import has_library_name
 from abicheck.hosts.host import Host
@@ -159,7 +159,7 @@ class Attempt:
             shutil.copytree(STARLARK / "repositories/old_platforms", folder / "platforms")
 
         if not (tools / "platforms").exists():
-            folder = folders.ensure(folders.keyed("toolchains", "bazel-tools", tools), make)
+            folder = folders.ensure(cache.keyed("toolchains", "bazel-tools", tools), make)
             self._old_platforms = [f"--override_repository=bazel_tools={folder}"]
 
     def _shared_libraries(self) -> list[str]:

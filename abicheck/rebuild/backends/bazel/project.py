@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from abicheck.base import cache, folders
+from abicheck.base import cache
 from abicheck.rebuild.backends.bazel import modules, starlark
 from abicheck.rebuild.backends.bazel.repositories import STARLARK, write_settings
 from abicheck.rebuild.backends.bazel.stand_ins import TENSORFLOW
@@ -64,7 +64,7 @@ class Project:
     def root(self, is_rewritten: bool) -> Path:
         """Where Bazel runs."""
         if self.loose:
-            return folders.keyed("builds", "sources", [self.tree.root, self.loose.sources])
+            return cache.keyed("builds", "sources", [self.tree.root, self.loose.sources])
         if not is_rewritten:
             return self.tree.root
         return self._links.joinpath(*self.tree.root.parts[-self._levels_up - 1 :])
@@ -103,7 +103,7 @@ class Project:
 
     @property
     def _links(self) -> Path:
-        return folders.keyed("builds", "links", self.tree.root)
+        return cache.keyed("builds", "links", self.tree.root)
 
     @cached_property
     def _levels_up(self) -> int:

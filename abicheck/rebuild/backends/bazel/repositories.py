@@ -42,7 +42,7 @@ class Repositories:
         starlark = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
         key = [host.source.identity(), str(host), host.label, sys.executable, starlark]
         settings = toolchain and _settings(toolchain)
-        self.folder = folders.keyed("toolchains", "repositories", [key, settings])
+        self.folder = cache.keyed("toolchains", "repositories", [key, settings])
 
     def provision(self, conda: Conda) -> None:
         self.sdk.provision()

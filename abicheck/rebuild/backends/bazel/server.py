@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from abicheck.base import folders
+from abicheck.base import cache, folders
 from abicheck.base.errors import AbicheckError
 from abicheck.compilers.conda import Conda
 from abicheck.rebuild.backends.bazel.events import Events
@@ -42,7 +42,7 @@ class Installation:
 
     @property
     def _prefix(self) -> Path:
-        return folders.keyed("toolchains", "bazel", _SPECS)
+        return cache.keyed("toolchains", "bazel", _SPECS)
 
     def provision(self, conda: Conda) -> None:
         if self.own:
@@ -60,7 +60,7 @@ class Installation:
     def write_launcher(self, path: Path, environment: dict[str, str]) -> None:
         """A `bazel` for the user to run, with its output in the cache's `builds`."""
         exports = "".join(f"export {name}={shlex.quote(v)}\n" for name, v in environment.items())
-        builds = shlex.quote(str(folders.keyed("builds", "launcher", str(path))))
+        builds = shlex.quote(str(cache.keyed("builds", "launcher", str(path))))
         base = f'--output_base={builds}-"$(pwd -P | cksum | cut -d" " -f1)"'
         partial = path.with_name(f"{path.name}.{os.getpid()}")
         partial.write_text(f'#!/bin/sh\n{exports}exec {shlex.join(self.command)} {base} "$@"\n')
@@ -75,7 +75,7 @@ class Bazel:
         self.installation = installation = Installation(request.bazel.program)
         self._workspace, self._is_migrated = workspace, request.migrate
         self._keep_server = request.bazel.keep_server
-        self.scratch = folders.keyed("builds", "workspace", [workspace, installation.own])
+        self.scratch = cache.keyed("builds", "workspace", [workspace, installation.own])
         self.log = self.scratch / "bazel.log"
         self.continues_log = False
         self.startup = [*installation.command, f"--output_base={self.scratch}/output"]

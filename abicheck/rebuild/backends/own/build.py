@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from abicheck.base import folders, progress
+from abicheck.base import cache, progress
 from abicheck.base.errors import AbicheckError
 from abicheck.compilers.compiler import Compiler
 from abicheck.hosts.host import Host
@@ -41,7 +41,7 @@ class Build:
         extras = needs.extras(host, request, needs.uses_openmp(tree, is_script), cuda)
         self._toolchain = Toolchain(host, Compiler(request.config), extras)
         self._programs = Programs(self._toolchain)
-        self._scratch = folders.keyed("builds", "own", tree.root)
+        self._scratch = cache.keyed("builds", "own", tree.root)
         self._copy = self._scratch / "copy" / (tree.root.name or "root")
 
     def dry_run(self) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from abicheck.base import folders, progress
+from abicheck.base import cache, folders, progress
 from abicheck.base.errors import AbicheckError
 from abicheck.compilers.conda import Conda
 from abicheck.hosts.host import Host
@@ -28,7 +28,7 @@ class BuildPython:
     def __init__(self, host: Host, conda: Conda, shell: Shell, project: Path) -> None:
         self._host, self._conda, self._shell = host, conda, shell
         key = [project, host.source.identity(), host.program]
-        self.folder = folders.keyed("builds", "python", key)
+        self.folder = cache.keyed("builds", "python", key)
         self._python = self.folder / "bin/python"
 
     def provision(self) -> None:
@@ -91,7 +91,7 @@ class BuildPython:
                 self._shell.run([python, "-Im", "venv", "--clear", folder])
                 self._pip(folder / "bin/python", [host.source.argument()])
 
-        return folders.ensure(folders.keyed("toolchains", "python", host.source.identity()), make)
+        return folders.ensure(cache.keyed("toolchains", "python", host.source.identity()), make)
 
     def _python_like(self, version: str | None) -> str:
         if version in (None, f"3.{sys.version_info.minor}"):

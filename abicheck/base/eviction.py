@@ -1,0 +1,101 @@
+"""Keeps the cache to its size, by dropping the entries that were used least recently."""
+
+import fcntl
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from abicheck.base import cache
+from abicheck.base.errors import AbicheckError
+from abicheck.base.writing import write_whole
+
+VARIABLE, DEFAULT = "ABICHECK_CACHE_SIZE", "20GB"
+_SIZE = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+# The cache may be a folder that has files of the user's too.
+_OURS = re.compile(r"([\w.-]+-)?[0-9a-f]{12,}|downloads")
+_SIZES = ".sizes.json"
+RECORDS = (_SIZES, cache.GROWN, cache.IN_USE)
+
+
+class _Entry(NamedTuple):
+    last_used: int
+    path: Path
+    size: int
+
+
+def limit() -> int:
+    text = os.environ.get(VARIABLE) or DEFAULT
+    if not (match := _SIZE.fullmatch(text)):
+        raise AbicheckError(f"{VARIABLE}={text}: give a size, such as 500MB or 20GB")
+    power = " kmgt".index((match[2] or " ").lower())
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+@contextmanager
+def trimming() -> Iterator[None]:
+    """Around a command. A bad size is refused before the work, and not after it."""
+    limit()
+    try:
+        yield
+    finally:
+        trim()
+
+
+def trim() -> None:
+    cache.let_go()
+    with suppress(OSError):
+        grown = cache.cache_dir() / cache.GROWN
+        if grown.exists() or cache.used or VARIABLE in os.environ:
+            grown.unlink(missing_ok=True)
+            _drop_down_to(limit())
+
+
+def _drop_down_to(most: int) -> None:
+    entries = sorted(_entries())
+    excess = sum(entry.size for entry in entries) - most
+    if excess <= 0:
+        return
+    with _alone() as is_alone:
+        for _, path, size in entries:
+            is_working = path.parent.name in cache.WORKING_PARTS
+            if excess > 0 and (not is_working or (is_alone and path not in cache.used)):
+                with suppress(
+                    OSError
+                ):  # renamed first, so that no half of it can be taken for whole
+                    cache.remove(path.rename(path.with_name(f"dropped-{os.urandom(6).hex()}")))
+                    excess -= size
+
+
+@contextmanager
+def _alone() -> Iterator[bool]:
+    """Whether no other process is using the working parts. None can start to, meanwhile."""
+    with (cache.cache_dir() / cache.IN_USE).open("ab") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            yield False
+        else:
+            yield True
+
+
+def _entries() -> list[_Entry]:
+    """A toolchain has too many files to count each time, so sizes are remembered."""
+    record, known, sizes, entries = cache.cache_dir() / _SIZES, {}, {}, []
+    with suppress(OSError, ValueError, TypeError):
+        known = {key: int(size) for key, size in json.loads(record.read_bytes())}
+    for path in (path for part in cache.PARTS for path in (cache.cache_dir() / part).glob("*")):
+        with suppress(OSError):
+            if _OURS.fullmatch(path.name) and not path.is_symlink():
+                finished = path / cache.READY
+                key = f"{path.name} {(finished if finished.exists() else path).stat().st_mtime_ns}"
+                is_changing = path in cache.used and not finished.exists()
+                sizes[key] = known[key] if key in known and not is_changing else cache.size_of(path)
+                entries.append(_Entry(path.stat().st_mtime_ns, path, sizes[key]))
+    if sizes and sizes != known:
+        with suppress(OSError):  # on a full disk, dropping entries matters all the more
+            write_whole(record, json.dumps(list(sizes.items())).encode())
+    return entries

@@ -1,0 +1,62 @@
+"""What lies deep inside TensorFlow's largest libraries, from `scripts/make_outline_table.py`.
+
+Such a library is most of its wheel. Its symbols are at its start, but a compressed member can only
+be read in order, and its ops and its dynamic tags come after. An outline has those, and stands for
+a file only if that has its size and CRC, and a start with its SHA-256.
+"""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from abicheck.base.store import Store, pack
+from abicheck.binary.files import Buffer, digest_of
+
+TABLE = Path(__file__).parent.parent / "data" / "outlines.bin"
+
+
+class Outline(NamedTuple):
+    size: int
+    crc: int
+    head_bytes: int  # how much of its start holds the symbols
+    head_digest: str
+    tags: list[tuple[int, int]]
+    ops: list[str]
+
+    def starts(self, data: Buffer) -> bool:
+        return digest_of(data, self.head_bytes) == self.head_digest
+
+
+def outlines_of_size(size: int) -> list[Outline]:
+    return _starting_with(f"{size} ")
+
+
+def all_outlines() -> list[Outline]:
+    return _starting_with("")
+
+
+def _starting_with(prefix: str) -> list[Outline]:
+    names, found = _table().facts["ops"], []
+    for _, row in _table().tables["rows"].starting_with(prefix):
+        *fields, digits = json.loads(row)
+        bits = int(digits, 16)
+        found.append(Outline._make([*fields, [op for n, op in enumerate(names) if bits >> n & 1]]))
+    return found
+
+
+def pack_outlines(outlines: list[Outline]) -> bytes:
+    names = sorted({op for outline in outlines for op in outline.ops})
+    bits = {op: 1 << number for number, op in enumerate(names)}
+    rows = {
+        b"%d %d" % (each.size, each.crc): json.dumps(
+            [*each[:-1], hex(sum(map(bits.__getitem__, each.ops)))]
+        )
+        for each in outlines
+    }
+    return pack({"ops": names}, {"rows": rows.items()}, level=9)
+
+
+@cache
+def _table() -> Store:
+    return Store(TABLE.read_bytes())

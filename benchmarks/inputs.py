@@ -1,0 +1,86 @@
+"""What the benchmarks check: published wheels, an environment, and generated libraries."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from abicheck.base import cache
+from abicheck.base.folders import ensure
+from abicheck.inputs.index import download
+
+KEPT = cache.cache_dir().with_name("abicheck-benchmarks")
+BIN = Path(sys.executable).parent
+EXAMPLE = Path(__file__).parent.parent / "examples/scale/scale_op.cc"
+_KERNEL = """
+struct Kernel{n} : OpKernel {{
+  using OpKernel::OpKernel;
+  void Compute(OpKernelContext* c) override {{
+    Tensor* out;
+    OP_REQUIRES_OK(c, c->allocate_output(0, c->input(0).shape(), &out));
+    if (c->track_allocations()) c->record_persistent_memory_allocation(c->step_id() + {n});
+  }}
+}};
+REGISTER_KERNEL_BUILDER(Name("Op{n}").Device(DEVICE_CPU), Kernel{n});
+"""
+
+
+def wheel(requirement: str) -> Path:
+    def fetch(folder: Path) -> None:
+        with download(requirement, "x86_64") as path:
+            shutil.move(path, folder)
+
+    return next(ensure(KEPT / requirement, fetch).glob("*.whl"))
+
+
+def environment() -> Path:
+    """tensorflow-cpu 2.18.0 with tensorflow-text 2.18.1, byte-compiled as pip leaves them."""
+
+    def make(folder: Path) -> None:
+        install: list[str | Path] = [BIN / "uv", "-q", "pip", "install", "--compile", "-p", folder]
+        subprocess.run([BIN / "uv", "-q", "venv", "--allow-existing", "-p3.11", folder], check=True)
+        subprocess.run([*install, "tensorflow-cpu==2.18.0"], check=True)
+        subprocess.run([*install, "--no-deps", wheel("tensorflow-text==2.18.1")], check=True)
+
+    return ensure(KEPT / "environment", make)
+
+
+def package() -> Path:
+    return next(environment().glob("lib/*/site-packages/tensorflow"))
+
+
+def compiled(name: str, source: str) -> Path:
+    """An op library for that environment."""
+
+    def make(folder: Path) -> None:
+        flags = ["-w", "-shared", "-fPIC", "-s", "-O1", "-DNDEBUG", f"-I{package()}/include"]
+        link = [f"-L{package()}", "-l:libtensorflow_framework.so.2", "-o", f"{folder}/ops.so"]
+        subprocess.run(["g++", *flags, "-xc++", "-", *link], input=source.encode(), check=True)
+
+    return ensure(KEPT / name, make) / "ops.so"
+
+
+def kernels(count: int) -> Path:
+    start = '#include "tensorflow/core/framework/op_kernel.h"\nusing namespace tensorflow;'
+    return compiled(f"kernels-{count}", start + "".join(_KERNEL.format(n=n) for n in range(count)))
+
+
+def missing_symbols(folder: Path, count: int) -> Path:
+    names = (f"_ZN10tensorflow{len(str(n)) + 1}f{n}Ev" for n in range(count))
+    source = ".data\n" + "".join(f".quad {name}\n" for name in names)
+    library = folder / f"symbols-{count}.so"
+    command = ["gcc", "-Wl,-z,noexecstack", "-shared", "-xassembler", "-", "-o", str(library)]
+    subprocess.run(command, input=source.encode(), check=True)
+    return library
+
+
+def site_with_extensions(site: Path, count: int) -> Path:
+    """Each is the example op, under a name of its own."""
+    library = compiled("example", EXAMPLE.read_text()).read_bytes()
+    for number in range(count):
+        name, op = f"extension{number}", b"S%04d" % number
+        (info := site / f"{name}-1.0.dist-info").mkdir(parents=True)
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
+        (info / "RECORD").write_text(f"{name}.so,,\n")
+        (site / f"{name}.so").write_bytes(library.replace(b"Scale", op))
+    return site
