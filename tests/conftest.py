@@ -8,7 +8,6 @@ from tests.support.build import MiniTensorFlow
 from tests.support.downloads import KEPT
 
 settings.register_profile("ci", derandomize=True, deadline=None, database=None, max_examples=300)
-settings.register_profile("long", deadline=None, database=None, max_examples=100_000)
 settings.load_profile("ci")
 
 
@@ -24,11 +23,10 @@ def pytest_configure(config):
         os.environ.pop(name, None)
     # Hundreds of processes start abicheck or TensorFlow, and compiling those is most of a start.
     os.environ["PYTHONPYCACHEPREFIX"] = str(KEPT / "bytecode")
-    if not hasattr(
-        config, "workerinput"
-    ):  # keep the downloads, and nothing that abicheck works out
-        cache.remove(KEPT / "abicheck/profiles")
-        cache.remove(KEPT / "abicheck/builds")
+    # Keep the downloads, and nothing that abicheck works out.
+    if not hasattr(config, "workerinput"):
+        for part in ("profiles", "libraries", "builds"):
+            cache.remove(KEPT / "abicheck" / part)
 
 
 @pytest.fixture(autouse=True)

@@ -4,11 +4,10 @@ import json
 import os
 import re
 import textwrap
+from itertools import pairwise
 
 import click
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from abicheck import AbicheckError
 from abicheck.commands.explain.command import explain
@@ -17,6 +16,7 @@ from abicheck.report.explanation import render
 from abicheck.rules import all_rules
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow
+from tests.support.fuzzing import fuzz
 from tests.support.running import abicheck, report
 
 
@@ -183,23 +183,15 @@ def test_a_file_that_is_here_gets_the_certain_cause(tmp_path):
     assert (answer["rule"], answer["is_certain"]) == ("tensorflow-release", False)
 
 
-WORDS = [kind.example for kind in kinds()] + [
-    *BUG_REPORTS,
-    TEXT_OP,
-    "undefined symbol: ",
-    "\n",
-    "_ZN",
-    "::",
-    "(",
-]
+def test_any_text_gets_an_answer_or_a_clear_error():
+    def check(text):
+        try:
+            assert click.unstyle(render(explain(text, None))).replace("\n", "").isprintable()
+        except AbicheckError as error:
+            assert re.match("found no|unknown rule", str(error))
 
-
-@given(st.lists(st.sampled_from(WORDS) | st.text(max_size=8), max_size=6))
-def test_any_text_gets_an_answer_or_a_clear_error(pieces):
-    try:
-        assert click.unstyle(render(explain("".join(pieces), None))).replace("\n", "").isprintable()
-    except AbicheckError as error:
-        assert re.match("found no|unknown rule", str(error))
+    messages = [*(kind.example for kind in kinds()), *BUG_REPORTS, TEXT_OP]
+    fuzz(check, [*messages, *map("\n".join, pairwise(messages))], 200)
 
 
 @pytest.mark.parametrize(

@@ -5,21 +5,22 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
 
 from abicheck import check_library, check_wheel
 from abicheck.base.errors import Unreadable
-from abicheck.binary.formats import open_binary, read_binary
+from abicheck.binary.formats import read_binary
+from abicheck.binary.model import Linkage
 from abicheck.compilers.conda import Conda
 from abicheck.isa.cuda import read_gpu_code
 from abicheck.isa.features import SVE, Features
 from abicheck.rebuild.toolchain.cuda import Cuda
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, compile_library, make_wheel
+from tests.support.fuzzing import fuzz
 from tests.support.running import abicheck, finding, report, rules
-from tests.test_readers import EDITS, damaged
 from tests.test_rebuild_cuda import SMALL_KERNEL, gpu_code
 
 BUILD_INFO = "{'is_cuda_build': True, 'cuda_version': '%s', 'cuda_compute_capabilities': ['sm_60', 'sm_70', 'sm_80', 'sm_89', 'compute_90']}"
@@ -103,15 +104,18 @@ def test_env_asks_for_this_machines_gpu(kernels, tmp_path, gpu, is_warned):
     assert (f"this machine's GPU, of compute capability {gpu}" in text) == is_warned
 
 
-@given(EDITS)
-def test_damaged_gpu_code(kernels, edits):
-    data = kernels["compute_70"].read_bytes()
-    containers = bytes(read_binary(kernels["compute_70"]).gpu_containers)
-    binary = open_binary(
-        data.replace(containers, damaged(containers, edits)[: len(containers)]), "a.so"
-    )
-    with suppress(Unreadable):
-        assert len(read_gpu_code(binary).machine_code) <= len(containers) // 32
+def test_damaged_gpu_code(kernels):
+    binary = read_binary(kernels["compute_70"])
+    containers = bytes(binary.gpu_containers)
+
+    def check(data):
+        damaged = SimpleNamespace(
+            gpu_containers=memoryview(data), symbols=binary.symbols, linkage=Linkage()
+        )
+        with suppress(Unreadable):
+            assert len(read_gpu_code(damaged).machine_code) <= len(containers) // 32
+
+    fuzz(check, [containers, containers[:128]], 300)
 
 
 LOOP = """

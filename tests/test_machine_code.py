@@ -1,10 +1,9 @@
 """Dating a stripped library by its code, across compilers, optimisation levels and processors."""
 
 import subprocess
+import sys
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from abicheck import AbicheckError
 from abicheck.base import limits
@@ -13,12 +12,13 @@ from abicheck.facts.library import Fact, LibraryFacts
 from abicheck.facts.members import dating
 from abicheck.hosts.layouts.closure import ROOTS
 from abicheck.hosts.layouts.compute import compute
-from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.files import open_path
+from abicheck.isa.flow import program
 from abicheck.releases.layouts import LayoutTable
 from tests.support import downloads
 from tests.support.build import SOURCES
-from tests.test_readers import EDITS, damaged
+from tests.support.fuzzing import fuzz
+from tests.test_readers import artifact_of
 
 KERNEL = """#include "moving.h"
 namespace std { class type_info { virtual ~type_info(); const char* name; }; }
@@ -142,6 +142,20 @@ def test_debug_information_decides_what_the_code_cannot(releases, style, tmp_pat
     assert change.description == "it uses tensorflow::Params::frame at byte 64; here it is at 56"
 
 
+def test_a_templates_copies_are_sampled_and_its_neighbours_are_not(releases, tmp_path, monkeypatch):
+    """`Mine` is one kernel among many, and is the only one that dates the library."""
+    code = """template <int N> struct Copy : OpKernel {
+      void Compute(OpKernelContext* c) override { c->Report(c->step() + N); } };
+    OpKernel* copies[] = {%s};"""
+    code %= ", ".join(f"new Copy<{n}>" for n in range(1, 50))
+    monkeypatch.setattr(sys.modules[__name__], "KERNEL", KERNEL + code)
+    monkeypatch.setattr(program, "_BYTES_BEFORE_SPARING", 0)
+    library = build(tmp_path, "c->Report(c->num_inputs())", "old")
+    assert dating.fitting(library, releases) == ["old"]
+    methods = library._read_trace().methods
+    assert 0 < sum("Copy" in method.line[0] for method in methods) < 10
+
+
 def test_too_much_code_is_skipped(releases, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ANALYSED_CODE_BYTES", 10)
     library = build(tmp_path, "c->Report(c->num_inputs())", "old")
@@ -153,15 +167,15 @@ def test_too_much_code_is_skipped(releases, tmp_path, monkeypatch):
 def samples(tmp_path_factory):
     code = "; ".join(f"{{ {code}; }}" for code, _ in USES.values())
     styles = "gcc -O0", "clang -O2", "aarch64 -O1", "gcc -O1 -g"
-    return [build(tmp_path_factory.mktemp("sample"), code, "old", s).binary.data for s in styles]
+    return [build(tmp_path_factory.mktemp("sample"), code, "old", s).binary.data[:] for s in styles]
 
 
-@given(st.integers(0, 3), EDITS)
-def test_damaged_code_gives_an_answer_or_a_clear_error(releases, samples, which, edits):
-    artifact = Artifact("a.so")
-    artifact.add("a.so", "/a.so", damaged(samples[which], edits))
-    for library in map(LibraryFacts, artifact.libraries):
-        try:
-            assert not library.binary.is_readable or dating.fitting(library, releases)
-        except AbicheckError as error:
-            assert "a.so" in str(error)
+def test_damaged_code_gives_an_answer_or_a_clear_error(releases, samples):
+    def check(data):
+        for library in map(LibraryFacts, artifact_of("a.so", data).libraries):
+            try:
+                assert not library.binary.is_readable or dating.fitting(library, releases)
+            except AbicheckError as error:
+                assert "a.so" in str(error)
+
+    fuzz(check, samples, 200)

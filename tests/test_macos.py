@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import zipfile
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -13,13 +14,17 @@ from abicheck import check_library, check_wheel
 from abicheck.binary.formats import read_binary
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
-from abicheck.inputs.artifact import Artifact
 from tests.support import downloads
 from tests.support.build import ROOT, USES_TENSORFLOW, install, make_wheel
+from tests.support.fuzzing import fuzz
 from tests.support.macos import MODULE, MacTensorFlow, dylib, llvm
 from tests.support.running import abicheck, finding, report, rules
 from tests.test_compiled_rules import KERNEL, RESOURCE, SECOND_BASE
-from tests.test_readers import EDITS, assert_result_or_clear_error, damaged
+from tests.test_readers import (
+    artifact_of,
+    assert_result_or_clear_error,
+    assert_tables_or_clear_error,
+)
 
 ENCODINGS = {"opcodes": ["-no_fixup_chains"], "chains": ["-fixup_chains"]}
 FLAT = "-undefined", "dynamic_lookup"
@@ -315,15 +320,20 @@ def samples(mac, tmp_path_factory):
     return [path.read_bytes() for path in (*thin, folder / "fat")], Host(locate(str(mac.wheel)))
 
 
-@given(st.integers(0, 2), EDITS)
-def test_a_damaged_library(samples, which, edits):
-    artifact = Artifact("a.dylib")
-    artifact.add("a.dylib", "/a.dylib", damaged(samples[0][which], edits))
-    assert_result_or_clear_error(lambda: artifact, samples[1])
+def test_a_damaged_library(samples):
+    libraries, tf = samples
+    fuzz(
+        lambda data: assert_result_or_clear_error(partial(artifact_of, "a.dylib", data), tf),
+        libraries,
+        150,
+    )
+
+
+def test_a_library_with_damaged_tables(samples):
+    fuzz(partial(assert_tables_or_clear_error, "a.dylib"), samples[0], 600)
 
 
 @given(st.integers(0, 2), st.floats(0, 0.99))
 def test_a_truncated_library_is_refused(samples, which, fraction):
-    data, artifact = samples[0][which], Artifact("a.dylib")
-    artifact.add("a.dylib", "/a.dylib", data[: int(len(data) * fraction)])
-    assert "a.dylib" in artifact.unreadable
+    data = samples[0][which]
+    assert "a.dylib" in artifact_of("a.dylib", data[: int(len(data) * fraction)]).unreadable

@@ -1,11 +1,9 @@
-"""The project's own readers: against pyelftools, and against damage.
-
-For a long, unseeded run: pytest tests/test_readers.py --hypothesis-profile=long
-"""
+"""The project's own readers: against pyelftools, and against damage."""
 
 import struct
 import zipfile
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from elftools.elf.elffile import ELFFile
@@ -13,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abicheck import AbicheckError
+from abicheck.base import store
+from abicheck.base.errors import Unreadable
 from abicheck.base.store import Store, pack
 from abicheck.binary.elf.library import ElfLibrary
 from abicheck.binary.files import read_file
@@ -21,6 +21,7 @@ from abicheck.cxx.mangling import demangle, plain_name
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
+from abicheck.facts.library import LibraryFacts
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
 from abicheck.inputs.artifact import Artifact
@@ -28,12 +29,8 @@ from abicheck.inputs.wheel import open_wheel
 from abicheck.systems.glibc.libraries import System
 from tests.support import downloads
 from tests.support.build import hide_everything, make_wheel
+from tests.support.fuzzing import fuzz
 from tests.test_compiled_rules import RESOURCE, SECOND_BASE, registers
-
-VALUES = st.binary(min_size=1, max_size=8) | st.sampled_from(
-    [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f"]
-)
-EDITS = st.lists(st.tuples(st.integers(0, 1 << 20), VALUES), min_size=1, max_size=6)
 
 
 def real_library(name, folder):
@@ -90,13 +87,29 @@ def samples(mini, tmp_path_factory):
     return [path.read_bytes() for path in libraries], wheel, Host(locate(str(mini.wheel)))
 
 
-def damaged(data, edits):
-    """Most of a small library is padding, so aim at the bytes that are in use."""
-    data, in_use = bytearray(data), [n for n in range(0, len(data), 4) if any(data[n : n + 8])]
-    for choice, value in edits:
-        position = in_use[choice // 4 % len(in_use)] + choice % 4 * (len(value) == 1)
-        data[position : position + len(value)] = value
-    return bytes(data)
+def artifact_of(name, data):
+    artifact = Artifact(name)
+    artifact.add(name, f"/{name}", data)
+    return artifact
+
+
+def assert_tables_or_clear_error(name, data):
+    """Ten times as quick as a check, and reads what a check stops short of."""
+    for facts in map(LibraryFacts, artifact_of(name, data).libraries):
+        binary = facts.binary
+        readers = (
+            lambda b=binary: (b.linkage, b.demands, b.compilers, b.has_resolvers),
+            lambda s=binary: (s.symbols.imports, s.symbols.exports, s.symbols.version_needs),
+            lambda s=binary: (s.symbols.replaceable(), s.symbols.fixed_thread_locals()),
+            lambda f=facts: (f.classes, f.markers, f.registrations, f.gpu_code),
+        )
+        for read in readers if binary.is_readable else ():
+            try:
+                read()
+            except AbicheckError as error:
+                assert name in str(error)
+            except Unreadable:
+                pass
 
 
 def assert_result_or_clear_error(open_artifact, tf):
@@ -108,28 +121,52 @@ def assert_result_or_clear_error(open_artifact, tf):
         describe_artifact(artifact)
 
 
-@given(st.integers(0, 1), EDITS)
-def test_a_damaged_library(samples, which, edits):
+def test_a_damaged_library(samples):
     libraries, _, tf = samples
-    artifact = Artifact("a.so")
-    artifact.add("a.so", "/a.so", damaged(libraries[which], edits))
-    assert_result_or_clear_error(lambda: artifact, tf)
+    fuzz(
+        lambda data: assert_result_or_clear_error(partial(artifact_of, "a.so", data), tf),
+        libraries,
+        150,
+    )
+
+
+def test_a_library_with_damaged_tables(samples):
+    fuzz(partial(assert_tables_or_clear_error, "a.so"), samples[0], 600)
 
 
 @given(st.floats(0, 0.99))
 def test_a_truncated_library_is_refused(samples, fraction):
     data = samples[0][0]
-    artifact = Artifact("a.so")
-    artifact.add("a.so", "/a.so", data[: int(len(data) * fraction)])
-    assert "a.so" in artifact.unreadable
+    assert "a.so" in artifact_of("a.so", data[: int(len(data) * fraction)]).unreadable
 
 
-@given(EDITS)
-def test_a_damaged_wheel(samples, edits):
+def test_a_damaged_wheel(samples):
     _, wheel, tf = samples
-    path = wheel.with_name("damaged.whl")
-    path.write_bytes(damaged(wheel.read_bytes(), edits))
-    assert_result_or_clear_error(lambda: open_wheel(path), tf)
+
+    def check(data):
+        (path := wheel.with_name("damaged.whl")).write_bytes(data)
+        assert_result_or_clear_error(partial(open_wheel, path), tf)
+
+    fuzz(check, [wheel.read_bytes()], 300)
+
+
+def test_a_damaged_store_is_refused():
+    content = pack({"a": 1}, {"t": [(b"key", "value")]})
+
+    def check(data):
+        with suppress(store.DamagedStore):
+            assert Store(data).tables["t"].get("key") == "value"
+
+    fuzz(check, [content], 100)
+
+
+def test_a_store_that_is_sorted_on_disk_is_the_same(monkeypatch):
+    rows = [(b"%d" % (n * 7 % 50), str(n)) for n in range(120)]
+    expected = pack(None, {"t": rows})
+    assert Store(expected).tables["t"].get("7") == "1 51 101"
+    for size in (1, 7, 120):
+        monkeypatch.setattr(store, "_ROWS_IN_MEMORY", size)
+        assert pack(None, {"t": rows}) == expected
 
 
 @given(st.dictionaries(st.text("ab_é", min_size=1), st.text("xy ")), st.text("ab_é", max_size=2))

@@ -63,9 +63,8 @@ def _drop_down_to(most: int) -> None:
         for _, path, size in entries:
             is_working = path.parent.name in cache.WORKING_PARTS
             if excess > 0 and (not is_working or (is_alone and path not in cache.used)):
-                with suppress(
-                    OSError
-                ):  # renamed first, so that no half of it can be taken for whole
+                # Renamed first, so that no half of it can be taken for whole.
+                with suppress(OSError):
                     cache.remove(path.rename(path.with_name(f"dropped-{os.urandom(6).hex()}")))
                     excess -= size
 

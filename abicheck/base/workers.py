@@ -59,6 +59,16 @@ def _start(jobs: Sequence[Callable[[], Any]]) -> None:
     progress.display.set(progress.silent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and ends its workers
     signal.signal(signal.SIGTERM, _leave)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed cannot end its workers, and they would keep its output open."""
+    import multiprocessing
+
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
 def _leave(number: int, frame: object) -> None:

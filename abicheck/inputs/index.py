@@ -24,7 +24,7 @@ from abicheck.systems.target import Wheels, in_order, pythons_of, tags_of, targe
 _PYTHONS = ("3.11", "3.8", "3.13", "3.10", "3.12", "3.9", "3.7", "3.14")
 # Only pip's debug log names the files for other Pythons and platforms.
 _LINK = re.compile(
-    r"(?:Found link|Skipping link: (?!yanked).*?:) (\S*/[^/\s]+\.whl\S*)"
+    r"(?:Found link|Skipping link: (?!yanked).*?:) (\S*/[^/\s]+\.whl(?:\S*[^\s,])?)"
     r"(?: \(from \S+\))?(?: \(requires-python:([^)]*)\))?"
 )
 

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
 
+from abicheck.base.errors import Unreadable
 from abicheck.binary.model import WORD
 from abicheck.cxx.mangling import DESTRUCTOR
 from abicheck.releases import names
@@ -31,13 +32,19 @@ _ALIASES = ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_t
 _POINTERS = ("pointer_type", "reference_type", "rvalue_reference_type")
 _CLASSES = ("class_type", "structure_type", "union_type")
 _FLOAT = "float"  # a number that travels in a vector register
-_LONGEST_NAME = 100
+_LONGEST_NAME, _MOST_SLOTS = 100, 10_000
 Node = dict[str, str]
 
 
 def read_layouts(ir: str, is_exported: Callable[[str], bool]) -> Computed:
     """TensorFlow's classes, those that they point to, and the methods that it exports."""
-    reader = _Reader(ir)
+    try:
+        return _read(_Reader(ir), is_exported)
+    except (LookupError, ValueError, RecursionError) as error:
+        raise Unreadable("Clang's account of TensorFlow's classes is not understood") from error
+
+
+def _read(reader: "_Reader", is_exported: Callable[[str], bool]) -> Computed:
     computed = Computed({}, {})
     for reference in reader.classes.values():
         for method in reader.elements(reference, "DISubprogram"):
@@ -96,9 +103,8 @@ class _Reader:
         return re.findall(r"!\d+|null", self._lines.get(reference, ""))
 
     def _bare(self, reference: str) -> str:
-        while self._node(reference)["tag"] in _ALIASES:
-            reference = self._node(reference).get("baseType", "")
-        return reference
+        node = self._node(reference)
+        return self._bare(node.get("baseType", "")) if node["tag"] in _ALIASES else reference
 
     def _is_class(self, reference: str) -> bool:
         node = self._node(reference)
@@ -178,7 +184,9 @@ class _Reader:
                 slots |= dict.fromkeys(
                     range(slot, slot + 1 + (signature.name == DESTRUCTOR)), signature
                 )
-        table = [slots.get(slot) for slot in range(max(slots, default=-1) + 1)]
+        if (count := max(slots, default=-1) + 1) > _MOST_SLOTS:
+            raise ValueError(f"{count} virtual methods")
+        table = [slots.get(slot) for slot in range(count)]
         return ClassLayout(size, members, dict(parts), bases, table)
 
     def _leaf(self, field: Node, owner: str) -> Member:

@@ -26,7 +26,7 @@ def is_cuda(path: Path) -> bool:
 
 def read_text(path: Path) -> str:
     """Written back by `write_text`, it gives the same bytes."""
-    return path.read_bytes().decode(errors="surrogateescape") if path.is_file() else ""
+    return path.read_bytes().decode(errors="surrogateescape") if os.path.isfile(path) else ""
 
 
 def write_text(path: Path, text: str) -> None:

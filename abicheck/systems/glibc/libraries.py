@@ -3,25 +3,19 @@
 import os
 import platform
 import re
-import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import takewhile
-from pathlib import Path
 
 from abicheck.base.errors import AbicheckError
 from abicheck.binary.files import fingerprint
 from abicheck.binary.formats import read_binary
 from abicheck.binary.model import Architecture, Binary, Import, Linkage
 from abicheck.systems.glibc import manylinux
+from abicheck.systems.glibc.loader_cache import LoaderCache
 from abicheck.systems.glibc.manylinux import Policy, is_dynamic_loader
 from abicheck.systems.load import Object
-
-_CACHE_MAGIC = b"glibc-ld.so.cache1.1"
-_CACHE_HEADER_BYTES = 48
-_CACHE_ENTRY = struct.Struct("=4xII12x")  # the offsets of a name and of its path
-
 
 # The flags in /proc/cpuinfo that x86-64-v2, -v3 and -v4 add
 _LEVELS = (
@@ -107,7 +101,10 @@ class System:
             "/lib",
             "/usr/lib",
         )
-        candidates = [*self._listed(name), *(f"{folder}/{name}" for folder in folders)]
+        candidates = [
+            *self._loader_cache.paths_of(name),
+            *(f"{folder}/{name}" for folder in folders),
+        ]
         return next(filter(None, map(self.open, candidates)), None)
 
     def assumes(self, symbol: Import) -> bool:
@@ -115,21 +112,8 @@ class System:
         return False
 
     @cached_property
-    def _ld_so_cache(self) -> tuple[bytes, list[tuple[int, int]]]:
-        with suppress(OSError, ValueError, struct.error):
-            data = Path("/etc/ld.so.cache").read_bytes()
-            data = data[data.index(_CACHE_MAGIC) :]
-            (count,) = struct.unpack_from("=I", data, len(_CACHE_MAGIC))
-            entries = data[_CACHE_HEADER_BYTES:][: _CACHE_ENTRY.size * count]
-            return data, list(_CACHE_ENTRY.iter_unpack(entries))
-        return b"", []
-
-    def _listed(self, name: str) -> Iterator[str]:
-        data, entries = self._ld_so_cache
-        wanted = os.fsencode(name) + b"\0"
-        for key, path in entries:
-            if data.startswith(wanted, key):
-                yield os.fsdecode(data[path : data.find(b"\0", path)])
+    def _loader_cache(self) -> LoaderCache:
+        return LoaderCache.of_this_machine()
 
 
 class _PromisedLibrary:

@@ -84,12 +84,12 @@ class Attempt:
             said.update(notices)
             with progress.task(f"Building for {self._host}"):
                 is_whole, events = bazel.build(*self._build_flags(), "--", *targets)
-            failures = events.failures()
+            failures = events.failures
             if not is_whole and not failures:
                 raise bazel.failure()
             files = {
                 _inside(name): _staged(path, stage / _inside(name))
-                for name, path in events.files().items()
+                for name, path in events.files.items()
                 if has_library_name(name) or name.endswith(".whl")
             }
             return Outcome(files, failures, bazel.last_words())

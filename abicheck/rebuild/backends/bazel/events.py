@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlparse
 
+from abicheck.base.errors import AbicheckError
 from abicheck.rebuild.sources.tree import read_text
 
 Event = dict[str, Any]
@@ -14,12 +15,16 @@ Event = dict[str, Any]
 class Events:
     def __init__(self, path: Path) -> None:
         events = (json.loads(line) for line in read_text(path).split("\n") if line.endswith("}"))
-        self._by_id: dict[str, Event] = {_key(event["id"]): event for event in events}
+        try:
+            self._by_id: dict[str, Event] = {_key(event["id"]): event for event in events}
+            self.files, self.failures = self._files(), self._failures()
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise AbicheckError(f"{path}: Bazel's account of the build is damaged") from error
 
-    def files(self) -> dict[str, Path]:
+    def _files(self) -> dict[str, Path]:
         """Those of the targets that were built, by their path in the workspace."""
         return {
-            file["name"]: _path(file)
+            str(file["name"]): _path(file)
             for event in self._by_id.values()
             if event.get("completed", {}).get("success")
             for group in event["completed"].get("outputGroup", [])
@@ -27,7 +32,7 @@ class Events:
             if "uri" in file
         }
 
-    def failures(self) -> dict[str, str]:
+    def _failures(self) -> dict[str, str]:
         """By target, the words of Bazel or of the compiler."""
         failed: dict[str, str] = {}
         for event in self._by_id.values():
@@ -36,7 +41,7 @@ class Events:
             if identity and not is_sound:
                 causes = [self._by_id.get(_key(child), {}) for child in event.get("children", [])]
                 said = "\n".join(filter(None, map(_words, causes))) or _words(event)
-                failed[identity["label"]] = said or failed.get(identity["label"], "")
+                failed[str(identity["label"])] = said or failed.get(identity["label"], "")
         return failed
 
     def _files_in(self, holder: Event) -> Iterator[Event]:

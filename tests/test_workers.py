@@ -1,0 +1,72 @@
+"""Jobs in other processes. Each test has a process of its own, since pytest's has threads."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+
+import psutil
+import pytest
+
+START = """
+import os, sys, tempfile, time
+from abicheck.base import workers
+from abicheck.base.errors import AbicheckError
+workers._cores = lambda: 2
+parent = os.getpid()
+"""
+
+
+def command(code):
+    return [sys.executable, "-c", START + textwrap.dedent(code)]
+
+
+def test_each_job_gives_its_own_result_or_error():
+    code = """
+    def fail(): raise AbicheckError("no")
+    elsewhere, failing, other = workers.side_by_side("", [os.getpid, fail, lambda: 3])
+    assert elsewhere() != parent and other() == 3
+    try: failing()
+    except AbicheckError as error: print(error)
+    """
+    assert subprocess.check_output(command(code)) == b"no\n"
+
+
+def test_the_job_of_a_worker_that_was_killed_is_done_here():
+    code = """
+    def job(): return "here" if os.getpid() == parent else os.kill(os.getpid(), 9)
+    print(*(outcome() for outcome in workers.side_by_side("", [job, job, job])))
+    """
+    assert subprocess.check_output(command(code)) == b"here here here\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_no_worker_and_no_file(tmp_path, number):
+    code = """
+    from abicheck import cli
+    from abicheck.cli import group
+    def job():
+        with tempfile.TemporaryDirectory():
+            os.write(1, b".")
+            time.sleep(600)
+    group.run_command = lambda: workers.side_by_side("", [job, job, job])
+    cli.main()
+    """
+    (temporary := tmp_path / "tmp").mkdir()
+    with subprocess.Popen(
+        command(code),
+        env=os.environ | {"TMPDIR": str(temporary)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as run:
+        assert run.stdout.read(2) == b".."
+        children = psutil.Process(run.pid).children()
+        run.send_signal(number)
+        try:
+            assert run.communicate(timeout=30) == (b"", b"")  # which waits for the workers too
+        finally:
+            for child in filter(psutil.Process.is_running, children):
+                child.kill()
+    assert not list(temporary.iterdir())
