@@ -16,11 +16,11 @@ inputs:
 runs:
   using: composite
   steps:
-    - name: Restore TensorFlow's profiles
-      id: profiles
+    - name: Restore the cache
+      id: cache
       uses: actions/cache/restore@v4
       with:
-        path: ${{ runner.temp }}/abicheck-cache/profiles
+        path: ${{ runner.temp }}/abicheck-cache
         key: abicheck-${{ runner.os }}-${{ runner.arch }}-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: abicheck-${{ runner.os }}-${{ runner.arch }}-
     # The job's own Python may be too old for abicheck, and stays as it is.
@@ -46,6 +46,7 @@ runs:
         SARIF: ${{ inputs.sarif }}
       run: |
         export ABICHECK_CACHE_DIR="$RUNNER_TEMP/abicheck-cache"
+        export ABICHECK_CACHE_SIZE="${ABICHECK_CACHE_SIZE:-1GB}"
         read -ra options <<<"${ARGS//$'\n'/ }"
         [ -n "$TENSORFLOW" ] || options+=(--matrix)
         [ -z "$SARIF" ] || options+=(--report "sarif=$SARIF")
@@ -54,9 +55,9 @@ runs:
         "$RUNNER_TEMP/abicheck/bin/abicheck" wheel --format github \
           --report "markdown=$GITHUB_STEP_SUMMARY" "${options[@]}"
     # actions/cache alone saves nothing after a step that failed.
-    - name: Save TensorFlow's profiles
-      if: ${{ !cancelled() && steps.profiles.outputs.cache-primary-key }}
+    - name: Save the cache
+      if: ${{ !cancelled() && steps.cache.outputs.cache-primary-key }}
       uses: actions/cache/save@v4
       with:
-        path: ${{ runner.temp }}/abicheck-cache/profiles
-        key: ${{ steps.profiles.outputs.cache-primary-key }}
+        path: ${{ runner.temp }}/abicheck-cache
+        key: ${{ steps.cache.outputs.cache-primary-key }}

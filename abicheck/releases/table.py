@@ -1,6 +1,6 @@
 """The table of known releases, which `scripts/make_release_table.py` writes.
 
-It improves advice. A verdict always comes from the files of the TensorFlow being checked.
+It dates a library, which decides some verdicts and all advice. What loads is never decided here.
 A set of builds is an integer with one bit for each.
 """
 
