@@ -123,7 +123,7 @@ def test_a_forwarder_is_followed(index, mini, good, tmp_path):
 
 @pytest.fixture
 def server(index, tmp_path):
-    """The index over HTTP, where `statuses` replace the next listings. 2.97.0 is for Python 3.8."""
+    """The index over HTTP, where `statuses` replace the next answers. 2.97.0 is for Python 3.8."""
     old = next((tmp_path / "index").glob("tensorflow-2.97.0-*"))
     old.rename(old.with_name(old.name.replace("py3-none", "cp38-cp38")))
     statuses = []
@@ -149,7 +149,7 @@ def server(index, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("answers", "status"), [([0, 429], 1), ([0, 429, 429, 429], 2), ([0, 403], 2)]
+    ("answers", "status"), [([429], 1), ([429] * 3, 2), ([403], 2), ([0] + [403] * 20, 2)]
 )
 def test_a_listing_that_fails_drops_no_release(server, wheel_for, answers, status):
     variables, statuses = server
