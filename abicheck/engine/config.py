@@ -58,7 +58,7 @@ def find_config(start: Path) -> Config:
 def load_config(path: str | os.PathLike[str], *, required: bool = False) -> Config:
     from abicheck.base.toml import tomllib
 
-    path = Path(path)
+    path, text = Path(path), ""
     try:
         text = path.read_text(encoding="utf-8-sig")
         tools = tomllib.loads(text).get("tool")
@@ -68,7 +68,7 @@ def load_config(path: str | os.PathLike[str], *, required: bool = False) -> Conf
         return _from_table({} if table is None else table, path.parent)
     except UnicodeDecodeError as error:
         raise AbicheckError(f"{path}: TOML must be saved as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         is_pasted = any(character in text for character in "\xa0\u201c\u201d")
         hint = ". Look for a no-break space or a curly quote" if is_pasted else ""
         raise AbicheckError(f"{path}: not valid TOML: {error}{hint}") from error

@@ -41,15 +41,15 @@ def read_text_facts(files: Files) -> TextFacts:
 
     build_info = files.read(BUILD_INFO) or b""
     accelerator = re.search(rb"is_(cuda|rocm)_build\W+True", build_info)
-    cuda = re.search(rb"cuda_version\W+(\d+\.\d+)", build_info)
-    architectures = re.findall(rb"'((?:sm|compute)_\d+a?)'", build_info)
+    cuda = re.search(rb"cuda_version\W+(\d{1,3}\.\d{1,3})", build_info)
+    architectures = re.findall(rb"'((?:sm|compute)_\d{1,4}a?)'", build_info)
     allocators = (f"{top}/framework/allocator.h" for top in ("xla/tsl", "tsl", "tensorflow/core"))
-    alignment = re.search(rb"kAllocatorAlignment = (\d+)", b"".join(map(header, allocators)))
+    alignment = re.search(rb"kAllocatorAlignment = (\d{1,9})\b", b"".join(map(header, allocators)))
     refcount = b"".join(header(f"{folder}/refcount.h") for folder in _REFCOUNT)
     type_index = header("tensorflow/core/framework/type_index.h")
     release = b"".join(header(f"tensorflow/core/public/{n}version.h") for n in ("release_", ""))
-    numbers = re.findall(rb"#define TF_(?:MAJOR|MINOR|PATCH)_VERSION (\d+)", release)[:3]
-    packaged = re.search(rb"_VERSION = '([\w.-]+)'", files.read(_SETUP) or b"")
+    numbers = re.findall(rb"#define TF_(?:MAJOR|MINOR|PATCH)_VERSION (\d{1,4})", release)[:3]
+    packaged = re.search(rb"_VERSION = '([\w.-]{1,99})'", files.read(_SETUP) or b"")
     return TextFacts(
         version=(packaged[1] if packaged else b".".join(numbers)).decode(),
         accelerator=accelerator[1].decode() if accelerator else "",

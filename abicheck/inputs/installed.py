@@ -109,7 +109,7 @@ def record_rows(record: bytes, containing: bytes) -> Iterator[tuple[str, str, st
     from installer.records import InvalidRecordEntry, parse_record_file
 
     for line in record.splitlines() if containing in record else ():
-        if containing in line:
+        if containing in line and b"\0" not in line:
             with suppress(csv.Error, InvalidRecordEntry):
                 yield from parse_record_file([os.fsdecode(line)])
 
@@ -132,7 +132,7 @@ def _editable_folders(site: Path, record: bytes) -> Iterator[Path]:
 
 
 def _files_below(folder: Path) -> Iterator[str]:
-    for parent, folders, names in os.walk(folder):
+    for parent, folders, names in os.walk(folder) if os.path.isdir(folder) else ():
         if "pyvenv.cfg" in names or "conda-meta" in folders:
             folders.clear()
             continue

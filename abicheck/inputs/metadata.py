@@ -9,6 +9,9 @@ from packaging.tags import Tag, parse_tag
 
 from abicheck.inputs.artifact import Metadata
 
+# Numbers too long for `int`, and nesting too deep for `packaging`, which both fail in other ways.
+_ABSURD = re.compile(r"\d{100}|^(?:[^(]*\(){100}")
+
 
 def read_metadata(read: Callable[[str], bytes | None]) -> Metadata:
     """`read` gives a file of the `.dist-info` folder by name."""
@@ -16,7 +19,11 @@ def read_metadata(read: Callable[[str], bytes | None]) -> Metadata:
 
     def fields(name: str) -> Callable[[str], list[str]]:
         headers = HeaderParser().parsestr((read(name) or b"").decode("utf-8-sig", "replace"))
-        return lambda key: [" ".join(str(value).split()) for value in headers.get_all(key, [])]
+        return lambda key: [
+            " ".join(value.split())
+            for value in map(str, headers.get_all(key, []))
+            if not _ABSURD.search(value)
+        ]
 
     project, wheel = fields("METADATA"), fields("WHEEL")
     metadata = Metadata(

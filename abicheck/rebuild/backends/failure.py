@@ -77,7 +77,7 @@ def excerpt(output: str) -> list[str]:
 
 def failed_sources(output: str) -> set[str]:
     """The names of the files in which a compiler found errors."""
-    return set(re.findall(r"([^\s/:]+)(?::\d+:\d+|\(\d+\)): (?:fatal )?error:", output))
+    return set(re.findall(r"(?<![^\s/:])([^\s/:]+)(?::\d+:\d+|\(\d+\)): (?:fatal )?error:", output))
 
 
 def _compiler_errors(lines: Sequence[str]) -> Iterator[str]:

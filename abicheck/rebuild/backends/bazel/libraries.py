@@ -62,6 +62,6 @@ class Libraries:
         """Generated code compiles only with the headers of the protoc that wrote it."""
         for include in (self._sdk.include, *map(Path, self._sdk.other_includes)):
             text = read_text(include / "google/protobuf/stubs/common.h")
-            if found := re.search(r"#define GOOGLE_PROTOBUF_VERSION (\d+)(\d{3})(\d{3})", text):
+            if found := re.search(r"#define GOOGLE_PROTOBUF_VERSION (\d{1,3})(\d{3})(\d{3})", text):
                 return ".".join(str(int(number)) for number in found.groups())
         raise AbicheckError(f"{self._host.label}: its headers give no version of protobuf")

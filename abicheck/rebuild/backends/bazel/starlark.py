@@ -43,7 +43,7 @@ def statements(text: str) -> list[ast.stmt]:
         warnings.simplefilter("ignore")  # of escapes that Python does not know
         try:
             return ast.parse(text.removeprefix("\ufeff")).body
-        except (SyntaxError, ValueError, RecursionError):
+        except (SyntaxError, ValueError, RecursionError, MemoryError):  # two from deep nesting
             return []
 
 
