@@ -1,5 +1,6 @@
 """python -m benchmarks [NAME...], with the dev extra. The names are at the end of this file."""
 
+import compileall
 import shutil
 import sys
 import tempfile
@@ -135,6 +136,7 @@ def rebuild(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(Path(cache.__file__).parents[1], quiet=1)  # as an installer would
     benchmarks = {
         each.__name__: each for each in (check, fetch, matrix, large, scaling, startup, rebuild)
     }

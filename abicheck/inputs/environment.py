@@ -113,11 +113,13 @@ def _from_prefix(prefix: Path, extra: list[Path], python: Path | None = None) ->
 def _sites(prefix: Path, version: str) -> list[Path]:
     patterns = [f"{lib}/{version}/*-packages" for lib in ("local/lib*", "lib*")]
     patterns.append("lib/python3/dist-packages")
-    return [folder for pattern in patterns for folder in sorted(prefix.glob(pattern))]
+    found = (folder for pattern in patterns for folder in sorted(prefix.glob(pattern)))
+    return list(found) if os.path.isdir(prefix) else []
 
 
-def pth_folders(site: Path, pattern: str = "*.pth") -> Iterator[Path]:
-    for file in sorted(site.glob(pattern)):
+def pth_folders(site: Path, name: str = "") -> Iterator[Path]:
+    """Those that one .pth file adds to the path, or without a name, all of them."""
+    for file in [site / name] if name else sorted(site.glob("*.pth")):
         for line in os.fsdecode(_read(file)).splitlines():
             if line.strip() and not line.startswith(("#", "import ", "import\t")):
                 yield site / line.rstrip()
