@@ -49,6 +49,7 @@ def outline(data: bytes, name: str) -> Outline:
         assert getattr(head.symbols, part) == getattr(whole.symbols, part), name
     assert head.linkage == whole.linkage, name
     ops = read_registrations(whole, Code(whole, whole.read_pointers())).ops
+    assert len(ops) > 1000, name
     digest = digest_of(data, head_bytes)
     return Outline(len(data), zlib.crc32(data), head_bytes, digest, tags, sorted(ops))
 
@@ -69,8 +70,9 @@ def main() -> None:
         for found in source.read(missing_outlines):
             share = found.head_bytes / found.size
             print(f"{source.label}: {len(found.ops)} ops, {share:.0%} is head", flush=True)
-            known.append(found)
-            TABLE.write_bytes(pack_outlines(known))
+            if share < 0.5:  # patchelf moves the symbols to the end, and then it saves nothing
+                known.append(found)
+                TABLE.write_bytes(pack_outlines(known))
 
 
 if __name__ == "__main__":

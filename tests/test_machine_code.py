@@ -1,9 +1,12 @@
 """Dating a stripped library by its code, across compilers, optimisation levels and processors."""
 
+import io
+import struct
 import subprocess
 import sys
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from abicheck import AbicheckError
 from abicheck.base import limits
@@ -16,7 +19,7 @@ from abicheck.inputs.files import open_path
 from abicheck.isa.flow import program
 from abicheck.releases.layouts import LayoutTable
 from tests.support import downloads
-from tests.support.build import SOURCES
+from tests.support.build import SOURCES, compile_library
 from tests.support.fuzzing import fuzz
 from tests.test_readers import artifact_of
 
@@ -140,6 +143,35 @@ def test_debug_information_decides_what_the_code_cannot(releases, style, tmp_pat
     assert dating.fitting(library, releases) == ["new"]
     (change,) = dating.debug_changes(library, releases["old"])
     assert change.description == "it uses tensorflow::Params::frame at byte 64; here it is at 56"
+
+
+def test_debug_information_that_leads_in_a_circle_is_skipped(tmp_path):
+    data = bytearray(build(tmp_path, "c->Report(1)", "old", "gcc -O1 -g").binary.data)
+    elf = ELFFile(io.BytesIO(data))
+    entries = next(elf.get_dwarf_info().iter_CUs()).get_top_DIE().iter_children()
+    entry = next(each for each in entries if "DW_AT_sibling" in each.attributes)
+    place = (
+        elf.get_section_by_name(".debug_info")["sh_offset"]
+        + entry.attributes["DW_AT_sibling"].offset
+    )
+    struct.pack_into("<I", data, place, entry.offset)
+    library = LibraryFacts(artifact_of("a.so", bytes(data)).libraries[0])
+    assert (library.debug_classes, list(library.unreadable)) == ({}, [Fact.DEBUG])
+
+
+@pytest.mark.parametrize("address", [0x100000, 0x9000000, 0x24000000])
+def test_a_call_is_followed_through_a_veneer(tmp_path, address):
+    code = """namespace tensorflow { struct KernelDefBuilder { KernelDefBuilder(const char*); }; }
+    static tensorflow::KernelDefBuilder builder("Far");"""
+    compiler = [
+        *downloads.clang()[:3],
+        "--target=aarch64-linux-gnu",
+        "-nostdlib",
+        downloads.lld_flag(),
+    ]
+    flags = "-Wl,--section-start=.text=0x10000", f"-Wl,--section-start=.plt={address:#x}"
+    path = compile_library(tmp_path / "a.so", code, *flags, compiler=compiler)
+    assert LibraryFacts(open_path(path).libraries[0]).registrations.kernels == {"Far"}
 
 
 def test_a_templates_copies_are_sampled_and_its_neighbours_are_not(releases, tmp_path, monkeypatch):

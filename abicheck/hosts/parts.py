@@ -20,7 +20,7 @@ from abicheck.releases.ops import read_registrations
 from abicheck.releases.vtables import read_layouts
 
 # Raise this whenever a part's content changes.
-_FORMAT = 5
+_FORMAT = 6
 
 
 class Parts:

@@ -38,14 +38,18 @@ class Code:
     def callee(self, call: Call) -> tuple[str, int | None]:
         """The symbol that a call reaches, if any, and its address, if it is in this library."""
         if call not in self._callees:
-            slot: int | None = call.target
-            if not call.indirect:
-                slot = self._instructions.stub_slot(
-                    self._binary.peek(call.target, _LONGEST_STUB), call.target
-                )
-            pointer = self._pointers.at(slot) if slot is not None else None
-            self._callees[call] = pointer or ("", None if call.indirect else call.target)
+            self._callees[call] = self._resolve(call)
         return self._callees[call]
+
+    def _resolve(self, call: Call) -> tuple[str, int | None]:
+        if call.indirect:
+            return self._pointers.at(call.target) or ("", None)
+        target, code = call.target, self._binary.peek(call.target, _LONGEST_STUB)
+        far = self._instructions.veneer_target(code, target)
+        if far is not None and not self.function_size(target):
+            target, code = far, self._binary.peek(far, _LONGEST_STUB)
+        slot = self._instructions.stub_slot(code, target)
+        return (self._pointers.at(slot) if slot is not None else None) or ("", target)
 
     def calls_passing(self, addresses: Set[int]) -> Iterator[tuple[str, int, int]]:
         """Calls like `callee(_, address, number)`, as (callee, address, number)."""

@@ -6,9 +6,11 @@ ABICHECK_TEST_FUZZ=N makes every run N times as long, and gives it other inputs.
 import os
 import random
 import re
-import time
+import signal
 from functools import cache
 from pathlib import Path
+
+import pytest
 
 TIMES = int(os.environ.get("ABICHECK_TEST_FUZZ") or 1)
 _MOST_SECONDS = 10
@@ -22,15 +24,18 @@ def fuzz(check, samples, count):
     """Calls `check` on `count` damaged samples, which are all bytes or all text."""
     generator = random.Random(TIMES)
     damage = _overwritten if isinstance(samples[0], bytes) else _rewritten
+    signal.signal(signal.SIGVTALRM, lambda number, frame: pytest.fail("it takes too long"))
     for _ in range(count * TIMES):
-        data, started = damage(generator.choice(samples), generator), time.process_time()
+        data = damage(generator.choice(samples), generator)
+        signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_SECONDS)
         try:
             check(data)
-            assert time.process_time() - started < _MOST_SECONDS, "too slow"
         except BaseException:
             Path("input").write_bytes(data if isinstance(data, bytes) else as_bytes(data))
             print(f"The input is in {os.path.abspath('input')}")
             raise
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     print(f"fuzzed: {count * TIMES} inputs")
 
 

@@ -46,10 +46,31 @@ def debug_classes(data: Buffer, namespaces: Container[str]) -> dict[str, DebugCl
         ).iter_CUs():
             if (budget := budget - unit.size) < 0:
                 break
-            for entry in unit.get_top_DIE().iter_children():
+            for entry in _children(unit.get_top_DIE()):
                 if entry.tag == "DW_TAG_namespace" and _name(entry) in namespaces:
                     found |= _classes(entry, _name(entry))
     return found
+
+
+def _children(parent: DIE) -> Iterator[DIE]:
+    """pyelftools' own walk never ends if a link to a sibling leads backwards."""
+    offset = parent.offset + parent.size
+    while parent.has_children and not (child := parent.cu.get_DIE_from_refaddr(offset)).is_null():
+        yield child
+        offset = _end_of(child)
+
+
+def _end_of(entry: DIE) -> int:
+    end = entry.offset + entry.size
+    if not entry.has_children:
+        return end
+    if "DW_AT_sibling" in entry.attributes:
+        if (sibling := entry.get_DIE_from_attribute("DW_AT_sibling").offset) < end:
+            raise ValueError("a link leads backwards")
+        return sibling
+    while not (child := entry.cu.get_DIE_from_refaddr(end)).is_null():
+        end = _end_of(child)
+    return end + child.size
 
 
 def _name(entry: DIE) -> str:
@@ -59,7 +80,7 @@ def _name(entry: DIE) -> str:
 
 def _classes(scope: DIE, name: str) -> Iterator[tuple[str, DebugClass]]:
     members = {}
-    for entry in scope.iter_children():
+    for entry in _children(scope):
         if entry.tag in _SCOPES and _name(entry).isidentifier():
             yield from _classes(entry, f"{name}::{_name(entry)}")
         elif entry.tag == "DW_TAG_member" and "DW_AT_bit_size" not in entry.attributes:

@@ -9,7 +9,8 @@ _ADD_X1 = re.compile(rb"(?<=[\x01\x21\x41\x61\x81\xa1\xc1\xe1].[\x00-\x3f])\x91"
 _ADR_X1 = re.compile(
     rb"(?<=[\x01\x21\x41\x61\x81\xa1\xc1\xe1]..[\x10\x30\x50\x70])\x1f\x20\x03\xd5", re.DOTALL
 )
-_NOP = 0xD503201F
+_NOP, _ADD_X16, _BR_X16 = 0xD503201F, 0x91000210, 0xD61F0200
+_B = 0b000101
 
 
 def _words(code: bytes | memoryview) -> memoryview:
@@ -91,6 +92,17 @@ def stub_slot(code: bytes, address: int) -> int | None:
         return None
     page = _page(words[0], address)
     return None if page is None else page + (_page_offset(words[1]) or 0)
+
+
+def veneer_target(code: bytes, address: int) -> int | None:
+    """A call reaches 128 MB. Beyond that it takes a second branch, or a jump through x16."""
+    first, second, third, *_ = *_words(code), 0, 0, 0
+    if first >> 26 == _B and (branch := _branch(first, address)):
+        return branch.target
+    page = _page(first, address)
+    if page is None or (first & 31, second & 0xFFC003FF, third) != (16, _ADD_X16, _BR_X16):
+        return None
+    return page + (second >> 10 & 0xFFF)
 
 
 def calls_passing(

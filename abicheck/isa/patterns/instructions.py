@@ -27,6 +27,9 @@ class InstructionSet(Protocol):
     def stub_slot(self, code: bytes, address: int) -> int | None:
         """The slot that this code jumps through, if it is a PLT stub."""
 
+    def veneer_target(self, code: bytes, address: int) -> int | None:
+        """Where this code jumps, if it is what a linker puts between a call and a far callee."""
+
     def calls_passing(
         self, code: memoryview, address: int, targets: Set[int]
     ) -> Iterator[tuple[Call, int, int]]:

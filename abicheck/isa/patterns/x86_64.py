@@ -86,6 +86,10 @@ def stub_slot(code: bytes, address: int) -> int | None:
     return _relative(code, match.end() - 4, address) if match else None
 
 
+def veneer_target(code: bytes, address: int) -> int | None:
+    return None  # a call reaches 2 GB
+
+
 def calls_passing(
     code: memoryview, address: int, targets: Set[int]
 ) -> Iterator[tuple[Call, int, int]]:
