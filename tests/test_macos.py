@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from abicheck import check_library, check_wheel
-from abicheck.binary.formats import read_binary
+from abicheck import AbicheckError, check_library, check_wheel
+from abicheck.binary.formats import open_binary, read_binary
+from abicheck.binary.macho.constants import Stream
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
 from tests.support import downloads
@@ -327,6 +328,14 @@ def test_a_damaged_library(samples):
         libraries,
         150,
     )
+
+
+def test_more_pointers_than_the_file_could_hold_are_refused(samples):
+    library = open_binary(samples[0][0], "a.dylib")
+    rebases = bytes(library.stream(Stream.REBASE))
+    million = b"\x11\x21\x00\x60\xc0\x84\x3d".ljust(len(rebases), b"\0")
+    with pytest.raises(AbicheckError, match="bad rebases"):
+        open_binary(samples[0][0].replace(rebases, million), "a.dylib").read_pointers().at(0)
 
 
 def test_a_library_with_damaged_tables(samples):

@@ -51,8 +51,9 @@ def reading(image: Image, what: str) -> Iterator[None]:
         raise image.corrupt(f"bad {what}") from error
 
 
-def _require_few(count: int) -> None:
-    if count > limits.TABLE_ENTRIES:
+def _require_few(count: int, image: Image) -> None:
+    """One opcode can claim millions. A real pointer is in the file, and in at most four streams."""
+    if count > min(limits.TABLE_ENTRIES, 4 * image.size // WORD):
         raise IndexError
 
 
@@ -70,13 +71,13 @@ class _Opcodes:
         image, found, count = self._image, Places({}, {}), 0
         with reading(image, "rebases or binds"):
             for places in self._rebases():
-                _require_few(count := count + len(places))
+                _require_few(count := count + len(places), self._image)
                 for place in places:
                     word = int.from_bytes(image.peek(place, WORD), "little")
                     found.rebased[place] = word & ADDRESS
             for stream in (Stream.WEAK_BIND, Stream.BIND, Stream.LAZY_BIND):
                 for wanted, addend, places in self._binds(stream):
-                    _require_few(count := count + len(places))
+                    _require_few(count := count + len(places), self._image)
                     found.bound.update(dict.fromkeys(places, (wanted.name, addend)))
         return found
 
@@ -157,7 +158,7 @@ class _Chains:
                     if not word >> 51 & 0xFFF:
                         break
                     step += macho.CHAIN_STRIDE * (word >> 51 & 0xFFF)
-                _require_few(count)
+                _require_few(count, self._image)
         return found
 
     def _imports(self) -> Iterator[tuple[Wanted, int]]:
@@ -166,7 +167,7 @@ class _Chains:
         layout, total = macho.FIXUPS_IMPORT[kind], 0
         if is_compressed or start + count * layout.size > len(table):
             raise IndexError
-        _require_few(count)
+        _require_few(count, self._image)
         bits, name_shift = (16, 32) if layout.size == 2 * WORD else (8, 9)
         for word, *addend in layout.iter_unpack(table[start : start + count * layout.size]):
             ordinal, at = word & (1 << bits) - 1, names + (word >> name_shift)

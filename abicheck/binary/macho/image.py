@@ -76,7 +76,7 @@ class Image:
     """One slice. Offsets count from its start. Only a 64-bit one is read past its processor."""
 
     def __init__(self, data: Buffer, name: str, start: int, end: int) -> None:
-        self.name, self._data, self._start, self._size = name, data, start, end - start
+        self.name, self._data, self._start, self.size = name, data, start, end - start
         magic = self.read(0, 4)
         if magic not in (macho.MAGIC_64, macho.MAGIC_32):
             raise self.corrupt("bad Mach-O header")
@@ -97,7 +97,7 @@ class Image:
         return corrupt(self.name, what)
 
     def view(self, offset: int, size: int) -> memoryview:
-        if offset + size > self._size:
+        if offset + size > self.size:
             raise self.corrupt("a table lies past the end of the file")
         return memoryview(self._data)[self._start + offset : self._start + offset + size]
 
