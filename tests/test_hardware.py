@@ -14,7 +14,7 @@ from abicheck.base.errors import Unreadable
 from abicheck.binary.formats import read_binary
 from abicheck.binary.model import Linkage
 from abicheck.compilers.conda import Conda
-from abicheck.isa.cuda import read_gpu_code
+from abicheck.isa.cuda import GpuCode, Target, read_gpu_code
 from abicheck.isa.features import SVE, Features
 from abicheck.rebuild.toolchain.cuda import Cuda
 from tests.support import downloads
@@ -42,7 +42,7 @@ def gpu_tf(tmp_path_factory):
 def kernels(tmp_path_factory):
     folder, libraries = tmp_path_factory.mktemp("kernels"), {}
     (folder / "a.cu").write_text(SMALL_KERNEL)
-    for architectures in ("sm_80", "compute_70", "compute_90"):
+    for architectures in ("sm_80", "compute_70", "compute_90", "compute_90a"):
         cuda = Cuda(12, 5, (architectures,))
         Conda().provide(*cuda.specs)
         libraries[architectures] = folder / f"{architectures}.so"
@@ -63,6 +63,7 @@ def kernels(tmp_path_factory):
     [
         ("sm_80", "7.0, 7.5, 9.0, 10.0, 12.0"),
         ("compute_90", "7.0, 7.5, 8.0, 8.6, 8.9"),
+        ("compute_90a", "7.0, 7.5, 8.0, 8.6, 8.9, 10.0, 12.0"),
         ("compute_70", ""),
     ],
 )
@@ -78,6 +79,11 @@ def test_gpu_architectures_count_ptx_and_a_major(kernels, gpu_tf, mini, built, l
     ] == [lacking] * bool(lacking)
     assert result.verdict == "compatible"
     assert "gpu-architecture" not in rules(check_library(kernels[built], mini.prefix), "warning")
+
+
+def test_code_for_a_family_stays_in_it():
+    code = GpuCode(ptx=frozenset([Target(100, "f")]))
+    assert [gpu for gpu in (90, 100, 103, 120) if code.runs_on(gpu)] == [100, 103]
 
 
 def test_another_cuda_major(kernels, gpu_tf, tmp_path):

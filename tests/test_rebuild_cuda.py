@@ -47,8 +47,9 @@ def python():
 def gpu_code(library):
     """What NVIDIA's own tool finds in it."""
     tool = downloads.tool("cuda-cuobjdump=12.4") / "cuobjdump"
-    listing = subprocess.run([tool, "-lelf", "-lptx", library], capture_output=True, text=True)
-    return set(re.findall(r"sm_\d+\.(?:cubin|ptx)", listing.stdout))
+    listing = subprocess.run([tool, library], capture_output=True, text=True).stdout
+    found = re.findall(r"Fatbin (elf|ptx) code:\s+=+\s+arch = (\w+)", listing)
+    return {f"{target}.{kind.replace('elf', 'cubin')}" for kind, target in found}
 
 
 def test_if_cuda_targets_and_the_kernels_of_a_wheel(python, tmp_path):

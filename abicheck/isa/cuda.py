@@ -4,13 +4,15 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from abicheck.base.errors import Unreadable
 from abicheck.binary.model import Binary
 
 _MAGIC = b"\x50\xed\x55\xba"
 _CONTAINER = struct.Struct("<6xHQ")  # the sizes of its header and of its entries
-_ENTRY = struct.Struct("<H2xIQ8xHHI")  # kind, two sizes, minor and major version, architecture
+_ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")  # kind, sizes, minor and major version, target, flags
+_ONE_GPU, _ONE_FAMILY = 1 << 20, 1 << 21
 _PTX, _MACHINE_CODE = 1, 2
 _ALIGNMENT = 8
 _CUDA_OF_PTX = 4  # PTX 7 came with CUDA 11, 8 with 12 and 9 with 13
@@ -18,21 +20,34 @@ _FIRST_PTX_OF_CUDA_10 = (6, 3)
 _RUNTIME = re.compile(r"lib(?:cudart|cublas|cublasLt|nvrtc)\.so\.(\d{1,2})\b")
 
 
+class Target(NamedTuple):
+    """What nvcc calls 90, 90a or 100f."""
+
+    gpu: int  # a compute capability times ten
+    suffix: str = ""
+
+    def covers(self, gpu: int, is_ptx: bool) -> bool:
+        """Machine code suits later GPUs of its own major, and the driver compiles PTX for any."""
+        if self.suffix == "a":
+            return gpu == self.gpu
+        return self.gpu <= gpu and (self.gpu // 10 == gpu // 10 or (is_ptx and not self.suffix))
+
+    def __str__(self) -> str:
+        return f"{self.gpu}{self.suffix}"
+
+
 @dataclass(frozen=True)
 class GpuCode:
-    """An architecture is a compute capability times ten."""
-
-    machine_code: frozenset[int] = frozenset()
-    ptx: frozenset[int] = frozenset()
+    machine_code: frozenset[Target] = frozenset()
+    ptx: frozenset[Target] = frozenset()
     cuda_major: int | None = None
 
     def __bool__(self) -> bool:
         return bool(self.machine_code or self.ptx)
 
     def runs_on(self, gpu: int) -> bool:
-        """Machine code suits later GPUs of its own major, and the driver compiles PTX for any."""
-        is_native = any(own // 10 == gpu // 10 and own <= gpu for own in self.machine_code)
-        return is_native or any(own <= gpu for own in self.ptx)
+        is_native = any(target.covers(gpu, is_ptx=False) for target in self.machine_code)
+        return is_native or any(target.covers(gpu, is_ptx=True) for target in self.ptx)
 
     def __str__(self) -> str:
         machine_code = [f"sm_{each}" for each in sorted(self.machine_code)]
@@ -52,13 +67,13 @@ def read_gpu_code(binary: Binary) -> GpuCode:
     versions = [version for kind, _, version in entries if kind == _PTX]
     majors = majors or [v[0] + _CUDA_OF_PTX - (v < _FIRST_PTX_OF_CUDA_10) for v in versions]
     return GpuCode(
-        frozenset(architecture for kind, architecture, _ in entries if kind == _MACHINE_CODE),
-        frozenset(architecture for kind, architecture, _ in entries if kind == _PTX),
+        frozenset(target for kind, target, _ in entries if kind == _MACHINE_CODE),
+        frozenset(target for kind, target, _ in entries if kind == _PTX),
         max(majors, default=None),
     )
 
 
-def _entries(data: memoryview) -> Iterator[tuple[int, int, tuple[int, int]]]:
+def _entries(data: memoryview) -> Iterator[tuple[int, Target, tuple[int, int]]]:
     position = 0
     while position + _CONTAINER.size <= len(data):
         if not any(data[position : position + _ALIGNMENT]):
@@ -70,9 +85,10 @@ def _entries(data: memoryview) -> Iterator[tuple[int, int, tuple[int, int]]]:
         if not is_container or end > len(data):
             raise Unreadable("its GPU code is damaged, or in a form that is not understood")
         while position + _ENTRY.size <= end:
-            kind, header, size, minor, major, architecture = _ENTRY.unpack_from(data, position)
+            kind, header, size, minor, major, gpu, flags = _ENTRY.unpack_from(data, position)
             if header < _ENTRY.size or position + header + size > end:
                 raise Unreadable("its GPU code is damaged, or in a form that is not understood")
-            yield kind, architecture, (major, minor)
+            suffix = "a" if flags & _ONE_GPU else "f" if flags & _ONE_FAMILY else ""
+            yield kind, Target(gpu, suffix), (major, minor)
             position += header + size
         position = end + -end % _ALIGNMENT

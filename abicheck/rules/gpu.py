@@ -70,7 +70,8 @@ RULES = [
         "Has no kernel for some GPUs that TensorFlow runs on",
         "A warning. nvcc compiles a kernel for the architectures that it is given. Machine code "
         "runs on that one, and on later ones of the same major; PTX is compiled by the driver for "
-        "any later one. On any other GPU the library loads, and its kernels fail.",
+        "any later one. Code for `90a` runs on 9.0 alone, and for `100f` on 10.x alone. On any "
+        "other GPU the library loads, and its kernels fail.",
         check_architecture,
         reads=Fact.GPU,
         method="It counts GPUs from compute capability 7.0, and needs a TensorFlow with CUDA. For "
