@@ -106,12 +106,11 @@ def installed_libraries(site: Path, name: str) -> Iterator[str]:
 
 def record_rows(record: bytes, containing: bytes) -> Iterator[tuple[str, str, str]]:
     """The path, hash and size in each line that has this text. A damaged line is passed over."""
-    from installer.records import InvalidRecordEntry, parse_record_file
-
     for line in record.splitlines() if containing in record else ():
         if containing in line and b"\0" not in line:
-            with suppress(csv.Error, InvalidRecordEntry):
-                yield from parse_record_file([os.fsdecode(line)])
+            with suppress(csv.Error, ValueError):
+                [(path, digest, size)] = csv.reader([os.fsdecode(line)])
+                yield path, digest, size
 
 
 def _recorded(record: bytes, containing: bytes) -> Iterator[str]:
