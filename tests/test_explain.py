@@ -90,6 +90,13 @@ def test_each_kind_answers_its_example_on_one_screen(kind):
     assert explain(kind.name, None).rule == kind.name
 
 
+def test_a_path_that_cannot_be_opened_is_not_a_matter_of_search_paths():
+    absent = "OSError('%s: cannot open shared object file: No such file') in /x/a.py"
+    assert "no file to load at that path" in said(absent % "/x/ops.so")
+    assert "LD_LIBRARY_PATH" not in said(absent % "/x/ops.so")
+    assert "LD_LIBRARY_PATH" in said(absent % "libz.so.9")
+
+
 LINE = f"NotFoundError: {TEXT_OP}: undefined symbol: {ENDS_WITH}"
 
 

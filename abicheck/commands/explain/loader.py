@@ -17,9 +17,10 @@ _VERSION = re.compile(
     r"version\s+[`'\u2018\"]?([\w.]+)['\u2019\"`]?\s+not\s+found"
     r"|\b((?:GLIBC|GLIBCXX|CXXABI)_[\d.]*\d)(?:$|\W{0,3}not found)"
 )
-# TensorFlow logs the GPU libraries that it lacks, and carries on.
+# TensorFlow logs the GPU libraries that it lacks, and carries on. A path is never searched for.
 _LIBRARY = re.compile(
-    r"(?m)^(?!.*Could not load dynamic library).*?([^\s:'\"/]{1,300}): cannot open shared object"
+    r"(?m)^(?!.*Could not load dynamic library).*?(?<![^\s:'\"])"
+    r"([^\s:'\"/]{1,300}): cannot open shared object"
 )
 
 

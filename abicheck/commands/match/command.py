@@ -142,14 +142,31 @@ class _Search:
         limit = self._limits.get(flavour, SpecifierSet())
         return [release for release in published if limit.contains(release.version)]
 
-    def _matches(self, shelves: Sequence[Shelf], target: Target) -> Iterator[Match]:
+    def _matches(
+        self, shelves: Sequence[Shelf], target: Target, among: Sequence[Release] | None = None
+    ) -> Iterator[Match]:
         there = self._destination.tensorflow
         flavour = there.name if there and there.name in FLAVOURS else FLAVOURS[0]
-        available = (release for release in self._published if target.accepts(release.wheels))
+        published = self._published if among is None else among
+        available = (release for release in published if target.accepts(release.wheels))
         return matches(available, target.checked_as, flavour, shelves)
 
     def _newest(self, shelves: Sequence[Shelf]) -> Match | None:
         return next(self._matches(shelves, self._target), None)
+
+    @cached_property
+    def _on_other_flavour(self) -> Match | None:
+        """Within the limits of the flavour that was named."""
+        others = [
+            release
+            for limit in self._limits.values()
+            for flavour in FLAVOURS
+            if flavour not in self._limits
+            for release in self._tensorflows(flavour)
+            if limit.contains(release.version)
+        ]
+        known = [shelf.for_target(self._target) for shelf in self._shelves]
+        return next((m for m in self._matches(known, self._target, others) if not m.clash), None)
 
     def _set(self, match: Match) -> Set:
         return Set(match, self._target, match.line(self._destination))
@@ -170,6 +187,8 @@ class _Search:
         elif minors := [r.minor for r in self._published if target.accepts(r.wheels)]:
             which = "".join(f" within {name}{limit}" for name, limit in self._limits.items())
             yield f"TensorFlow{which} has wheels for {spans(minors)}"
+            if other := self._on_other_flavour:
+                yield f"they need {other.tensorflow.release.name}, not {next(iter(self._limits))}"
         else:
             yield f"no such TensorFlow has a wheel for {target}"
 
@@ -181,6 +200,8 @@ class _Search:
             others = [m for m in self._matches(known, target) if not m.clash]
             others.sort(key=lambda m: distance(m.tensorflow.release.minor, host.minor))
             yield from map(self._set, others[:1] or filter(None, [self._newest(self._shelves)]))
+        if self._on_other_flavour:
+            yield self._set(self._on_other_flavour)
         pythons = in_order(p for release in self._published for p in target.pythons(release.wheels))
         for python in sorted(pythons, key=lambda each: distance(each, target.python or "")):
             other = replace(target, python=python)
