@@ -113,6 +113,10 @@ def test_a_repository_that_cannot_be_fetched_gets_a_stand_in(python, good, tmp_p
         "BUILD": PLAIN_BUILD % '"@com_google_absl//absl/strings"'
         + '\ncc_binary(name = "spare.so", srcs = ["absent.cc"], linkshared = 1)',
         "a.cc": '#include "absl/strings/str_cat.h"\nauto f(int n) { return absl::StrCat("a", n); }',
+        # Neither a package that cannot be loaded nor an ignored one stands in the way.
+        ".venv/lib/BUILD": 'load(":absent.bzl", "absent")',
+        ".bazelignore": "old\n",
+        "old/ops/BUILD": PLAIN_BUILD % "",
     }
     into = "--into", make_wheel(tmp_path, {"demo/a.so": good})
     done = rebuild(python, "--workspace", tree(tmp_path / "w", files), *into, status=0)

@@ -59,7 +59,10 @@ class Project:
         return self._has_setting(rf"(build|common):{re.escape(config)}\s")
 
     def files_matching(self, pattern: str) -> list[Path]:
-        return [p for p, text in self.tree.texts(starlark.is_starlark) if re.search(pattern, text)]
+        """Those that Bazel would read."""
+        ignored = {Path(line) for line in self._text(".bazelignore").splitlines() if line}
+        texts = self.tree.texts(lambda p: starlark.is_starlark(p) and ignored.isdisjoint(p.parents))
+        return [path for path, text in texts if re.search(pattern, text)]
 
     def root(self, is_rewritten: bool) -> Path:
         """Where Bazel runs."""
