@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -115,7 +116,11 @@ def test_the_cibuildwheel_recipe_finds_the_config(mini, broken, tmp_path):
 def built_wheel(tmp_path_factory):
     """Built from the sdist, so that both are known to be whole."""
     folder = tmp_path_factory.mktemp("dist")
-    downloads.uv("build", "--out-dir", folder, ROOT)
+    ignored = shutil.ignore_patterns(".git", ".venv*", "bazel-*", "*_cache")
+    checkout = shutil.copytree(ROOT, folder / "checkout", ignore=ignored)
+    (checkout / "bazel-checkout").mkdir()  # as Bazel leaves it
+    (checkout / "bazel-checkout/toolchains").symlink_to(checkout / "toolchains")
+    downloads.uv("build", "--out-dir", folder, checkout)
     return next(folder.glob("*.whl"))
 
 
