@@ -167,9 +167,8 @@ class Attempt:
         listing = self.bazel.attempt("query", *flags, _SHARED_LIBRARIES.format("//..."))
         if listing is None:
             # Bazel 7 cannot load some old packages. Only those with a library matter.
-            files = self._project.files_matching(_NAMES_A_LIBRARY + r"|pybind_extension\(")
-            homes = {file.parent for file in files if file.name in ("BUILD", "BUILD.bazel")}
-            packages = " ".join(f'"//{"/".join(folder.parts)}:all"' for folder in sorted(homes))
+            homes = self._project.packages_matching(_NAMES_A_LIBRARY + r"|pybind_extension\(")
+            packages = " ".join(f'"//{"/".join(folder.parts)}:all"' for folder in homes)
             query = _SHARED_LIBRARIES.format(f"set({packages})" if packages else "//...")
             listing = self.bazel.run("query", *flags, query)
         if not listing.split():

@@ -59,10 +59,13 @@ class Project:
         return self._has_setting(rf"(build|common):{re.escape(config)}\s")
 
     def files_matching(self, pattern: str) -> list[Path]:
-        """Those that Bazel would read."""
+        return [p for p, text in self.tree.texts(starlark.is_starlark) if re.search(pattern, text)]
+
+    def packages_matching(self, pattern: str) -> list[Path]:
+        """Of the workspace itself. A folder that it ignores may still be a local repository."""
         ignored = {Path(line) for line in self._text(".bazelignore").splitlines() if line}
-        texts = self.tree.texts(lambda p: starlark.is_starlark(p) and ignored.isdisjoint(p.parents))
-        return [path for path, text in texts if re.search(pattern, text)]
+        files = (f for f in self.files_matching(pattern) if f.name in ("BUILD", "BUILD.bazel"))
+        return sorted({file.parent for file in files if ignored.isdisjoint(file.parents)})
 
     def root(self, is_rewritten: bool) -> Path:
         """Where Bazel runs."""
