@@ -143,16 +143,20 @@ class _Search:
         return [release for release in published if limit.contains(release.version)]
 
     def _matches(
-        self, shelves: Sequence[Shelf], target: Target, among: Sequence[Release] | None = None
+        self, published: Sequence[Release], shelves: Sequence[Shelf], target: Target
     ) -> Iterator[Match]:
         there = self._destination.tensorflow
         flavour = there.name if there and there.name in FLAVOURS else FLAVOURS[0]
-        published = self._published if among is None else among
         available = (release for release in published if target.accepts(release.wheels))
         return matches(available, target.checked_as, flavour, shelves)
 
+    def _known_matches(self, published: Sequence[Release], target: Target) -> Iterator[Match]:
+        """Those that the catalogue alone can vouch for."""
+        shelves = [shelf.for_target(target) for shelf in self._shelves]
+        return (match for match in self._matches(published, shelves, target) if not match.clash)
+
     def _newest(self, shelves: Sequence[Shelf]) -> Match | None:
-        return next(self._matches(shelves, self._target), None)
+        return next(self._matches(self._published, shelves, self._target), None)
 
     @cached_property
     def _on_other_flavour(self) -> Match | None:
@@ -165,8 +169,7 @@ class _Search:
             for release in self._tensorflows(flavour)
             if limit.contains(release.version)
         ]
-        known = [shelf.for_target(self._target) for shelf in self._shelves]
-        return next((m for m in self._matches(known, self._target, others) if not m.clash), None)
+        return next(self._known_matches(others, self._target), None)
 
     def _set(self, match: Match) -> Set:
         return Set(match, self._target, match.line(self._destination))
@@ -196,8 +199,7 @@ class _Search:
         """Another TensorFlow, then another Python, then one extension fewer."""
         target, host = self._target, self._host
         if host:
-            known = [shelf.for_target(target) for shelf in self._shelves]
-            others = [m for m in self._matches(known, target) if not m.clash]
+            others = list(self._known_matches(self._published, target))
             others.sort(key=lambda m: distance(m.tensorflow.release.minor, host.minor))
             yield from map(self._set, others[:1] or filter(None, [self._newest(self._shelves)]))
         if self._on_other_flavour:
@@ -205,10 +207,8 @@ class _Search:
         pythons = in_order(p for release in self._published for p in target.pythons(release.wheels))
         for python in sorted(pythons, key=lambda each: distance(each, target.python or "")):
             other = replace(target, python=python)
-            shelves = [shelf.for_target(other) for shelf in self._shelves]
-            for match in self._matches(shelves, other) if other != target else ():
-                if not match.clash:
-                    yield Set(match, other, match.line(Destination(other)))
+            for match in self._known_matches(self._published, other) if other != target else ():
+                yield Set(match, other, match.line(Destination(other)))
         for left_out in reversed(self._shelves) if len(self._shelves) > 1 else ():
             rest = [shelf for shelf in self._shelves if shelf is not left_out]
             fewer = match_on(TensorFlow.of(host), rest) if host else self._newest(rest)
