@@ -14,7 +14,7 @@ from abicheck.base.errors import Unreadable
 from abicheck.binary.formats import read_binary
 from abicheck.binary.model import Linkage
 from abicheck.compilers.conda import Conda
-from abicheck.isa.cuda import GpuCode, Target, read_gpu_code
+from abicheck.isa.cuda import GpuCode, GpuTarget, read_gpu_code
 from abicheck.isa.features import SVE, Features
 from abicheck.rebuild.toolchain.cuda import Cuda
 from tests.support import downloads
@@ -82,7 +82,7 @@ def test_gpu_architectures_count_ptx_and_a_major(kernels, gpu_tf, mini, built, l
 
 
 def test_code_for_a_family_stays_in_it():
-    code = GpuCode(ptx=frozenset([Target(100, "f")]))
+    code = GpuCode(ptx=frozenset([GpuTarget(100, "f")]))
     assert [gpu for gpu in (90, 100, 103, 120) if code.runs_on(gpu)] == [100, 103]
 
 

@@ -15,7 +15,7 @@ from abicheck.hosts.locate import locate
 from abicheck.hosts.parts import Parts
 from abicheck.hosts.sources import Source
 from abicheck.hosts.traits import Traits
-from abicheck.isa.cuda import GpuCode, Target
+from abicheck.isa.cuda import GpuCode, GpuTarget
 from abicheck.releases import names
 from abicheck.releases.table import FLAVOURS, releases
 from abicheck.releases.vtables import VtableLayout
@@ -145,8 +145,8 @@ class Host:
         facts = self.headers.facts
         found = re.findall(r"(sm|compute)_(\d+)", facts.gpu_architectures)
         return GpuCode(
-            frozenset(Target(int(number)) for _, number in found),
-            frozenset(Target(int(number)) for kind, number in found if kind == "compute"),
+            frozenset(GpuTarget(int(number)) for _, number in found),
+            frozenset(GpuTarget(int(number)) for kind, number in found if kind == "compute"),
             int(facts.cuda_version.partition(".")[0] or 0) or None,
         )
 

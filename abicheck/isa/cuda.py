@@ -20,7 +20,7 @@ _FIRST_PTX_OF_CUDA_10 = (6, 3)
 _RUNTIME = re.compile(r"lib(?:cudart|cublas|cublasLt|nvrtc)\.so\.(\d{1,2})\b")
 
 
-class Target(NamedTuple):
+class GpuTarget(NamedTuple):
     """What nvcc calls 90, 90a or 100f."""
 
     gpu: int  # a compute capability times ten
@@ -38,8 +38,8 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class GpuCode:
-    machine_code: frozenset[Target] = frozenset()
-    ptx: frozenset[Target] = frozenset()
+    machine_code: frozenset[GpuTarget] = frozenset()
+    ptx: frozenset[GpuTarget] = frozenset()
     cuda_major: int | None = None
 
     def __bool__(self) -> bool:
@@ -73,7 +73,7 @@ def read_gpu_code(binary: Binary) -> GpuCode:
     )
 
 
-def _entries(data: memoryview) -> Iterator[tuple[int, Target, tuple[int, int]]]:
+def _entries(data: memoryview) -> Iterator[tuple[int, GpuTarget, tuple[int, int]]]:
     position = 0
     while position + _CONTAINER.size <= len(data):
         if not any(data[position : position + _ALIGNMENT]):
@@ -89,6 +89,6 @@ def _entries(data: memoryview) -> Iterator[tuple[int, Target, tuple[int, int]]]:
             if header < _ENTRY.size or position + header + size > end:
                 raise Unreadable("its GPU code is damaged, or in a form that is not understood")
             suffix = "a" if flags & _ONE_GPU else "f" if flags & _ONE_FAMILY else ""
-            yield kind, Target(gpu, suffix), (major, minor)
+            yield kind, GpuTarget(gpu, suffix), (major, minor)
             position += header + size
         position = end + -end % _ALIGNMENT
