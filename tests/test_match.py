@@ -35,6 +35,7 @@ def test_a_python_that_has_no_such_set_gets_the_nearest():
 def test_the_flavour_that_lacks_its_symbols_is_passed_over():
     found = offline("tensorflow-text==2.19.0", "--python=3.11")
     assert found["tensorflow"]["distribution"] == "tensorflow"
+    assert offline("tensorflow-text==2.19.0", "tensorflow-cpu", "--python=3.11")["status"] == 1
     found = offline("tensorflow-text==2.19.0", "tensorflow-cpu<2.19.1", "--python=3.11")
     assert (found["status"], found["obstacles"][-1]) == (
         1,

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +16,7 @@ from scripts import make_compatibility_page
 from scripts.make_manylinux_table import make_table
 from scripts.make_rules_page import PAGE, make_page
 from tests.support import downloads
-from tests.support.build import ROOT, make_wheel
+from tests.support.build import ROOT, copy_checkout, make_wheel
 
 
 def test_imports_point_one_way():
@@ -116,8 +115,7 @@ def test_the_cibuildwheel_recipe_finds_the_config(mini, broken, tmp_path):
 def built_wheel(tmp_path_factory):
     """Built from the sdist, so that both are known to be whole."""
     folder = tmp_path_factory.mktemp("dist")
-    ignored = shutil.ignore_patterns(".git", ".venv*", "bazel-*", "*_cache")
-    checkout = shutil.copytree(ROOT, folder / "checkout", ignore=ignored)
+    checkout = copy_checkout(folder)
     (checkout / "bazel-checkout").mkdir()  # as Bazel leaves it
     (checkout / "bazel-checkout/toolchains").symlink_to(checkout / "toolchains")
     downloads.uv("build", "--out-dir", folder, checkout)

@@ -4,7 +4,6 @@ import base64
 import csv
 import hashlib
 import io
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -14,7 +13,14 @@ import pytest
 from abicheck import check_library
 from abicheck.binary.formats import read_binary
 from tests.support import downloads
-from tests.support.build import EXAMPLE, FRAMEWORK, ROOT, SOURCES, compile_library, make_wheel
+from tests.support.build import (
+    EXAMPLE,
+    FRAMEWORK,
+    SOURCES,
+    compile_library,
+    copy_checkout,
+    make_wheel,
+)
 from tests.support.rebuilding import PLAIN_BUILD, rebuild, snapshot, tree
 from tests.support.running import abicheck, exercise, report, rules
 
@@ -143,8 +149,7 @@ def test_a_stand_in_and_the_newer_config(tmp_path):
 
 
 def test_bazel_test_is_a_gate(python, tmp_path):
-    ignored = shutil.ignore_patterns(".git", ".venv*", "bazel-*", "*_cache")
-    workspace = shutil.copytree(ROOT, tmp_path / "checkout", ignore=ignored)
+    workspace = copy_checkout(tmp_path)
     broken = {
         "broken/a.cc": "int absent(); int f() { return absent(); }",
         "broken/BUILD": 'load("//toolchains:defs.bzl", "abicheck_test")\n'

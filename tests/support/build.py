@@ -1,5 +1,6 @@
 """Compiles libraries, and packs them into wheels and environments."""
 
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -10,6 +11,11 @@ ROOT = SOURCES.parent.parent
 EXAMPLE = ROOT / "examples/scale/scale_op.cc"
 FRAMEWORK = "libtensorflow_framework.so.2"
 USES_TENSORFLOW = "int use() { return tensorflow::Version(); }"
+
+
+def copy_checkout(folder):
+    ignored = shutil.ignore_patterns(".git", ".venv*", "bazel-*", "*_cache")
+    return shutil.copytree(ROOT, folder / "checkout", ignore=ignored)
 
 
 def compile_library(path, code, *flags, compiler=("g++",)):

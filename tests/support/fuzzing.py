@@ -24,10 +24,10 @@ def fuzz(check, samples, count):
     """Calls `check` on `count` damaged samples, which are all bytes or all text."""
     generator = random.Random(TIMES)
     damage = _overwritten if isinstance(samples[0], bytes) else _rewritten
-    signal.signal(signal.SIGVTALRM, lambda number, frame: pytest.fail("it takes too long"))
+    signal.signal(signal.SIGPROF, lambda number, frame: pytest.fail("it takes too long"))
     for _ in range(count * TIMES):
         data = damage(generator.choice(samples), generator)
-        signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
         try:
             check(data)
         except BaseException:
@@ -35,7 +35,7 @@ def fuzz(check, samples, count):
             print(f"The input is in {os.path.abspath('input')}")
             raise
         finally:
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            signal.setitimer(signal.ITIMER_PROF, 0)
     print(f"fuzzed: {count * TIMES} inputs")
 
 
