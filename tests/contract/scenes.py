@@ -41,6 +41,8 @@ def play(folder):
         "run": ["run", "--", sys.executable, "-c", crash],
         "inspect": ["inspect", readable, "--tf=tf/env"],
         "explain": ["explain", "_ZN3tsl5mutexC1Ev", "--tf=tf/env"],
+        "match": ["match", "--offline", "tensorflow-text", "--python=3.11"],
+        "no-match": ["match", "--offline", "tensorflow-addons", "--python=3.12"],
     }
     return {
         name: abicheck(command, "--format=json", *rest, env=index)

@@ -1,6 +1,6 @@
 """What each release promised. A folder named after its commit holds what it had and wrote.
 
-Those files never change: a later release adds a folder of its own.
+Those files never change: a later release adds a folder of its own, with `record.py`.
 """
 
 import dataclasses
@@ -126,13 +126,15 @@ def test_json_keys_and_exit_statuses(release, scenes):
         )
         assert set(key_paths(then)) - set(key_paths(now)) == set(), name
         assert scenes[name].returncode == status, name
-        jsonschema.validate(now, schema_of(name))
+        jsonschema.validate(now, schema_of(name.removeprefix("no-")))
 
 
 @each_release
 def test_stored_reports_still_fit_the_schema(release):
     for name in promised(release, "statuses"):
-        jsonschema.validate(json.loads((release / f"{name}.json").read_text()), schema_of(name))
+        jsonschema.validate(
+            json.loads((release / f"{name}.json").read_text()), schema_of(name.removeprefix("no-"))
+        )
 
 
 def test_each_verdicts_exit_status(mini, good, broken, tmp_path):
