@@ -12,6 +12,7 @@ from abicheck.base.errors import Unreadable
 from abicheck.facts import library
 from abicheck.facts.memo import Memo
 from tests.support.build import MiniTensorFlow, make_wheel
+from tests.support.rebuilding import snapshot, tree
 from tests.support.running import abicheck, rules
 from tests.test_compiled_rules import KERNEL, registers
 
@@ -70,8 +71,10 @@ def test_a_damaged_or_misplaced_fact_is_read_again(folder):
         assert Memo("a").recall("one", lambda: 3) == 3
 
 
-def fill(folder, part, age, size=1000):
-    (entry := folder / part / f"entry-{age:012x}").mkdir(parents=True)
+def fill(part, age, size=1000):
+    kind = {"profiles": "host", "libraries": "library"}.get(part, "python")
+    (entry := cache.keyed(part, kind, age)).mkdir(parents=True)
+    cache.let_go()
     (entry / "content").write_bytes(bytes(size))
     os.utime(entry, (1e9 - age, 1e9 - age))
     return entry
@@ -82,10 +85,11 @@ def trim_to(size):
 
 
 def test_what_was_used_least_recently_goes_first(folder):
-    entries = [fill(folder, part, age) for age, part in enumerate(cache.PARTS)]
+    entries = [fill(part, age) for age, part in enumerate(cache.PARTS)]
     trim_to("4kB")
     assert all(entry.exists() for entry in entries)
-    cache.entry("profiles", (oldest := fill(folder, "profiles", 9)).name)
+    oldest = fill("profiles", 9)
+    cache.keyed("profiles", "host", 9)
     trim_to("3kB")
     assert [entry.exists() for entry in (oldest, *entries)] == [True, True, True, False, False]
 
@@ -100,8 +104,8 @@ def test_a_check_keeps_to_the_size_and_to_its_result(folder, mini, broken):
 
 
 def test_a_toolchain_that_another_process_is_using_stays(folder):
-    toolchain, profile = fill(folder, "toolchains", 2), fill(folder, "profiles", 1)
-    code = f"from abicheck.base import cache; cache.entry('toolchains', '{toolchain.name}'); input('.')"
+    toolchain, profile = fill("toolchains", 2), fill("profiles", 1)
+    code = "from abicheck.base import cache; cache.keyed('toolchains', 'python', 2); input('.')"
     command = [sys.executable, "-c", code]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as user:
         assert user.stdout.read(1) == b"."
@@ -112,14 +116,18 @@ def test_a_toolchain_that_another_process_is_using_stays(folder):
     assert not toolchain.exists()
 
 
-def test_the_users_own_files_stay(folder, tmp_path):
-    outside = fill(tmp_path, "elsewhere", 1)
-    (own := folder / "builds/my-project").mkdir(parents=True)
-    (own / "notes").write_text("mine")
-    (folder / "builds" / outside.name).symlink_to(outside)
-    trim_to("0")
-    assert (own / "notes").exists()
-    assert (outside / "content").exists()
+@pytest.mark.parametrize("arguments", [[], ["--clear"], ["--clear=builds"]])
+def test_the_users_own_files_stay(folder, tmp_path, arguments):
+    names = "builds/notes.txt libraries/op.cc builds/downloads/a toolchains/downloads/a .sizes.json"
+    names += " builds/release-202401011200/a builds/0123456789abcdef profiles/host-1"
+    tree(folder, dict.fromkeys(names.split(), "mine"))
+    (folder / "builds/own-0123456789ab").symlink_to(outside := tree(tmp_path / "x", {"a": "mine"}))
+    before, entry = snapshot(folder), fill("builds", 1)
+    size = {} if arguments else {eviction.VARIABLE: 0}
+    assert abicheck("cache", *arguments, env=size).returncode == 0
+    assert not entry.exists()
+    assert snapshot(folder).items() >= before.items()
+    assert (outside / "a").exists()
 
 
 @pytest.mark.parametrize(

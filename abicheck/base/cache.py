@@ -7,6 +7,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -16,10 +17,19 @@ import platformdirs
 
 from abicheck.base.writing import write_whole
 
-PARTS = ("profiles", "libraries", "toolchains", "builds")
+# The kinds of entry in each part. The folder may be shared with the user's own files, so only
+# what is named KIND-DIGEST is ever deleted.
+_KINDS = {
+    "profiles": "host|layouts",
+    "libraries": "library",
+    "toolchains": "bazel|bazel-tools|copy|downloads|inputs|manylinux2014|manylinux_2_28|packages"
+    "|programs|python|repositories|tensorflow",
+    "builds": "launcher|links|own|python|sdist|sources|stage|workspace",
+}
+PARTS = tuple(_KINDS)
 # Losing one of these breaks the work that is using it. Losing any other only costs time.
 WORKING_PARTS = ("toolchains", "builds")
-GROWN, IN_USE = ".grown", ".in-use"
+GROWN, IN_USE = ".abicheck-grown", ".abicheck-in-use"
 READY = ".abicheck-ready"  # in a folder that is finished, and will not change
 
 used: set[Path] = set()  # the entries of the working parts that this process has named
@@ -35,20 +45,37 @@ def digest(key: object) -> str:
     return hashlib.sha256(json.dumps(key, default=str).encode()).hexdigest()
 
 
-def keyed(part: str, name: str, key: object) -> Path:
+def keyed(part: str, kind: str, key: object) -> Path:
     """The entry for a key, which counts as used from now on."""
-    digits = 12 if part in WORKING_PARTS else 32  # sockets and scripts need short paths
-    return entry(part, f"{name}-{digest(key)[:digits]}")
-
-
-def entry(part: str, name: str) -> Path:
-    path = cache_dir() / part / name
+    path = cache_dir() / part / f"{kind}-{digest(key)[: _digits(part)]}"
+    assert _is_entry(path), f"{kind} is no kind of entry in {part}"
     if part in WORKING_PARTS:
         used.add(path)
         _hold()
     with suppress(OSError):
         os.utime(path)
     return path
+
+
+def entries(part: str) -> list[Path]:
+    """List what abicheck itself has made in a part of the cache."""
+    return [path for path in (cache_dir() / part).glob("*") if _is_entry(path)]
+
+
+def drop(entry: Path) -> None:
+    """Delete an entry. It is renamed first, so that no half of it can be taken for whole."""
+    digits = os.urandom(_digits(entry.parent.name) // 2).hex()
+    remove(entry.rename(entry.with_name(f"dropped-{digits}")))
+
+
+def _is_entry(path: Path) -> bool:
+    part = path.parent.name
+    name = rf"({_KINDS[part]}|dropped)-[0-9a-f]{{{_digits(part)}}}(\.lock)?"
+    return bool(re.fullmatch(name, path.name)) and not path.is_symlink()
+
+
+def _digits(part: str) -> int:
+    return 12 if part in WORKING_PARTS else 32  # sockets and scripts need short paths
 
 
 def _hold() -> None:
@@ -92,7 +119,7 @@ def size_of(path: Path) -> int:
 
 def remove(path: Path) -> None:
     """Delete a file or a folder if it is there, even one that Bazel has made read-only."""
-    if path.is_file():
+    if path.is_symlink() or path.is_file():
         path.unlink()
     elif path.exists():
         for parent, _, _ in os.walk(path):

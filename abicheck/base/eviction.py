@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,10 +15,7 @@ from abicheck.base.writing import write_whole
 
 VARIABLE, DEFAULT = "ABICHECK_CACHE_SIZE", "20GB"
 _SIZE = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
-# The cache may be a folder that has files of the user's too.
-_OURS = re.compile(r"([\w.-]+-)?[0-9a-f]{12,}|downloads")
-_SIZES = ".sizes.json"
-RECORDS = (_SIZES, cache.GROWN, cache.IN_USE)
+_SIZES = ".abicheck-sizes.json"
 
 
 class _Entry(NamedTuple):
@@ -54,6 +51,17 @@ def trim() -> None:
             _drop_down_to(limit())
 
 
+def clear(parts: Sequence[str]) -> None:
+    """Delete every entry of these parts, and nothing that abicheck did not make."""
+    for part in parts:
+        for entry in cache.entries(part):
+            cache.drop(entry)
+        with suppress(OSError):  # it has files of the user's
+            (cache.cache_dir() / part).rmdir()
+    for record in (_SIZES, cache.GROWN, cache.IN_USE) if parts == cache.PARTS else ():
+        cache.remove(cache.cache_dir() / record)
+
+
 def _drop_down_to(most: int) -> None:
     entries = sorted(_entries())
     excess = sum(entry.size for entry in entries) - most
@@ -63,9 +71,8 @@ def _drop_down_to(most: int) -> None:
         for _, path, size in entries:
             is_working = path.parent.name in cache.WORKING_PARTS
             if excess > 0 and (not is_working or (is_alone and path not in cache.used)):
-                # Renamed first, so that no half of it can be taken for whole.
                 with suppress(OSError):
-                    cache.remove(path.rename(path.with_name(f"dropped-{os.urandom(6).hex()}")))
+                    cache.drop(path)
                     excess -= size
 
 
@@ -86,13 +93,14 @@ def _entries() -> list[_Entry]:
     record, known, sizes, entries = cache.cache_dir() / _SIZES, {}, {}, []
     with suppress(OSError, ValueError, TypeError):
         known = {key: int(size) for key, size in json.loads(record.read_bytes())}
-    for path in (path for part in cache.PARTS for path in (cache.cache_dir() / part).glob("*")):
+    for path in (path for part in cache.PARTS for path in cache.entries(part)):
         with suppress(OSError):
-            if _OURS.fullmatch(path.name) and not path.is_symlink():
-                finished = path / cache.READY
-                key = f"{path.name} {(finished if finished.exists() else path).stat().st_mtime_ns}"
-                is_changing = path in cache.used and not finished.exists()
-                sizes[key] = known[key] if key in known and not is_changing else cache.size_of(path)
+            finished = path / cache.READY
+            key = f"{path.name} {(finished if finished.exists() else path).stat().st_mtime_ns}"
+            is_changing = path in cache.used and not finished.exists()
+            sizes[key] = known[key] if key in known and not is_changing else cache.size_of(path)
+            # A lock has no size to gain, and another process may be waiting on it.
+            if path.suffix != ".lock":
                 entries.append(_Entry(path.stat().st_mtime_ns, path, sizes[key]))
     if sizes and sizes != known:
         with suppress(OSError):  # on a full disk, dropping entries matters all the more

@@ -20,10 +20,9 @@ def cache(clear: str | None) -> None:
     from abicheck.base import eviction
 
     folder = store.cache_dir()
-    for name in (*store.PARTS, *eviction.RECORDS) if clear == "all" else filter(None, [clear]):
-        store.remove(folder / name)
+    if clear:
+        eviction.clear(store.PARTS if clear == "all" else [clear])
     eviction.trim()
-    sizes = {part: store.size_of(folder / part) for part in store.PARTS} | {
-        "limit": eviction.limit()
-    }
+    sizes = {part: sum(map(store.size_of, store.entries(part))) for part in store.PARTS}
+    sizes["limit"] = eviction.limit()
     show(f"{folder}\n" + "".join(f"  {name:<11}{n / 1e6:8.0f} MB\n" for name, n in sizes.items()))

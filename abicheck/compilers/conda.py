@@ -44,7 +44,7 @@ class Conda:
     def install(self, what: str, specs: Sequence[str], prefix: Path) -> None:
         import rattler
 
-        downloads = cache.entry("toolchains", "downloads")
+        downloads = cache.keyed("toolchains", "downloads", "conda")
         try:
             with progress.task(f"Resolving {what}"):
                 solving = rattler.solve(

@@ -1,9 +1,10 @@
 """The whole of `abicheck rebuild`: build, package, then check what came out."""
 
 import dataclasses
-import tempfile
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from abicheck.base import cache
@@ -79,9 +80,7 @@ class Job:
     def _build(self, host: Host, output: Path) -> None:
         request, tree, migrated = self._request, self._project.tree, self._migrated(host)
         backend = self._backend(host, migrated)
-        (builds := cache.cache_dir() / "builds").mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="stage-", dir=builds) as folder:
-            stage = Path(folder)
+        with _stage() as stage:
             built = backend.build(stage / "built")
             self._session.errors += [
                 dataclasses.replace(each, tensorflow=host.label) for each in built.failures
@@ -146,6 +145,17 @@ class Job:
             artifacts.append(Artifact(str(output), Metadata(platforms=platforms)))
             add_files(artifacts[-1], ((name, str(places[name])) for name in package.loose))
         return artifacts
+
+
+@contextmanager
+def _stage() -> Iterator[Path]:
+    """Make a folder for a build's results, in the cache because the temporary one may be small."""
+    folder = cache.keyed("builds", "stage", os.urandom(8).hex())
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        cache.remove(folder)
 
 
 def _folder(host: Host, taken: set[str]) -> str:
