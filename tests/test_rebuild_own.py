@@ -3,13 +3,14 @@
 import subprocess
 import sys
 import tarfile
+import zlib
 
 import pytest
 
 from abicheck import check_library
 from abicheck.binary.formats import read_binary
 from tests.support import downloads
-from tests.support.build import EXAMPLE
+from tests.support.build import EXAMPLE, make_wheel
 from tests.support.rebuilding import rebuild, run_with, scale_op, snapshot, tree
 from tests.support.running import abicheck, exercise
 
@@ -187,3 +188,66 @@ def test_dry_run_of_cmake(mini, tmp_path):
     done = abicheck("rebuild", "--tf", mini.prefix, "--dry-run", "scale", env=variables)
     assert done.stdout.endswith("--target scale\n")
     assert not (tmp_path / "cache/toolchains").exists()
+
+
+VANDAL = """
+import os, pathlib, numpy, tensorflow as tf
+print("built with", tf.__version__)
+folders = [tf.sysconfig.get_include(), tf.sysconfig.get_lib(), numpy.get_include()]
+for folder in (*folders, os.environ["TF_HEADER_DIR"], os.environ["TF_SHARED_LIBRARY_DIR"]):
+    pathlib.Path(folder, "added").write_text("by the build")
+with open(folders[0] + "/tensorflow/core/framework/op.h", "a") as header:
+    assert "#error" not in open(header.name).read()
+    header.write("#error patched")
+"""
+
+
+def test_a_build_cannot_change_the_environment(tmp_path):
+    """Its requirement needs `tensorflow`, as tf-keras does, and it writes wherever it can."""
+    python = downloads.environment("untouched", "3.11", downloads.wheel("tensorflow-cpu==2.19.1"))
+    index = tmp_path / "index"
+    make_wheel(index, {"tensorflow/__init__.py": "raise SystemExit"}, "tensorflow", "2.0.99")
+    make_wheel(index, {}, "needs-any", requires=["tensorflow>=2.19"])
+    make_wheel(index, {}, "needs-other", requires=["tensorflow==2.0.99"])
+    setup = SETUP.replace('libraries=["yaml"],', "")
+    before = digests(python.parent.parent)
+    for requirement in ("needs-any", "needs-other"):
+        files = {
+            "pyproject.toml": f'[build-system]\nrequires = ["setuptools", "{requirement}"]',
+            "setup.py": f"import os\nif 'bdist_wheel' in os.sys.argv: exec({VANDAL!r})" + setup,
+            "scale_op.cc": "int f() { return 1; }",
+            "demo/__init__.py": "",
+        }
+        variables = {"PIP_FIND_LINKS": index, "PYTHONPYCACHEPREFIX": ""}
+        rebuild(python, cwd=tree(tmp_path / "demo", files), env=variables, status=0)
+        assert next(tmp_path.glob("demo/abicheck-out/*")).name.startswith("demo-2.19.1-")
+    assert digests(python.parent.parent) == before
+
+
+def digests(folder):
+    return {p: p.is_file() and zlib.crc32(p.read_bytes()) for p in folder.rglob("*")}
+
+
+@pytest.mark.parametrize(
+    ("op", "helper", "message"),
+    [
+        ("REGISTER_OP(Broken);", "", "op.cc:1:1: error"),
+        ("#if 0\nREGISTER_OP()\n#endif", "broken", "helper.cc:1:1: error"),
+        ("#if 0\nREGISTER_OP()\n#endif", "", "left out every op"),
+    ],
+)
+def test_an_error_that_the_build_swallows_is_shown(python, tmp_path, op, helper, message):
+    setup = """from setuptools import Extension, setup
+setup(name="a", py_modules=[], ext_modules=[
+    Extension("ops", ["helper.cc", "op.cc"], optional=True), Extension("other", ["other.c"])])"""
+    files = {"setup.py": setup, "op.cc": op, "helper.cc": helper, "other.c": ""}
+    project = tree(tmp_path.parent / "swallowing", files)  # one folder, to share a build's Python
+    assert message in rebuild(python, cwd=project, status=2).stderr
+    assert not list(project.glob("abicheck-out/*"))
+
+
+def test_a_failed_probe_and_a_second_try_are_no_errors(python, tmp_path):
+    rule = "op.so:\n\t-$(CXX) -c probe.cc\n\t$(CXX) -c op.cc -mnothing || $(CXX) -c op.cc -o op.o\n"
+    files = {"probe.cc": "#include <absent.h>", "op.cc": EXAMPLE.read_text()}
+    files["Makefile"] = rule + "\t$(CXX) -shared op.o -o op.so\n"
+    rebuild(python, "--strict", cwd=tree(tmp_path, files), status=0)

@@ -7,6 +7,7 @@ from pathlib import Path
 from abicheck.base.errors import AbicheckError
 from abicheck.rebuild.sources import migrate
 
+FAILED = "the build failed"
 _LINES_SHOWN = 25
 _COMPILER_ERROR = re.compile(
     r"(:\d+(:\d+)?|\(\d+\)): (fatal |catastrophic )?error:|undefined reference|ld: cannot find"
@@ -36,11 +37,11 @@ _ADVICE = {
 
 
 class BuildError(AbicheckError):
-    def __init__(self, output: str, log: Path, is_migrated: bool) -> None:
+    def __init__(self, output: str, log: Path, is_migrated: bool, what: str = FAILED) -> None:
         self.output = output
         self.details = tuple(excerpt(output))
         advice = next_step(self.details, output, is_migrated)
-        super().__init__(". ".join(filter(None, ["the build failed", advice, where_is(log)])))
+        super().__init__(". ".join(filter(None, [what, advice, where_is(log)])))
 
 
 def where_is(log: Path) -> str:
@@ -73,11 +74,6 @@ def excerpt(output: str) -> list[str]:
     if start is None or lines[start].startswith("Traceback"):
         return lines[-_LINES_SHOWN:]
     return lines[start : start + _LINES_SHOWN]
-
-
-def failed_sources(output: str) -> set[str]:
-    """The names of the files in which a compiler found errors."""
-    return set(re.findall(r"(?<![^\s/:])([^\s/:]+)(?::\d+:\d+|\(\d+\)): (?:fatal )?error:", output))
 
 
 def _compiler_errors(lines: Sequence[str]) -> Iterator[str]:

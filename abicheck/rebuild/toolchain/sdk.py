@@ -1,5 +1,6 @@
 """The headers and framework library that a build needs from a TensorFlow."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from abicheck.base import cache, folders, progress
 from abicheck.base.errors import AbicheckError
 from abicheck.hosts.files import INCLUDE, Files, WheelFiles
 from abicheck.hosts.host import Host
+from abicheck.rebuild.toolchain.mirror import Mirror
+from abicheck.releases import names
 
 
 class Sdk:
@@ -51,3 +54,28 @@ class Sdk:
             wanted = [name for name in archive.members if name.startswith(INCLUDE)]
             with archive.reading():  # zipfile drops ".." and a leading "/" from each name
                 archive.zip.extractall(folder, [*wanted, self._host.framework.path])
+
+
+class CopiedSdk(Sdk):
+    """For a build that is not confined, and may write among the files that it is told of."""
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._mirrors: dict[Mirror, Callable[[str], bool]] = {}
+        if not (installed := host.source.installed):
+            return
+        package = installed.package
+        if self.include.is_relative_to(package) and self.framework.is_relative_to(package):
+            site = Mirror(package.parent)
+            self._mirrors[site] = package.name.__eq__
+            self.include = site.folder / self.include.relative_to(package.parent)
+            self.framework = site.folder / self.framework.relative_to(package.parent)
+        else:  # among the system's files, as in conda
+            headers, libraries = Mirror(self.include), Mirror(self.framework.parent)
+            self._mirrors = {headers: bool, libraries: names.is_library}
+            self.include, self.framework = headers.folder, libraries.folder / self.framework.name
+
+    def provision(self) -> None:
+        for mirror, is_wanted in self._mirrors.items():
+            mirror.refresh(is_wanted)
+        super().provision()

@@ -31,9 +31,11 @@ class Extras:
 
 
 class Toolchain:
-    def __init__(self, host: Host, compiler: Compiler, extras: Extras | None = None) -> None:
+    def __init__(
+        self, host: Host, compiler: Compiler, extras: Extras | None = None, sdk: Sdk | None = None
+    ) -> None:
         self.extras = extras = extras or Extras()
-        self.compiler, self.sdk, self.cuda = compiler, Sdk(host), extras.cuda
+        self.compiler, self.sdk, self.cuda = compiler, sdk or Sdk(host), extras.cuda
         # Only Clang has both manglings, but only GCC shares a type's address with TensorFlow.
         self.is_gcc = bool(host.headers.facts.types_by_address)
         self.driver = compiler.driver(self.is_gcc)

@@ -9,10 +9,12 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from itertools import pairwise
 
 Settings = dict[str, list[str]]
 
 LINK_LOG = "ABICHECK_LINK_LOG"  # a file that gets the folders which links search
+STEP_LOG = "ABICHECK_STEP_LOG"  # a file that gets each compilation and link, and how it ended
 _IN_NVCC = "ABICHECK_IN_NVCC"
 _CXX = (".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".ii")
 _JOINED = ("-I", "-L", "-l", "-D", "-U", "-x", "-isystem")
@@ -31,7 +33,7 @@ def main(role: str, words: list[str]) -> None:
     here = os.path.dirname(__file__)
     with open(f"{here}/settings.json") as file:
         settings: Settings = json.load(file)
-    words = list(_normalised(words))
+    words, is_outermost = list(_normalised(words)), _IN_NVCC not in os.environ
     if role == "bazel-cc" and _is_cuda(words):
         role, words = "nvcc", list(_from_bazel(words))
     if role == "nvcc":
@@ -41,7 +43,25 @@ def main(role: str, words: list[str]) -> None:
         command = [*settings["cc"], *(word for word in words if not _is_for_nvcc(word))]
     else:
         command = _compiler(role, words, settings)
+    if (log := os.environ.get(STEP_LOG)) and is_outermost:
+        sys.exit(_run_and_log(command, words, log))
     os.execv(command[0], command)
+
+
+def _run_and_log(command: list[str], words: list[str], log: str) -> int:
+    status = os.spawnv(os.P_WAIT, command[0], command)
+    output = dict(pairwise(words)).get("-o", "")
+    inputs, is_link = [*map(os.path.abspath, _inputs(words))], not _NO_LINK & set(words)
+    if inputs and not output:
+        output = "a.out" if is_link else os.path.splitext(os.path.basename(inputs[0]))[0] + ".o"
+    with open(log, "a") as file:
+        file.write(json.dumps([status, os.path.abspath(output), inputs, is_link]) + "\n")
+    return status
+
+
+def _inputs(words: list[str]) -> list[str]:
+    pairs = zip(["", *words], words, strict=False)
+    return [w for before, w in pairs if before not in _WITH_VALUE and not re.match("-.", w)]
 
 
 def _normalised(words: list[str]) -> Iterator[str]:
@@ -55,9 +75,7 @@ def _normalised(words: list[str]) -> Iterator[str]:
 
 
 def _compiler(role: str, words: list[str], settings: Settings) -> list[str]:
-    pairs = zip(["", *words], words, strict=False)
-    inputs = [w for before, w in pairs if before not in _WITH_VALUE and not re.match("-.", w)]
-    if not inputs:  # such as --version
+    if not (inputs := _inputs(words)):  # such as --version
         return [*settings[role], *settings["first"], *words]
     kept = [w for w in words if not (_is_another_tensorflow(w) or _RUNTIME.fullmatch(w))]
     command = [*settings[role], *settings["first"]]

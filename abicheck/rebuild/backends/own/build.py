@@ -10,23 +10,30 @@ from filelock import FileLock
 from abicheck.base import cache, progress
 from abicheck.base.errors import AbicheckError
 from abicheck.compilers.compiler import Compiler
+from abicheck.facts.library import LibraryFacts
 from abicheck.hosts.host import Host
+from abicheck.inputs.files import open_path
+from abicheck.inputs.wheel import open_wheel
 from abicheck.rebuild.backends import Built, failure, needs
 from abicheck.rebuild.backends.own.copy import Copy, is_script, redirected
 from abicheck.rebuild.backends.own.python import BuildPython
 from abicheck.rebuild.backends.own.shell import Shell
+from abicheck.rebuild.backends.own.steps import has_swallowed_error, op_sources
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources.find import OwnBuild
 from abicheck.rebuild.sources.tree import Rewrites
 from abicheck.rebuild.toolchain.programs import Programs
+from abicheck.rebuild.toolchain.sdk import CopiedSdk
 from abicheck.rebuild.toolchain.toolchain import Toolchain
-from abicheck.rebuild.toolchain.wrapper import LINK_LOG
+from abicheck.rebuild.toolchain.wrapper import LINK_LOG, STEP_LOG
 
 # CMake 4 refuses the projects that ask for less than 3.5.
 _BUILD_TOOLS = ("cmake=3.31.8", "make=4.4.1", "ninja=1.13.2")
-# They would bring this machine's headers, libraries or compilers into the build.
+# They would bring this machine's headers, libraries or compilers into the build, or let it install
+# into the user's own folders.
 _INHERITED = re.compile(
     r"C(PLUS)?_INCLUDE_PATH|CPATH|LIBRARY_PATH|CUDA_?(HOME|PATH|ROOT|CXX)|PYTHONHOME"
+    r"|PIP_(TARGET|PREFIX|USER|ROOT|PYTHON)|UV_(PYTHON|SYSTEM_PYTHON|PROJECT_ENVIRONMENT)|CONDA_PREFIX"
 )
 _CMAKE_WITHOUT_CUDA = "".join(
     f"set(CMAKE_DISABLE_FIND_PACKAGE_{name} ON)\n" for name in ("CUDA", "CUDAToolkit")
@@ -39,7 +46,7 @@ class Build:
         tree = project.tree
         cuda = needs.could_use_gpu(tree, host, request) or self._calls_nvcc()
         extras = needs.extras(host, request, needs.uses_openmp(tree, is_script), cuda)
-        self._toolchain = Toolchain(host, Compiler(request.config), extras)
+        self._toolchain = Toolchain(host, Compiler(request.config), extras, CopiedSdk(host))
         self._programs = Programs(self._toolchain)
         self._scratch = cache.keyed("builds", "own", tree.root)
         self._copy = self._scratch / "copy" / (tree.root.name or "root")
@@ -59,10 +66,11 @@ class Build:
         with FileLock(scratch / "lock"):
             copy = Copy(project.tree, self._copy, self._migrated, self._programs)
             shell = Shell(self._copy, scratch / "build.log", request.migrate)
-            for log in (shell.log, scratch / "links"):
+            for log in (shell.log, scratch / "links", scratch / "steps"):
                 log.write_bytes(b"")
             python = BuildPython(self._host, request.conda, shell, project.tree.root)
             shell.environment = self._environment([python.folder / "bin", tools / "bin"])
+            shell.environment |= python.environment()
             if self._runs_python():
                 python.provision()
             with progress.task(f"Building for {self._host}"):
@@ -73,14 +81,17 @@ class Build:
                     own_pip = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_DEPS": "1"}
                     shell.run(["sh", "-c", self._script()], extra_environ=own_pip)
             files = copy.new_files(stage)
-            # A script goes on after a compiler fails, unless it was told to stop.
-            sources = {path.name for path in project.tree.entries}
-            if project.system == "command" and failure.failed_sources(shell.output()) & sources:
+            # A script, an optional Extension and `-cmd` in a Makefile all go on after an error.
+            is_script_run = project.system == "command"
+            if has_swallowed_error(scratch / "steps", project.tree, self._copy, is_script_run):
                 raise shell.failure()
             if not files:
                 raise AbicheckError(
                     f"the build made no shared library or wheel. {failure.where_is(shell.log)}"
                 )
+            ops = [] if project.targets else op_sources(project.tree)
+            if ops and not any(map(_has_extension, files.values())):
+                raise shell.failure(what=f"the build left out every op, such as that of {ops[0]}")
             searched = os.fsdecode((scratch / "links").read_bytes()).split("\0")[:-1]
             libraries = [*map(Path, dict.fromkeys(searched)), *self._toolchain.library_folders]
             return Built(files, libraries, retag=True)
@@ -119,7 +130,6 @@ class Build:
         variables |= self._toolchain.sdk.environment()
         variables |= {
             "PATH": os.pathsep.join(map(str, path)),
-            "VIRTUAL_ENV": str(more_programs[0].parent),
             "CC": "gcc",
             "CXX": "g++",
             "AR": "ar",
@@ -129,9 +139,16 @@ class Build:
             "CMAKE_PREFIX_PATH": os.pathsep.join(map(str, prefixes)),
             "PKG_CONFIG_LIBDIR": os.pathsep.join(f"{each}/lib/pkgconfig" for each in prefixes),
             LINK_LOG: str(self._scratch / "links"),
+            STEP_LOG: str(self._scratch / "steps"),
         }
         if self._toolchain.cuda:
             home = str(self._programs.folder)
             variables |= {"CUDA_HOME": home, "CUDA_PATH": home, "TF_NEED_CUDA": "1"}
             variables["CUDACXX"] = f"{home}/bin/nvcc"
         return variables
+
+
+def _has_extension(file: Path) -> bool:
+    artifact = open_wheel(file) if file.suffix == ".whl" else open_path(file)
+    is_damaged = bool(artifact.unreadable)  # which the check will report
+    return is_damaged or any(LibraryFacts(each).uses_tensorflow for each in artifact.libraries)

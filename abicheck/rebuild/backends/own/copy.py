@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from abicheck.base.errors import AbicheckError
+from abicheck.base.walk import walk
 from abicheck.binary.files import read_file
 from abicheck.binary.formats import has_library_name, read_binary
-from abicheck.inputs.files import walk
 from abicheck.rebuild.sources.tree import Rewrites, Tree
 from abicheck.rebuild.toolchain.programs import Programs
 
@@ -63,7 +63,7 @@ class Copy:
         return str((known if known.is_symlink() else library).relative_to(self._folder))
 
     def _results(self) -> Iterator[tuple[Path, int]]:
-        for path in map(Path, walk(self._folder)):
+        for path in (Path(top, name) for top, _, names in walk(self._folder) for name in names):
             is_result = has_library_name(path.name) or path.suffix == ".whl"
             if (
                 is_result

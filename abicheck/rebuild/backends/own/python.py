@@ -1,39 +1,65 @@
 """A Python environment for one project's build, in which the chosen TensorFlow can be imported."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from abicheck.base import cache, folders, progress
 from abicheck.base.errors import AbicheckError
+from abicheck.base.writing import write_whole
 from abicheck.compilers.conda import Conda
 from abicheck.hosts.host import Host
 from abicheck.inputs.environment import environment_at
 from abicheck.inputs.index import parse_requirement
+from abicheck.inputs.index_settings import index_settings
 from abicheck.rebuild.backends.failure import BuildError
 from abicheck.rebuild.backends.own.shell import Shell
+from abicheck.rebuild.toolchain.mirror import Mirror
 from abicheck.rebuild.toolchain.old_sources import EXPECTED_FOLDERS
 from abicheck.releases import names
+from abicheck.releases.table import FLAVOURS
 
 # What `python setup.py bdist_wheel` and `pip wheel .` count on
 _USUAL = ("setuptools", "wheel")
+_RECIPE = 2  # raise it when an environment that is already in the cache would be wrong
+_VENV = ("-IBSm", "venv")  # neither runs nor compiles anything of that interpreter's packages
 
 
 class BuildPython:
-    """It sees the packages of TensorFlow's environment, and installs into its own."""
+    """It sees a copy of the packages of TensorFlow's environment, and installs into its own."""
 
     def __init__(self, host: Host, conda: Conda, shell: Shell, project: Path) -> None:
         self._host, self._conda, self._shell = host, conda, shell
-        key = [project, host.source.identity(), host.program]
+        key = [project, host.source.identity(), host.program, _RECIPE]
         self.folder = cache.keyed("builds", "python", key)
         self._python = self.folder / "bin/python"
 
     def provision(self) -> None:
         with progress.task("Preparing the build's Python"):
-            folders.ensure(self.folder, self._make)
+            python, sites, package = self._packages()
+            folders.ensure(self.folder, partial(self._make, python))
+            site = environment_at(self.folder).sites[0]
+            (site / "abicheck.pth").write_bytes(b"".join(bytes(each) + b"\n" for each in sites))
+            for name in EXPECTED_FOLDERS:
+                (package / "include" / name).mkdir(parents=True, exist_ok=True)
+
+    def environment(self) -> dict[str, str]:
+        """Return the variables that keep a build's Python out of the user's packages."""
+        sites = self._user_sites()
+        path = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+        return {
+            **index_settings().pip_variables(),
+            "PIP_REQUIRE_HASHES": "0",  # no project lists the hashes of what its build requires
+            "VIRTUAL_ENV": str(self.folder),
+            "PYTHONPATH": os.pathsep.join(p for p in path if p and Path(p).resolve() not in sites),
+            "PYTHONPYCACHEPREFIX": os.environ.get("PYTHONPYCACHEPREFIX")
+            or str(cache.keyed("builds", "python", "bytecode")),
+        }
 
     def build_wheel(self, source: Path, output: Path) -> None:
         import build
@@ -51,28 +77,56 @@ class BuildPython:
             raise AbicheckError(f"cannot build the project's wheel: {error}") from error
 
     def _install(self, requirements: Iterable[str]) -> None:
-        """A TensorFlow that the project pins gives way to the chosen one."""
-        if wanted := sorted(text for text in requirements if not _is_tensorflow(text)):
-            self._pip(self._python, wanted)
+        """A TensorFlow that the project needs, directly or not, gives way to the chosen one."""
+        if not (wanted := sorted(text for text in requirements if not _is_tensorflow(text))):
+            return
+        pip = [self._python, "-m", "pip", "--no-input"]
+        flavors = {"PYTHONPATH": str(self._other_flavors())}
+        self._shell.run([*pip, "install", *wanted], str(self.folder), flavors)
+        site = environment_at(self.folder).sites[0]
+        installed = (info.name.partition("-")[0] for info in site.glob("*.dist-info"))
+        if rivals := list(filter(_is_tensorflow, installed)):
+            self._shell.run([*pip, "uninstall", "--yes", *rivals], str(self.folder))
+
+    def _other_flavors(self) -> Path:
+        """Return a folder of metadata that tells pip that every flavor is there already."""
+        version = self._host.version  # outside the environment, where pip will not uninstall them
+        folder = cache.keyed("builds", "python", ["flavors", str(self._host)])
+        for name in (name for name in FLAVOURS if name != self._host.distribution):
+            info = folder / f"{name.replace('-', '_')}-{version}.dist-info"
+            metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+            write_whole(info / "METADATA", metadata.encode())
+        return folder
 
     def _pip(self, python: Path, requirements: Sequence[str]) -> None:
         self._shell.run([python, "-Im", "pip", "install", "--no-input", *requirements])
 
-    def _make(self, folder: Path) -> None:
-        host = self._host
-        if files := host.source.installed:
-            python = host.program or self._python_like(host.python)
-            sites, package = host.environment.sites if host.environment else (), files.package
-        else:
-            python = str(self._installed() / "bin/python")
-            sites = environment_at(Path(python)).sites
-            package = sites[0] / "tensorflow"
-        self._shell.run([python, "-Im", "venv", folder])
+    def _make(self, python: str, folder: Path) -> None:
+        self._shell.run([python, *_VENV, folder])
         self._pip(self._python, ["--upgrade", *_USUAL])
-        site = environment_at(folder).sites[0]
-        lines = (f"import site; site.addsitedir({str(each)!a})\n" for each in sites)
-        (site / "abicheck.pth").write_text("".join(lines))
-        _overlay(package, site / "tensorflow", [f"include/{name}" for name in EXPECTED_FOLDERS])
+
+    def _packages(self) -> tuple[str, Sequence[Path], Path]:
+        """Return an interpreter, and its sites and its TensorFlow, which are in the cache."""
+        host = self._host
+        if not (files := host.source.installed):
+            python = self._installed() / "bin/python"
+            sites = environment_at(python).sites
+            return str(python), sites, sites[0] / "tensorflow"
+        mirrors = {site: Mirror(site) for site in self._user_sites()}
+        for site, mirror in mirrors.items():
+            # A folder with no distributions, as a source tree is, may hold anything beside it.
+            mirror.refresh(bool if _has_distributions(site) else files.package.name.__eq__)
+        package = Mirror(files.package.parent).folder / files.package.name
+        copies = [mirror.folder for mirror in mirrors.values()]
+        return host.program or self._python_like(host.python), copies, package
+
+    def _user_sites(self) -> list[Path]:
+        """List the user's folders of installed packages. Editable projects are left out."""
+        files, environment = self._host.source.installed, self._host.environment
+        if not (files and files.has_python):
+            return []
+        sites = filter(_has_distributions, environment.sites if environment else ())
+        return list(dict.fromkeys([*sites, files.package.parent.resolve()]))
 
     def _installed(self) -> Path:
         """An environment with a TensorFlow that was named as a wheel or a requirement."""
@@ -80,7 +134,7 @@ class BuildPython:
 
         def make(folder: Path) -> None:
             self._conda.announce(f"Installing {host} for the build's scripts to import, once")
-            self._shell.run([sys.executable, "-Im", "venv", folder])
+            self._shell.run([sys.executable, *_VENV, folder])
             try:
                 self._pip(folder / "bin/python", [host.source.argument()])
             except BuildError:  # it may have no wheel for this Python
@@ -88,7 +142,7 @@ class BuildPython:
                 python = self._python_like(f"3.{tag[1]}" if tag else None)
                 if python == sys.executable:
                     raise
-                self._shell.run([python, "-Im", "venv", "--clear", folder])
+                self._shell.run([python, *_VENV, "--clear", folder])
                 self._pip(folder / "bin/python", [host.source.argument()])
 
         return folders.ensure(cache.keyed("toolchains", "python", host.source.identity()), make)
@@ -104,14 +158,5 @@ def _is_tensorflow(text: str) -> bool:
     return bool(requirement and names.DISTRIBUTION.fullmatch(canonicalize_name(requirement.name)))
 
 
-def _overlay(original: Path, copy: Path, additions: Sequence[str]) -> None:
-    """A folder of links to another's entries, with some more folders in it."""
-    copy.mkdir()
-    below: dict[str, list[str]] = {}
-    for top, _, rest in (path.partition("/") for path in additions if path):
-        below.setdefault(top, []).append(rest)
-    for entry in original.iterdir() if original.is_dir() else ():
-        if entry.name not in below:
-            (copy / entry.name).symlink_to(entry)
-    for name, rests in below.items():
-        _overlay(original / name, copy / name, rests)
+def _has_distributions(site: Path) -> bool:
+    return any(site.glob("*.dist-info"))

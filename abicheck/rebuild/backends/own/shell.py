@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from abicheck.rebuild.backends.failure import BuildError
+from abicheck.rebuild.backends.failure import FAILED, BuildError
 
 
 class Shell:
@@ -47,5 +47,5 @@ class Shell:
     def output(self, start: int = 0) -> str:
         return self.log.read_bytes()[start:].decode(errors="replace")
 
-    def failure(self, start: int = 0) -> BuildError:
-        return BuildError(self.output(start), self.log, self._is_migrated)
+    def failure(self, start: int = 0, what: str = FAILED) -> BuildError:
+        return BuildError(self.output(start), self.log, self._is_migrated, what)
