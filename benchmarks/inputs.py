@@ -7,7 +7,7 @@ from pathlib import Path
 
 from abicheck.base import cache
 from abicheck.base.folders import ensure
-from abicheck.inputs.index import download
+from abicheck.inputs.index import download, find_wheel
 
 KEPT = cache.cache_dir().with_name("abicheck-benchmarks")
 BIN = Path(sys.executable).parent
@@ -27,8 +27,8 @@ REGISTER_KERNEL_BUILDER(Name("Op{n}").Device(DEVICE_CPU), Kernel{n});
 
 def wheel(requirement: str) -> Path:
     def fetch(folder: Path) -> None:
-        with download(requirement, "x86_64") as path:
-            shutil.move(path, folder)
+        with download(find_wheel(requirement, "x86_64"), requirement) as path:
+            shutil.copy(path, folder)
 
     return next(ensure(KEPT / requirement, fetch).glob("*.whl"))
 

@@ -20,7 +20,8 @@ from abicheck.facts.alone import origin_alone
 from abicheck.hosts.declared import declared_range
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
-from abicheck.inputs.index import download, listing
+from abicheck.inputs.index import download, find_wheel
+from abicheck.inputs.listing import listing
 from abicheck.inputs.wheel import open_wheel
 from abicheck.releases.catalogue import FOLDER
 from abicheck.releases.table import FLAVOURS, Build, releases
@@ -71,7 +72,7 @@ def extension_rows(name: str) -> Iterator[Row]:
 
 
 def examine(requirement: str, python: str) -> Row:
-    with download(requirement, "x86_64", python) as wheel:
+    with download(find_wheel(requirement, "x86_64", python), requirement) as wheel:
         artifact = open_wheel(wheel, requirement)
     without = Trait.ABOUT_PORTABILITY
     if not target_of(None, "x86_64").accepts(

@@ -14,7 +14,7 @@ from abicheck.compilers.conda import Conda
 from abicheck.hosts.host import Host
 from abicheck.hosts.layouts.on_demand import compute_for
 from abicheck.hosts.locate import locate
-from abicheck.inputs.index import listing
+from abicheck.inputs.listing import listing
 from abicheck.releases import names
 from abicheck.releases.layouts import TABLE, Computed, LayoutTable
 

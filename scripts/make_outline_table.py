@@ -15,7 +15,7 @@ from abicheck.binary.files import digest_of
 from abicheck.binary.formats import head_of, open_binary, open_head
 from abicheck.hosts.files import Files, WheelFiles
 from abicheck.hosts.sources import IndexSource, Source, WheelSource
-from abicheck.inputs.index import listing
+from abicheck.inputs.listing import listing
 from abicheck.isa.code import Code
 from abicheck.releases import names
 from abicheck.releases.ops import read_registrations

@@ -19,7 +19,7 @@ from abicheck.hosts.headers import CachedHeaders
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
 from abicheck.hosts.parts import Parts
-from abicheck.inputs.index import listing
+from abicheck.inputs.listing import listing
 from abicheck.releases import names
 from abicheck.releases.table import FLAVOURS, TABLE, Build
 

@@ -2,8 +2,6 @@
 
 import base64
 import os
-import subprocess
-import sys
 import zipfile
 
 import pytest
@@ -131,11 +129,13 @@ def test_a_damaged_directory_is_fetched_again(check):
     assert check(changing(b"libtensorflow_cc.so.2", b"libtensorflow_xx.so.2")) >= 1
 
 
-def test_the_oldest_and_newest_pip_both_list_wheels(padded, tmp_path):
-    code = "from abicheck.inputs.index import listing; print(*listing('tensorflow').versions('x86_64'))"
-    for number, requirement in enumerate(("pip==22.3", "pip")):
-        (folder := tmp_path / str(number)).mkdir()
-        downloads.uv("pip", "install", "--python", sys.executable, "--target", folder, requirement)
-        with serving([padded]) as index:
-            env = os.environ | index.variables | {"PYTHONPATH": str(folder)}
-            assert subprocess.check_output([sys.executable, "-c", code], env=env) == b"2.99.0\n"
+class BusyOnce(Handler):
+    def do_GET(self):
+        if self.headers.get("Range", "bytes=0-0") != "bytes=0-0" and not self.server.wheels.get(""):
+            self.server.wheels[""] = True
+            return self.send_error(429)
+        return super().do_GET()
+
+
+def test_a_range_that_finds_the_server_busy_is_asked_for_again(check):
+    assert check(BusyOnce) < 0.2

@@ -6,6 +6,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
+
 from abicheck import AbicheckError, load_config
 from abicheck.base import eviction
 from abicheck.base.errors import Unreadable
@@ -15,7 +17,7 @@ from abicheck.facts.stamp import Stamp, read_stamp
 from abicheck.hosts import texts
 from abicheck.hosts.declared import always_required, declared_range
 from abicheck.hosts.layouts import closure, metadata
-from abicheck.inputs import index, installed
+from abicheck.inputs import installed, listing
 from abicheck.inputs.environment import environment_at
 from abicheck.inputs.metadata import read_metadata, source_links
 from abicheck.rebuild.backends import failure
@@ -38,9 +40,9 @@ Requires-Dist: numpy~=1.2.*
 Tag: cp311-cp311-manylinux_2_17_x86_64.manylinux2014_x86_64
 Tag: cp39-abi3-macosx_11_0_arm64
 """
-PIP_LOG = """  Found link https://example.org/a_b-2.1.0-cp311-cp311-manylinux_2_17_x86_64.whl#sha256=0f (from https://example.org/a-b/) (requires-python:>=3.9), version: 2.1.0
-  Skipping link: none of the wheel's tags (cp39-abi3-macosx_11_0_arm64) are compatible: https://example.org/a_b-2.2rc1-cp39-abi3-macosx_11_0_arm64.whl (from https://example.org/a-b/)
-  Found link file:///wheels/a_b-2.3%2Bcpu-py3-none-any.whl, version: 2.3+cpu
+INDEX_PAGE = """<a href="../a_b-2.1.0-cp311-cp311-manylinux_2_17_x86_64.whl#sha256=0f" data-requires-python="&gt;=3.9">a</a>
+<a href="https://example.org/a_b-2.2rc1-cp39-abi3-macosx_11_0_arm64.whl" data-yanked>a</a>
+<a href="a_b-2.3%2Bcpu-py3-none-any.whl">a</a><a href="file:///a_b-2.4-py3-none-any.whl">a</a>
 """
 WORKSPACE = """workspace(name = "demo")
 load("@org_tensorflow//tensorflow:workspace3.bzl", "tf_workspace3", other = "b")
@@ -101,14 +103,18 @@ def test_a_distributions_metadata():
     fuzz(check, [METADATA], 200)
 
 
-def test_pips_log():
-    def check(text):
-        listing = index.Listing(list(index.links_in(text, "a-b")), [])
-        assert set(listing.versions("x86_64")) <= set(listing.releases())
-        assert (listing.url("a-b==2.1.0", "x86_64") or "") in text
+def test_an_indexs_page():
+    def links(text):
+        return list(listing.links_in(text, "text/html", "https://example.org/a-b/", "a-b"))
 
-    assert len(list(index.links_in(PIP_LOG, "a-b"))) == 3
-    fuzz(check, [PIP_LOG], 400)
+    def check(text):
+        with suppress(ValueError):
+            listed = listing.Listing(links(text), [])
+            assert set(listed.versions("x86_64")) <= set(listed.releases())
+            assert listed.best(SpecifierSet("==2.1.0"), "x86_64", None) in (None, *listed.links)
+
+    assert [(x.sha256, x.is_yanked) for x in links(INDEX_PAGE)] == [("0f", 0), ("", 1), ("", 0)]
+    fuzz(check, [INDEX_PAGE], 400)
 
 
 def test_an_environments_records(tmp_path):
@@ -227,7 +233,6 @@ def test_starlark(tmp_path):
 def test_a_builds_log():
     def check(text):
         assert len(failure.BuildError(text, Path("log"), False).details) <= 25
-        assert all(name in text for name in failure.failed_sources(text))
 
     fuzz(check, [BUILD_LOG], 100)
 

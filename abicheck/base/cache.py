@@ -20,8 +20,8 @@ from abicheck.base.writing import write_whole
 # The kinds of entry in each part. The folder may be shared with the user's own files, so only
 # what is named KIND-DIGEST is ever deleted.
 _KINDS = {
-    "profiles": "host|layouts",
-    "libraries": "library",
+    "profiles": "host|index|layouts",
+    "libraries": "library|wheel",
     "toolchains": "bazel|bazel-tools|copy|downloads|inputs|manylinux2014|manylinux_2_28|packages"
     "|programs|python|repositories|tensorflow",
     "builds": "launcher|links|own|python|sdist|sources|stage|workspace",

@@ -15,7 +15,7 @@ from abicheck.engine.session import Session
 from abicheck.hosts.declared import declared_range
 from abicheck.hosts.sources import IndexSource
 from abicheck.inputs import arguments
-from abicheck.inputs.index import Listing, listing
+from abicheck.inputs.listing import Listing, listing
 from abicheck.releases.table import FLAVOURS, releases
 from abicheck.rules import all_rules
 from abicheck.rules.rule import Trait

@@ -5,9 +5,11 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from abicheck.base import cache
 from abicheck.base.errors import AbicheckError
 from abicheck.binary.files import fingerprint
 from abicheck.hosts.files import ENTRY_POINTS, Files, InstalledFiles, WheelFiles
@@ -16,7 +18,7 @@ from abicheck.inputs.artifact import Metadata
 from abicheck.inputs.environment import Environment
 
 if TYPE_CHECKING:
-    from abicheck.inputs.index import Listing
+    from abicheck.inputs.listing import Listing
 
 T = TypeVar("T")
 
@@ -81,20 +83,37 @@ class IndexSource(Source):
         self._listing, self._follows = listing, follows
 
     def identity(self) -> object:
-        return self.label, self._machine  # an index never replaces a published file
+        return self.label, self._machine, self._indexes  # an index never replaces a file
 
     def read(self, reader: Callable[[Files], T]) -> T:
-        from abicheck.inputs import index, remote
+        from abicheck.inputs.index import find_wheel, read_in_parts
 
-        listing = self._listing or index.listing(self.label.partition("==")[0])
-        if url := listing.url(self.label, self._machine):
-            # Whatever goes wrong here, pip may do better, or else will say why not.
-            with suppress(AbicheckError), remote.opened(url) as stream:
-                archive = Archive(Path(index.file_name(url)), self.label, stream)
-                archive.verify_directory()
-                return _read_wheel(archive, reader, self._follows)
-        with index.download(self.label, self._machine) as wheel:
-            return _read_wheel(Archive(wheel, self.label), reader, self._follows)
+        link = find_wheel(self.label, self._machine, listed=self._listing)
+        found = read_in_parts(link, self.label, lambda a: _read_wheel(a, reader, self._follows))
+        cache.store(self._last_indexes, self._indexes.encode())
+        return found
+
+    @cached_property
+    def _indexes(self) -> str:
+        """Offline, and with no local copy, those that last served it are meant."""
+        from abicheck.inputs.index_settings import index_settings
+
+        settings = index_settings()
+        if not (settings.indexes or self._has_a_local_copy()):
+            with suppress(OSError, ValueError):
+                return self._last_indexes.read_text()
+        return cache.digest(settings.locations)
+
+    def _has_a_local_copy(self) -> bool:
+        from abicheck.inputs.index import find_wheel
+
+        with suppress(AbicheckError):
+            return bool(find_wheel(self.label, self._machine, listed=self._listing))
+        return False
+
+    @property
+    def _last_indexes(self) -> Path:
+        return cache.keyed("profiles", "index", [self.label, self._machine])
 
 
 def _read_wheel(archive: Archive, reader: Callable[[Files], T], follows: bool = True) -> T:

@@ -45,7 +45,10 @@ def is_requirement(text: str) -> bool:
 def _expand(text: str) -> list[Path]:
     if os.path.lexists(text):
         return [Path(text)]
-    matches = sorted(glob.glob(os.path.expanduser(text), recursive=True))
+    try:
+        matches = sorted(glob.glob(os.path.expanduser(text), recursive=True))
+    except RecursionError as error:
+        raise AbicheckError(f"{text}: its folders are too deep to search") from error
     if not matches:
         cause = "no file matches this pattern" if glob.has_magic(text) else "no such file or folder"
         raise AbicheckError(f"{text}: {cause}")
@@ -53,8 +56,8 @@ def _expand(text: str) -> list[Path]:
 
 
 def _fetch(requirement: str, machine: str) -> Artifact:
-    from abicheck.inputs.index import download
+    from abicheck.inputs.index import download, find_wheel
     from abicheck.systems.target import host_machine
 
-    with download(requirement, machine or host_machine()) as wheel:
+    with download(find_wheel(requirement, machine or host_machine()), requirement) as wheel:
         return open_wheel(wheel, label=requirement)

@@ -12,15 +12,15 @@ import platformdirs
 from abicheck.base.folders import ensure
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda
-from abicheck.inputs.index import download
+from abicheck.inputs.index import download, find_wheel
 
 KEPT = Path(os.environ.get("ABICHECK_TEST_CACHE") or platformdirs.user_cache_path("abicheck-tests"))
 
 
 def wheel(requirement, machine="x86_64"):
     def fetch(folder):
-        with download(requirement, machine) as path:
-            shutil.move(path, folder)
+        with download(find_wheel(requirement, machine), requirement) as path:
+            shutil.copy(path, folder)
 
     return next(ensure(KEPT / "wheels" / f"{requirement}-{machine}", fetch).glob("*.whl"))
 

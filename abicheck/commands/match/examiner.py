@@ -1,6 +1,7 @@
 """Fetches wheels from the index, and checks them against real TensorFlows."""
 
 from dataclasses import replace
+from functools import cache
 
 from abicheck.base.errors import AbicheckError
 from abicheck.base.results import Result
@@ -10,7 +11,8 @@ from abicheck.engine.suppression import Suppressions
 from abicheck.facts.alone import origin_alone
 from abicheck.hosts.declared import declared_range
 from abicheck.hosts.host import Host
-from abicheck.inputs.index import download, listing
+from abicheck.inputs.index import download, find_wheel
+from abicheck.inputs.listing import WheelLink, listing
 from abicheck.inputs.wheel import open_wheel
 from abicheck.releases.catalogue import Release
 from abicheck.rules.rule import Trait
@@ -20,11 +22,13 @@ from abicheck.systems.target import Target
 class Examiner:
     def __init__(self, target: Target) -> None:
         self._target = target
+        self._listing = cache(listing)
         self._checkers: dict[str, Checker | None] = {}
 
     def listing(self, name: str) -> list[Release]:
         """Oldest first."""
-        return [Release(name, str(v), wheels) for v, wheels in listing(name).releases().items()]
+        releases = self._listing(name).releases()
+        return [Release(name, str(version), wheels) for version, wheels in releases.items()]
 
     def described(self, release: Release) -> Release:
         """With what its files say of it."""
@@ -46,9 +50,15 @@ class Examiner:
             raise AbicheckError(f"{release}: it holds no shared library")
         return checker.judge(checker.case(host))
 
+    def _link(self, release: Release) -> WheelLink:
+        target = self._target
+        return find_wheel(
+            release.pin, target.checked_as, target.python, self._listing(release.name)
+        )
+
     def _checker(self, release: Release) -> Checker | None:
         if release.pin not in self._checkers:
-            with download(release.pin, self._target.checked_as, self._target.python) as wheel:
+            with download(self._link(release), release.pin) as wheel:
                 artifact = open_wheel(wheel, release.pin)
             try:
                 checker = Checker(artifact, Suppressions(Config()), Trait.ABOUT_PORTABILITY)
