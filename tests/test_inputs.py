@@ -1,5 +1,6 @@
 """Finding TensorFlow, reading wheels, and refusing bad input."""
 
+import os
 import resource
 import shutil
 import subprocess
@@ -191,3 +192,33 @@ def test_machine_chooses_among_a_requirements_wheels(mini, good, tmp_path):
         "built for x86_64, but this TensorFlow is for aarch64"
         in abicheck("lib", good, *tf, env=env).stdout
     )
+
+
+def test_libraries_behind_a_linked_folder_are_checked_once(mini, good, broken, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    shutil.copy(good, out)
+    shutil.copy(broken, tmp_path / "beside.so")
+    for name, target in {"bazel-bin": broken.parent, "twice": broken.parent, "up": ".."}.items():
+        (out / name).symlink_to(target)
+    result = check_library(out, mini.wheel)
+    assert [x.path for x in result.libraries] == ["_good.so", "bazel-bin/_broken.so"]
+    assert result.verdict == "incompatible"
+
+
+@pytest.mark.parametrize("content", ["/* Copyright */ int f();", "INPUT(libop.so.1)", None])
+def test_an_op_library_that_is_no_library_is_no_pass(mini, good, tmp_path, content):
+    shutil.copy(good, tmp_path)
+    (tmp_path / "libscript.so").write_text("/* a comment */\nGROUP(libc.so.6)")
+    assert check_library(tmp_path, mini.wheel).passes()
+    (tmp_path / "_op.so").write_text(content) if content else os.mkfifo("_op.so")
+    done = abicheck("lib", tmp_path, "--tf", mini.wheel, "--strict")
+    assert (done.returncode, "_op.so: not a" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("command", ["lib d", "lib d/**/*.so", "rebuild --workspace d"])
+def test_a_very_deep_folder_is_refused(mini, tmp_path, command):
+    subprocess.run(["mkdir", "-p", "d/" * 1200], check=True)
+    (tmp_path / "d/Makefile").touch()
+    done = abicheck(*command.split(), "--tf", mini.wheel)
+    subprocess.run(["rm", "-r", "d"], check=True)  # which pytest cannot
+    assert (done.returncode, "deep" in done.stderr) == (2, True)

@@ -13,7 +13,7 @@ from abicheck.binary.model import Binary
 
 HEAD_BYTES = 256  # enough to tell a format by
 _LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$")
-_LINKER_SCRIPT = re.compile(rb"\s*(/\*|(INPUT|GROUP|OUTPUT_FORMAT)\s*\()")
+_LINKER_SCRIPT = re.compile(rb"\s*/\* GNU ld script|(?s:.*\*/)?\s*(INPUT|GROUP|OUTPUT_FORMAT)\s*\(")
 _LINK_TARGET = re.compile(rb"[^\s\0]+\.(so(\.\d+)*|dylib)")
 _WINDOWS = b"MZ"
 _MOST_SLICES = 16
@@ -39,7 +39,8 @@ def _is_macho(head: bytes) -> bool:
 def may_be_library(path: str, head: bytes) -> bool:
     """Whether a file is compiled, or ought to be: a `.so` that is not is damaged, not absent."""
     is_shared_object = has_library_name(path) and not path.endswith((".dll", ".pyd"))
-    return is_compiled(head) or (is_shared_object and not _LINKER_SCRIPT.match(head))
+    is_for_linker = os.path.basename(path).startswith("lib") and _LINKER_SCRIPT.match(head)
+    return is_compiled(head) or (is_shared_object and not is_for_linker)
 
 
 def is_flattened_link(data: Buffer) -> bool:

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError, reason
+from abicheck.base.errors import reason
+from abicheck.base.walk import walk
 from abicheck.binary.files import fingerprint, read_file
 from abicheck.binary.formats import HEAD_BYTES, has_library_name, may_be_library
 from abicheck.inputs.artifact import Artifact
@@ -14,21 +15,25 @@ def open_path(path: Path) -> Artifact:
     """One library, or every library below a folder."""
     artifact = Artifact(str(path))
     if path.is_dir():
-        add_files(artifact, ((os.path.relpath(file, path), file) for file in walk(path)))
+        add_files(artifact, ((os.path.relpath(file, path), file) for file in files_below(path)))
     else:
         _add(artifact, str(path), str(path))
     return artifact
 
 
-def walk(folder: Path) -> Iterator[str]:
-    """The files below a folder. Links to folders are not followed, so cycles end."""
-
-    def refuse(error: OSError) -> None:
-        raise AbicheckError(f"{error.filename}: {reason(error)}")
-
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders.sort()
-        yield from (os.path.join(parent, name) for name in sorted(names))
+def files_below(folder: Path) -> Iterator[str]:
+    """Yield the files in a folder, and then those in the folders that it links to, each once."""
+    pending, seen = [folder], set[str]()
+    for top in pending:  # grows as it is read
+        for parent, folders, names in walk(top, must_read=True):
+            real = os.path.realpath(parent)
+            # A link back up would bring in all that lies beside the folder.
+            if real in seen or (seen and folder.resolve().is_relative_to(real)):
+                folders.clear()
+                continue
+            seen.add(real)
+            pending += (Path(parent, name) for name in folders if Path(parent, name).is_symlink())
+            yield from (os.path.join(parent, name) for name in names)
 
 
 def add_files(artifact: Artifact, files: Iterable[tuple[str, str]]) -> None:
@@ -39,7 +44,9 @@ def add_files(artifact: Artifact, files: Iterable[tuple[str, str]]) -> None:
             continue
         try:
             status = os.stat(file)
-            if (status.st_dev, status.st_ino) in seen or not os.path.isfile(file):
+            if not (os.path.isfile(file) or os.path.isdir(file)):
+                raise OSError("not a regular file")
+            if (status.st_dev, status.st_ino) in seen or os.path.isdir(file):
                 continue
             with open(file, "rb") as stream:
                 if may_be_library(file, stream.read(HEAD_BYTES)):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from abicheck.base.walk import walk
 from abicheck.binary.formats import has_library_name
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.environment import pth_folders
@@ -131,7 +132,7 @@ def _editable_folders(site: Path, record: bytes) -> Iterator[Path]:
 
 
 def _files_below(folder: Path) -> Iterator[str]:
-    for parent, folders, names in os.walk(folder) if os.path.isdir(folder) else ():
+    for parent, folders, names in walk(folder) if os.path.isdir(folder) else ():
         if "pyvenv.cfg" in names or "conda-meta" in folders:
             folders.clear()
             continue

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from abicheck.base import cache
+from abicheck.base.walk import walk
 
 Rewrites = Mapping[Path, str]  # the text that some files have in the copy
 
@@ -90,7 +91,7 @@ class Tree:
                 (folder / path).chmod(0o755)
 
     def _walk(self) -> Iterator[Path]:
-        for parent, subfolders, names in os.walk(self.root):
+        for parent, subfolders, names in walk(self.root):
             here = Path(parent).relative_to(self.root)
             if not subfolders and not names and here != Path():
                 yield here
