@@ -30,7 +30,12 @@ class Config:
             value = getattr(self, field)
             object.__setattr__(self, field, (value,) if isinstance(value, str) else tuple(value))
         for entry in self.ignore:
-            require_known("rule", entry.partition(":")[0], all_rules())
+            rule, colon, pattern = entry.partition(":")
+            require_known("rule", rule, all_rules())
+            if colon and not pattern.strip():
+                raise AbicheckError(
+                    f"ignore entry '{entry}' names no library: add a pattern, or write '{rule}'"
+                )
         for flavor in self.flavors:
             require_known("flavor", flavor, FLAVOURS)
 
@@ -61,7 +66,9 @@ def load_config(path: str | os.PathLike[str], *, required: bool = False) -> Conf
     path, text = Path(path), ""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        tools = tomllib.loads(text).get("tool")
+        document = tomllib.loads(text)
+        _refuse_misspelt_tables(document)
+        tools = document.get("tool")
         table = tools.get("abicheck") if isinstance(tools, dict) else None
         if table is None and required:
             raise AbicheckError("it has no [tool.abicheck] table")
@@ -74,6 +81,20 @@ def load_config(path: str | os.PathLike[str], *, required: bool = False) -> Conf
         raise AbicheckError(f"{path}: not valid TOML: {error}{hint}") from error
     except (OSError, RecursionError, AbicheckError) as error:
         raise AbicheckError(f"{path}: {reason(error)}") from error
+
+
+def _refuse_misspelt_tables(document: dict[str, Any]) -> None:
+    """Its settings, `strict` among them, would be lost without a word."""
+    import difflib
+
+    tables = [(key, key) for key in document]
+    for top in (key for key in document if key.lower() in ("tool", "tools")):
+        inner = document[top] if isinstance(document[top], dict) else {}
+        tables += [(f"{top}.{key}", key) for key in inner]
+    for table, name in tables:
+        is_alike = difflib.get_close_matches(name.lower(), ["abicheck", "tf-abicheck"], cutoff=0.85)
+        if is_alike and table != "tool.abicheck":
+            raise AbicheckError(f"unknown table [{table}]: did you mean [tool.abicheck]?")
 
 
 def _from_table(table: object, folder: Path) -> Config:
