@@ -1,7 +1,10 @@
 """`env`, for people who only ran pip install."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -34,6 +37,7 @@ def test_an_environment_without_tensorflow(good, tmp_path):
     (site := tmp_path / "env/lib/python3.11/site-packages").mkdir(parents=True)
     done = abicheck("env", "env")
     assert (done.returncode, done.stdout.startswith("Neither TensorFlow nor")) == (0, True)
+    assert abicheck("env", "env", "--strict").returncode == 1
     install(make_wheel(tmp_path, {"demo/a.so": good}), site)
     assert abicheck("env", "env").returncode == 2
 
@@ -218,3 +222,24 @@ def test_a_conda_install_gets_condas_advice(good, tmp_path):
     ]
     (described,) = report("inspect", tf.prefix)["tensorflows"]
     assert (described["installer"], described["python"]) == ("conda", "3.11")
+
+
+def test_two_flavors_in_one_folder_get_a_line_that_mends_them(mini, tmp_path):
+    def run(line):
+        variables = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "index", "PIP_CONFIG_FILE": os.devnull}
+        subprocess.run(line, shell=True, check=True, env=os.environ | variables)
+
+    for name in ("tensorflow", "tensorflow-cpu"):
+        make_wheel(tmp_path / "index", mini.files, name, "2.99.0")
+    run(f"{sys.executable} -m venv v && v/bin/pip install tensorflow-cpu tensorflow")
+    assert abicheck("env", "v").returncode == 0
+    document = report("env", "v", "--strict")
+    assert (document["status"], "all own" in document["doubts"][0]) == (1, True)
+    run(document["fix"])
+    assert abicheck("env", "v", "--strict").returncode == 0
+
+    run("v/bin/pip install tensorflow-cpu tensorflow && v/bin/pip uninstall -y tensorflow")
+    done = abicheck("env", "v")
+    assert (done.returncode, "tensorflow-cpu 2.99.0 is installed in" in done.stderr) == (2, True)
+    run(done.stderr.partition("put them back: ")[2])
+    assert abicheck("env", "v", "--strict").returncode == 0

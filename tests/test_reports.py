@@ -13,11 +13,11 @@ import jsonschema
 import pytest
 from markdown_it import MarkdownIt
 
-from abicheck import check_wheel
+from abicheck import check_library, check_wheel
 from abicheck.base.folders import ensure
 from abicheck.report import FORMATS
 from tests.support import downloads
-from tests.support.build import MiniTensorFlow, make_wheel
+from tests.support.build import MiniTensorFlow, compile_library, make_wheel
 from tests.support.running import abicheck, report
 
 HOSTILE = "\x1b[31m\n::error::x ##[error] ``` <b>[link](http://example.com) **b** \u202e"
@@ -214,3 +214,34 @@ def test_code_scanning_can_tell_alerts_apart(mini, broken, tmp_path):
     done = abicheck("lib", broken, "--tf", mini.wheel, "--tf", other.wheel, "--format=sarif")
     results = json.loads(done.stdout)["runs"][0]["results"]
     assert len({each["partialFingerprints"]["primaryLocationLineHash"] for each in results}) == 2
+
+
+def test_a_strict_gate_needs_something_that_uses_tensorflow(mini, good, tmp_path):
+    plain = compile_library(tmp_path / "plain.so", "int f() { return 1; }")
+    assert abicheck("lib", plain, "--tf", mini.wheel).returncode == 0
+    done = abicheck("lib", plain, "--tf", mini.wheel, "--strict")
+    assert (done.returncode, "nothing that was checked uses" in done.stdout) == (1, True)
+    options = "--tf", mini.wheel, "--strict", "--ignore=member-layout"  # it has no headers
+    assert abicheck("lib", plain, good, *options).returncode == 0
+    assert not check_library(plain, mini.wheel).passes(strict=True)
+
+
+@pytest.mark.parametrize(
+    ("toml", "message"),
+    [
+        ('[tool.abicheck]\nignore = ["undefined-symbol:"]', "names no library"),
+        ('[tool.abicheck.per-library-ignores]\n"" = ["undefined-symbol"]', "names no library"),
+        *(
+            (f"[{table}]\nstrict = true", "did you mean [tool.abicheck]")
+            for table in "tool.abi-check tool.tf_abicheck tool.ABIcheck tools.abicheck abicheck".split()
+        ),
+        (
+            "[tool.apicheck2]\n[tool.doccheck]\n[tool.abi3audit]\n[tool.abicheck]\nstrict = 1",
+            "true or",
+        ),
+    ],
+)
+def test_a_slip_in_the_config_switches_nothing_off(mini, broken, tmp_path, toml, message):
+    (tmp_path / "pyproject.toml").write_text(toml)
+    done = abicheck("lib", broken, "--tf", mini.wheel)
+    assert (done.returncode, message in done.stderr) == (2, True)

@@ -100,9 +100,16 @@ class Result:
             yield from ((library.path, finding) for finding in library.findings)
         yield from ((None, finding) for finding in self.findings)
 
+    @property
+    def uses_tensorflow(self) -> bool:
+        return any(library.uses_tensorflow for library in self.libraries)
+
     def passes(self, strict: bool = False) -> bool:
-        has_doubts = any(self.all_findings()) or any(x.skipped for x in self.libraries)
-        return self.verdict == "compatible" and not (strict and has_doubts)
+        is_proven = self._is_clean() and self.uses_tensorflow
+        return self.verdict == "compatible" and (is_proven or not strict)
+
+    def _is_clean(self) -> bool:
+        return not (any(self.all_findings()) or any(x.skipped for x in self.libraries))
 
 
 @dataclass(frozen=True)
@@ -133,8 +140,11 @@ class Report:
     matrices: tuple[Matrix, ...] = ()
     summary: tuple[str, ...] = ()  # closing words about all the results together
     fix: str | None = None  # one shell command that mends them
+    doubts: tuple[str, ...] = ()  # the warnings that fail a strict gate
 
     def exit_status(self, strict: bool = False) -> int:
         if self.errors:
             return 2
-        return 0 if all(result.passes(strict) for result in self.results) else 1
+        if strict and (self.doubts or not all(result._is_clean() for result in self.results)):
+            return 1
+        return 0 if all(result.passes() for result in self.results) else 1

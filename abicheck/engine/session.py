@@ -25,6 +25,7 @@ class Session:
         self.suppressions = Suppressions(config)
         self.results: list[Result] = []
         self.errors: list[Failure] = []
+        self.doubts: list[str] = []
         self.left_out: list[str] = []  # installed packages whose every library is excluded
         self._hosts: dict[Key, Host | None] = {}
         self._prepared: dict[Key, tuple[Source, Callable[[], None] | None]] = {}
@@ -103,5 +104,9 @@ class Session:
 
     def report(self) -> Report:
         unused = self.suppressions.unused() if self.results and not self.errors else ()
-        doubts = (w for host in self._hosts.values() if host for w in host.warnings)
-        return Report(tuple(self.results), tuple(self.errors), (*doubts, *unused))
+        doubts = [*self.doubts, *(w for x in self._hosts.values() if x for w in x.warnings)]
+        is_vacuous = self.results and not any(each.uses_tensorflow for each in self.results)
+        if is_vacuous and self.config.strict:
+            doubts.append("nothing that was checked uses TensorFlow")
+        warnings = (*doubts, *unused)
+        return Report(tuple(self.results), tuple(self.errors), warnings, doubts=tuple(doubts))

@@ -36,6 +36,7 @@ class Destination:
     installer: Installer = Installer.PIP
     by_uv: bool = False
     python: Path | None = None
+    rivals: tuple[str, ...] = ()  # other distributions in that TensorFlow's folder
 
     @staticmethod
     def of(host: Host) -> "Destination":
@@ -46,6 +47,7 @@ class Destination:
             host.installer,
             bool(files and files.by_uv),
             host.environment.python if host.environment else None,
+            files.rivals if files else (),
         )
 
     @staticmethod
@@ -58,6 +60,7 @@ class Destination:
     def line(self, pin: str | None, extensions: Sequence[Release] = ()) -> str:
         """Installs these beside the TensorFlow of `pin`, or with none, the one that is there."""
         tensorflow = pin or (self.tensorflow.pin if self.tensorflow else "")
+        pin = tensorflow if self.rivals else pin
         is_on_index = bool(pin) or (self.installer is Installer.PIP and self._has_a_flavour)
         resolved: list[str] = []
         bare: list[str] = []
@@ -76,6 +79,9 @@ class Destination:
         steps += [self._run("install", "--no-deps", _words(bare))] if bare else []
         return " && ".join(steps)
 
+    def reinstall(self, pin: str) -> str:
+        return self._run("install", "--force-reinstall", "--no-deps", _words([pin]))
+
     @property
     def _has_a_flavour(self) -> bool:
         return bool(self.tensorflow and self.tensorflow.name in FLAVOURS)
@@ -84,12 +90,13 @@ class Destination:
         """Two distributions would share one folder."""
         if not self.tensorflow or self.installer is Installer.SOURCE:
             return False
-        return self.installer is Installer.CONDA or pin.partition("==")[0] != self.tensorflow.name
+        is_other = pin.partition("==")[0] != self.tensorflow.name
+        return self.installer is Installer.CONDA or is_other or bool(self.rivals)
 
     def _replace(self, requirements: Sequence[str]) -> Iterator[str]:
         """Nothing is removed until all of its replacement has been fetched."""
         assert self.tensorflow
-        wanted, name = _words(requirements), shlex.quote(self.tensorflow.name)
+        wanted, name = _words(requirements), shlex.join([self.tensorflow.name, *self.rivals])
         if self.by_uv:  # which has no way to download but into its cache
             yield self._run("install", "--target", _IN_HAND, wanted)
             yield self._run("uninstall", name)

@@ -138,6 +138,7 @@ class WheelFiles(Files):
 
 class InstalledFiles(Files):
     has_python = True
+    rivals: tuple[str, ...] = ()  # the other distributions that own its folder too
 
     def __init__(
         self, package: Path, metadata: Metadata, installer: Installer, by_uv: bool = False

@@ -50,9 +50,24 @@ def locate(text: str | None, machine: str = "") -> Source:
 
 def in_environment(environment: Environment) -> Source | None:
     for site in environment.sites:
-        if _is_package(site / "tensorflow"):
-            return _installed(site / "tensorflow", environment)
+        package = site / "tensorflow"
+        if not (package / "__init__.py").exists() and (owners := _owners(package)):
+            raise _gutted(owners[0], environment)
+        if _is_package(package):
+            return _installed(package, environment)
     return None
+
+
+def _gutted(owner: Path, environment: Environment) -> AbicheckError:
+    from abicheck.hosts.destination import Destination
+    from abicheck.systems.target import Target
+
+    name, _, version = owner.stem.replace("_", "-").rpartition("-")
+    line = Destination.without_tensorflow(environment, Target()).reinstall(f"{name}=={version}")
+    return AbicheckError(
+        f"{name} {version} is installed in {environment.label}, but its files are gone. "
+        f"Uninstalling another flavor of TensorFlow does that. To put them back: {line}"
+    )
 
 
 def _default() -> Source:
@@ -75,7 +90,8 @@ def _is_package(folder: Path) -> bool:
 def _on_index(text: str, machine: str) -> Source:
     from packaging.utils import canonicalize_name
 
-    from abicheck.inputs.index import listing, parse_requirement
+    from abicheck.inputs.index import parse_requirement
+    from abicheck.inputs.listing import listing
     from abicheck.systems.target import host_machine, target_of
 
     requirement = parse_requirement(text)
@@ -113,6 +129,7 @@ def _installed(package: Path, environment: Environment) -> Source:
             "uninstall them all, then install one."
         )
     files = InstalledFiles(package, described[0], installer, tool == b"uv")
+    files.rivals = tuple(each.name for each in described[1:])
     return InstalledSource(files, environment, warnings)
 
 
@@ -125,7 +142,9 @@ def _owners(package: Path) -> list[Path]:
             continue
         record = b"\n" + file_reader(folder)("RECORD")
         project = folder.name.partition("-")[0].replace("_", "-").lower()
-        is_unlisted = len(record) == 1 and names.DISTRIBUTION.fullmatch(project)
+        is_unlisted = (
+            len(record) == 1 and package.exists() and names.DISTRIBUTION.fullmatch(project)
+        )
         if b"\ntensorflow/__init__.py," in record or is_unlisted:
             owners.append(folder)
 

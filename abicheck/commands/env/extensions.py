@@ -150,6 +150,7 @@ def _check_against(
         environment = environment_at(Path(text)) if text else next(default_environments())
         if not environment.sites or any(candidates(environment)):
             raise
+        session.doubts += ["nothing was checked"] if session.config.strict else []
         return [f"Neither TensorFlow nor an extension is installed in {environment.label}."], None
     if place:
         environment = environment_at(Path(place))
@@ -167,8 +168,13 @@ def _check_against(
     summary = [*explanation]
     summary += [f"{name} was not checked: all of it is excluded." for name in session.left_out]
     if not checked and len(session.errors) == errors:
-        summary += source.warnings
         summary.append(
             f"No TensorFlow extension is installed beside {host} in {environment.label}."
         )
+    session.doubts += source.warnings
+    if source.installed and source.installed.rivals and not fix:
+        from abicheck.hosts.destination import Destination
+
+        summary.append(f"To keep only {host}:")
+        fix = Destination.of(host).line(None)
     return summary, fix
