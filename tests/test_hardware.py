@@ -20,6 +20,7 @@ from abicheck.rebuild.toolchain.cuda import Cuda
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, compile_library, make_wheel
 from tests.support.fuzzing import fuzz
+from tests.support.rebuilding import tree
 from tests.support.running import abicheck, finding, report, rules
 from tests.test_rebuild_cuda import SMALL_KERNEL, gpu_code
 
@@ -79,6 +80,31 @@ def test_gpu_architectures_count_ptx_and_a_major(kernels, gpu_tf, mini, built, l
     ] == [lacking] * bool(lacking)
     assert result.verdict == "compatible"
     assert "gpu-architecture" not in rules(check_library(kernels[built], mini.prefix), "warning")
+
+
+def test_every_source_file_must_serve_a_gpu(gpu_tf, tmp_path):
+    for name, architecture in (("a", "compute_75"), ("b", "sm_80")):
+        (tmp_path / f"{name}.cu").write_text(f"__global__ void {name}(int* x) {{ *x = 1; }}")
+        cuda = Cuda(12, 5, (architecture,))
+        command = [cuda.nvcc, "-c", "-Xcompiler=-fPIC", "-allow-unsupported-compiler", *cuda.flags]
+        Conda().provide(*cuda.specs)
+        subprocess.run([*command, f"{name}.cu"], check=True)
+    library = compile_library(tmp_path / "a.so", "", "a.o", "b.o")
+    message = finding(check_library(library, gpu_tf.prefix), "gpu-architecture").message
+    assert message.endswith(": 7.0, 7.5, 9.0, 10.0, 12.0")
+
+
+def test_cuda_facts_come_from_the_header_or_the_checks_are_skipped(kernels, tmp_path):
+    tf = with_cuda(tmp_path)
+    (tf.package / "python/platform/build_info.py").write_text("[('is_cuda_build', True)]")
+    (library,) = check_library(kernels["compute_90"], tf.prefix).libraries
+    assert {each.check for each in library.skipped} == {"gpu-architecture", "cuda-version"}
+    config = '#define TF_CUDA_VERSION "13.1.1"\n#define TF_CUDA_COMPUTE_CAPABILITIES 80, 90\n'
+    tree(tf.package, {"include/third_party/gpus/cuda/cuda_config.h": config})
+    result = check_library(kernels["compute_90"], tf.prefix)
+    assert finding(result, "gpu-architecture").message.endswith(": 8.0, 8.6, 8.9")
+    assert finding(result, "cuda-version").message.endswith("with CUDA 13")
+    assert not result.libraries[0].skipped
 
 
 def test_code_for_a_family_stays_in_it():

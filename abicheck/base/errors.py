@@ -13,6 +13,10 @@ class Unreadable(Exception):
     """A structure that one check needs cannot be read, so that check is reported as skipped."""
 
 
+class MissingTool(Unreadable):
+    """It could be read once something is installed, so this must not be cached."""
+
+
 def reason(error: Exception) -> str:
     """The cause in an exception, without an errno or a second copy of the file name."""
     return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
+from abicheck.base.errors import Unreadable
 from abicheck.binary.model import Binding, Symbol
 from abicheck.cxx.classes import Class
 from abicheck.cxx.mangling import demangle_type, member_name, plain_name
@@ -92,6 +93,10 @@ def _is_part(symbol: Symbol, kernel: Class) -> bool:
 def _own_source(subject: Subject, kernel: Class, parts: list[Symbol]) -> str:
     name = demangle_type(kernel.name).partition("<")[0].rpartition("::")[2]
     verbs = subject.host.header_verbs(name)
+    if verbs is None and not subject.host.header_digest:
+        if not any(p.defined and p.binding is Binding.GLOBAL for p in parts):
+            raise Unreadable(f"this TensorFlow has no headers to say whether {name} is from them")
+        return "It is not inline, so the library's is from its own source."
     if verbs is None:
         return "No header of TensorFlow's has this class, so the library's is from its own source."
     code = subject.library.code

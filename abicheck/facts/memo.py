@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from abicheck.base import cache
-from abicheck.base.errors import Unreadable
+from abicheck.base.errors import MissingTool, Unreadable
 
 _PACKAGE = Path(__file__).parent.parent
 _READERS = ("base", "binary", "cxx", "facts", "isa", "releases")
@@ -39,14 +39,16 @@ class Memo:
         return any(name.startswith(start_of_name) for name in (*self.entries, *self._stored))
 
     def recall(self, name: str, read: Callable[[], object]) -> Any:
-        """That `read` raised `Unreadable` is remembered too."""
+        """That `read` raised `Unreadable` is remembered too, unless only a tool was lacking."""
         if name not in self.entries and not self._restore(name):
             try:
                 self._keep(name, {"value": read()})
+            except MissingTool as error:
+                self.entries[name] = {"unreadable": str(error), "is_passing": True}
             except Unreadable as error:
                 self._keep(name, {"unreadable": str(error)})
         if "unreadable" in (entry := self.entries[name]):
-            raise Unreadable(entry["unreadable"])
+            raise (MissingTool if "is_passing" in entry else Unreadable)(entry["unreadable"])
         return entry["value"]
 
     def _restore(self, name: str) -> bool:

@@ -141,7 +141,7 @@ class Host:
 
     @cached_property
     def gpu_code(self) -> GpuCode:
-        """As its build_info.py tells. There, compute_90 means both machine code and PTX."""
+        """In TensorFlow's spelling, compute_90 means both machine code and PTX."""
         facts = self.headers.facts
         found = re.findall(r"(sm|compute)_(\d+)", facts.gpu_architectures)
         return GpuCode(
@@ -158,6 +158,11 @@ class Host:
     @cached_property
     def ops(self) -> frozenset[str]:
         return frozenset(self._parts["ops"].facts["ops"])
+
+    @property
+    def unread_ops(self) -> str:
+        """Why `ops` may lack some, or ""."""
+        return str(self._parts["ops"].facts["unread"])
 
     def header_verbs(self, kernel_class: str) -> list[str] | None:
         """The words of the methods that a class's header calls, or None if no header has the class.

@@ -7,7 +7,7 @@ from functools import partial
 
 from abicheck import __version__
 from abicheck.base import cache, progress
-from abicheck.base.errors import AbicheckError, Unreadable
+from abicheck.base.errors import AbicheckError, MissingTool, Unreadable
 from abicheck.base.store import DamagedStore, Rows, Store, pack
 from abicheck.hosts import texts
 from abicheck.hosts.files import INCLUDE, Files, WheelFiles
@@ -20,7 +20,7 @@ from abicheck.releases.ops import read_registrations
 from abicheck.releases.vtables import read_layouts
 
 # Raise this whenever a part's content changes.
-_FORMAT = 6
+_FORMAT = 7
 
 
 class Parts:
@@ -56,7 +56,8 @@ class Parts:
 
     def _keep(self, name: str, part: "_Part") -> None:
         content = pack({"part": [self._key, name], **part.facts}, {"rows": part.rows})
-        cache.store(self._folder / name, content)
+        if part.is_lasting:
+            cache.store(self._folder / name, content)
         self._open[name] = Store(content)
 
 
@@ -75,6 +76,7 @@ def profile(source: Source) -> None:
 class _Part:
     facts: dict[str, object] = dataclasses.field(default_factory=dict)
     rows: Rows = ()
+    is_lasting: bool = True  # or else another run may be able to read more
 
 
 def _usual_parts(files: Files) -> Iterator[str]:
@@ -98,7 +100,7 @@ def _make(name: str, files: Files) -> _Part:
         classes = texts.read_kernel_classes(files) if files.is_global else {}
         return _Part(rows=((n.encode(), " ".join(sorted(verbs))) for n, verbs in classes.items()))
     if name == "ops":
-        return _Part({"ops": sorted({*texts.read_ops(files), *_registered_ops(files)})})
+        return _ops(files)
     kind, _, number = name.partition("-")
     path = list(files.libraries)[int(number)]
     if kind == "symbols":
@@ -111,14 +113,19 @@ def _make(name: str, files: Files) -> _Part:
     return _Part(rows=((n.encode(errors="replace"), v.encode()) for n, v in layouts.items()))
 
 
-def _registered_ops(files: Files) -> Iterator[str]:
+def _ops(files: Files) -> _Part:
     """A fifth of them have no Python wrapper, and so are not in `tf.raw_ops`."""
+    ops, failure = set(texts.read_ops(files)), None
     for path, binary in files.libraries.items():
-        if outline := files.outline(path):
-            yield from outline.ops
-            continue
-        with suppress(Unreadable):
-            yield from read_registrations(binary, Code(binary, binary.read_pointers())).ops
+        try:
+            found = files.outline(path) or read_registrations(
+                binary, Code(binary, binary.read_pointers())
+            )
+            ops.update(found.ops)
+        except Unreadable as error:
+            failure = error
+    facts: dict[str, object] = {"ops": sorted(ops), "unread": str(failure or "")}
+    return _Part(facts, is_lasting=not isinstance(failure, MissingTool))
 
 
 def _binaries(files: Files) -> _Part:

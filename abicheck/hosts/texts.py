@@ -13,6 +13,7 @@ _LOCATED_MACRO = re.compile(
 _KERNEL_FOLDERS = ("tensorflow/core/framework", "tensorflow/core/kernels")
 _DERIVED_CLASS = re.compile(rb"\b(?:class|struct)\s+(\w+)[^;{()]{0,300}:\s*public\b")
 _CALLED = re.compile(rb"(?:->|\.)([a-z_]+)\(")
+_CUDA = "third_party/gpus/cuda/cuda_config.h"
 _SETUP = "tensorflow/tools/pip_package/setup.py"
 _REFCOUNT = (
     "xla/tsl/platform",
@@ -25,8 +26,8 @@ _REFCOUNT = (
 @dataclass(frozen=True)
 class TextFacts:
     version: str
-    accelerator: str  # "cuda", "rocm" or ""
-    cuda_version: str  # these two are "" unless it was built with CUDA
+    accelerator: str | None  # "cuda", "rocm", "" for none, or None if nothing says
+    cuda_version: str  # these two are "" unless it was built with CUDA, and says how
     gpu_architectures: str  # as in "sm_80,compute_90"
     global_scope: bool
     alignment: int
@@ -39,10 +40,7 @@ def read_text_facts(files: Files) -> TextFacts:
     def header(path: str) -> bytes:
         return files.read(INCLUDE + path) or b""
 
-    build_info = files.read(BUILD_INFO) or b""
-    accelerator = re.search(rb"is_(cuda|rocm)_build\W+True", build_info)
-    cuda = re.search(rb"cuda_version\W+(\d{1,3}\.\d{1,3})", build_info)
-    architectures = re.findall(rb"'((?:sm|compute)_\d{1,4}a?)'", build_info)
+    accelerator, cuda, architectures = _gpu_facts(files.read(BUILD_INFO) or b"", header(_CUDA))
     allocators = (f"{top}/framework/allocator.h" for top in ("xla/tsl", "tsl", "tensorflow/core"))
     alignment = re.search(rb"kAllocatorAlignment = (\d{1,9})\b", b"".join(map(header, allocators)))
     refcount = b"".join(header(f"{folder}/refcount.h") for folder in _REFCOUNT)
@@ -52,15 +50,34 @@ def read_text_facts(files: Files) -> TextFacts:
     packaged = re.search(rb"_VERSION = '([\w.-]{1,99})'", files.read(_SETUP) or b"")
     return TextFacts(
         version=(packaged[1] if packaged else b".".join(numbers)).decode(),
-        accelerator=accelerator[1].decode() if accelerator else "",
-        cuda_version=cuda[1].decode() if cuda else "",
-        gpu_architectures=b",".join(architectures).decode(),
+        accelerator=accelerator,
+        cuda_version=cuda,
+        gpu_architectures=",".join(architectures),
         global_scope=files.is_global,
         alignment=int(alignment[1]) if alignment else 64,
         # Only debug builds zero the count there, so TensorFlow's own code trips a debug library.
         needs_ndebug=b"DCHECK((ref_.store(0), true))" in refcount if refcount else None,
         types_by_address=b"Hash64(" not in type_index if type_index else None,
     )
+
+
+def _gpu_facts(build_info: bytes, cuda_config: bytes) -> tuple[str | None, str, list[str]]:
+    """Return the accelerator, CUDA's version and the GPU architectures.
+
+    From 2.22 only the header has the last two. It does not mark PTX, which builds keep of the last.
+    """
+    info, config = (text.decode("latin-1") for text in (build_info, cuda_config))
+    version = re.search(r'(?:cuda_version\W+|TF_CUDA_VERSION ")(\d{1,3}\.\d{1,3})', info + config)
+    stated = re.findall(r"is_(cuda|rocm)_build\W+True", info)
+    is_known = bool(config) or "is_cuda_build" in info
+    if stated != ["cuda"] and ("is_cuda_build" in info or not version):
+        return stated[0] if stated else "" if is_known else None, "", []
+    listed = re.search(r"TF_CUDA_COMPUTE_CAPABILITIES(.*)", config)
+    numbers = re.findall(r"\b\d{2,4}\b", listed[1]) if listed else []
+    architectures = re.findall(r"'((?:sm|compute)_\d{1,4}a?)'", info) or [
+        f"{'compute' if number == numbers[-1] else 'sm'}_{number}" for number in numbers
+    ]
+    return "cuda", version[1] if version else "", architectures
 
 
 def read_ops(files: Files) -> list[str]:

@@ -36,20 +36,29 @@ class GpuTarget(NamedTuple):
         return f"{self.gpu}{self.suffix}"
 
 
+_Entry = tuple[int, GpuTarget, tuple[int, int]]  # its kind, its target and its format's version
+
+
 @dataclass(frozen=True)
 class GpuCode:
     machine_code: frozenset[GpuTarget] = frozenset()
     ptx: frozenset[GpuTarget] = frozenset()
     cuda_major: int | None = None
+    # Where its source files were compiled for different GPUs, the code of each kind of file
+    parts: frozenset["GpuCode"] = frozenset()
 
     def __bool__(self) -> bool:
         return bool(self.machine_code or self.ptx)
 
     def runs_on(self, gpu: int) -> bool:
+        if self.parts:
+            return all(part.runs_on(gpu) for part in self.parts)
         is_native = any(target.covers(gpu, is_ptx=False) for target in self.machine_code)
         return is_native or any(target.covers(gpu, is_ptx=True) for target in self.ptx)
 
     def __str__(self) -> str:
+        if self.parts:
+            return " in some files, and ".join(sorted(map(str, self.parts))) + " in others"
         machine_code = [f"sm_{each}" for each in sorted(self.machine_code)]
         return ", ".join(machine_code + [f"PTX {each}" for each in sorted(self.ptx)])
 
@@ -57,7 +66,8 @@ class GpuCode:
 def read_gpu_code(binary: Binary) -> GpuCode:
     """nvcc also leaves a container in a file that has no kernel, and that one does not count."""
     symbols = binary.symbols
-    entries = set(_entries(binary.gpu_containers))
+    containers = set(filter(None, _containers(binary.gpu_containers)))
+    entries = frozenset[_Entry]().union(*containers)
     majors = [int(found[1]) for found in map(_RUNTIME.match, binary.linkage.needed) if found]
     if not entries or (
         symbols.mentions("__cudaRegisterFatBinary")
@@ -66,14 +76,21 @@ def read_gpu_code(binary: Binary) -> GpuCode:
         return GpuCode(cuda_major=max(majors, default=None))
     versions = [version for kind, _, version in entries if kind == _PTX]
     majors = majors or [v[0] + _CUDA_OF_PTX - (v < _FIRST_PTX_OF_CUDA_10) for v in versions]
+    parts = frozenset(filter(None, (GpuCode(*_targets(each)) for each in containers)))
     return GpuCode(
-        frozenset(target for kind, target, _ in entries if kind == _MACHINE_CODE),
-        frozenset(target for kind, target, _ in entries if kind == _PTX),
-        max(majors, default=None),
+        *_targets(entries), max(majors, default=None), parts if len(parts) > 1 else frozenset()
     )
 
 
-def _entries(data: memoryview) -> Iterator[tuple[int, GpuTarget, tuple[int, int]]]:
+def _targets(entries: frozenset[_Entry]) -> tuple[frozenset[GpuTarget], frozenset[GpuTarget]]:
+    return (
+        frozenset(target for kind, target, _ in entries if kind == _MACHINE_CODE),
+        frozenset(target for kind, target, _ in entries if kind == _PTX),
+    )
+
+
+def _containers(data: memoryview) -> Iterator[frozenset[_Entry]]:
+    """Yield the entries of each container. nvcc writes one for each source file."""
     position = 0
     while position + _CONTAINER.size <= len(data):
         if not any(data[position : position + _ALIGNMENT]):
@@ -84,11 +101,13 @@ def _entries(data: memoryview) -> Iterator[tuple[int, GpuTarget, tuple[int, int]
         position, end = position + header, position + header + size
         if not is_container or end > len(data):
             raise Unreadable("its GPU code is damaged, or in a form that is not understood")
+        entries = []
         while position + _ENTRY.size <= end:
             kind, header, size, minor, major, gpu, flags = _ENTRY.unpack_from(data, position)
             if header < _ENTRY.size or position + header + size > end:
                 raise Unreadable("its GPU code is damaged, or in a form that is not understood")
             suffix = "a" if flags & _ONE_GPU else "f" if flags & _ONE_FAMILY else ""
-            yield kind, GpuTarget(gpu, suffix), (major, minor)
+            entries.append((kind, GpuTarget(gpu, suffix), (major, minor)))
             position += header + size
+        yield frozenset(entries)
         position = end + -end % _ALIGNMENT

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from abicheck.base.errors import Unreadable
+from abicheck.base.errors import MissingTool
 
 
 @contextmanager
@@ -11,4 +11,4 @@ def decoder_needed() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise Unreadable(f"decoding its code needs the package {error.name}") from error
+        raise MissingTool(f"decoding its code needs the package {error.name}") from error

@@ -36,6 +36,8 @@ def check(subject: Subject) -> Iterator[Fault]:
             )
     if ops and not subject.host.ops:
         raise Unreadable("this TensorFlow does not show which ops it has")
+    if ops and subject.host.unread_ops:
+        raise Unreadable(f"not all of this TensorFlow's ops can be read: {subject.host.unread_ops}")
     if unnamed := subject.registrations.unnamed_ops:
         raise Unreadable(f"the name of {unnamed} of its ops cannot be read")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from abicheck.base.errors import Unreadable
 from abicheck.base.results import Fix
 from abicheck.facts.case import Subject
 from abicheck.facts.library import Fact
@@ -15,8 +16,10 @@ _IN_USE = (70, 75, 80, 86, 89, 90, 100, 120)
 
 def check_architecture(subject: Subject) -> Iterator[Fault]:
     host, code = subject.host.gpu_code, _code_of(subject)
-    if not (host and code):
+    if not code:
         return
+    if not host:
+        raise Unreadable("this TensorFlow does not say which GPUs it was built for")
     evidence = [f"it has {code}; TensorFlow has {host}"]
     is_here = subject.host.source.installed and subject.case.artifact.other_files is None
     if is_here:
@@ -41,6 +44,8 @@ def _warning(subject: Subject, message: str, evidence: list[str], lacking: list[
 
 def check_version(subject: Subject) -> Iterator[Fault]:
     ours, theirs = subject.host.gpu_code.cuda_major, _code_of(subject).cuda_major
+    if theirs and not ours:
+        raise Unreadable("this TensorFlow does not say which CUDA it was built with")
     if ours and theirs and ours != theirs:
         risk = (
             "A driver that is new enough for TensorFlow may be too old for it."
@@ -57,7 +62,8 @@ def check_version(subject: Subject) -> Iterator[Fault]:
 
 def _code_of(subject: Subject) -> GpuCode:
     is_read = subject.fits_machine and not subject.library.is_copy_of_tensorflow
-    return subject.library.gpu_code if is_read and subject.host.gpu_code else GpuCode()
+    may_use_cuda = subject.host.headers.facts.accelerator in ("cuda", None)
+    return subject.library.gpu_code if is_read and may_use_cuda else GpuCode()
 
 
 def _spelled(gpus: Sequence[int]) -> str:
@@ -74,7 +80,8 @@ RULES = [
         "other GPU the library loads, and its kernels fail.",
         check_architecture,
         reads=Fact.GPU,
-        method="It counts GPUs from compute capability 7.0, and needs a TensorFlow with CUDA. For "
+        method="It counts GPUs from compute capability 7.0, and needs a TensorFlow with CUDA. Each "
+        "source file has its own code, and a GPU is served only if all of them serve it. For "
         "installed files, `nvidia-smi` is asked for this machine's GPUs, if it is on PATH. It is "
         "never an error, since the op may only ever run on the CPU.",
     ),
