@@ -202,8 +202,22 @@ def test_any_text_gets_an_answer_or_a_clear_error():
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "a/", " ", "a\n", "undefined symbol: _Z", "a.so ", "E  ", "x::"]
+    "unit", ["a", "a/", " ", "a\n", "undefined symbol: _Z", "a.so ", "E  ", "x::", "conda"]
 )
 def test_a_huge_paste_is_read(unit):
     done = abicheck("explain", "-", input=unit * 500_000 + "\nIllegal instruction", timeout=60)
     assert done.returncode == 0
+
+
+@pytest.mark.parametrize(
+    "filler", ["step 12 of 900: loss 0.25\n" * 20_000, "=> 12% " * 2000], ids=len
+)
+def test_an_error_counts_wherever_it_is_in_a_long_log(filler):
+    harmless = "Unable to register cuDNN factory\n"
+    log = f"{harmless}{filler} {TEXT_OP}\n{filler}"
+    assert explain(log, None).rule == explain(TEXT_OP, None).rule != explain(harmless, None).rule
+
+
+def test_a_log_past_the_limit_is_refused():
+    with pytest.raises(AbicheckError, match="longer than 64 MiB"):
+        explain("a" * (65 << 20), None)

@@ -3,6 +3,7 @@ import sys
 
 import click
 
+from abicheck.base import limits
 from abicheck.cli.options import TF_HELP, text_or_json
 from abicheck.cli.terminal import show
 
@@ -17,7 +18,9 @@ def explain(text: tuple[str, ...], tensorflow: str | None, format_: str) -> None
     from abicheck.report import json
     from abicheck.report.explanation import render
 
-    pasted = sys.stdin.buffer.read().decode(errors="replace") if text == ("-",) else " ".join(text)
+    pasted = " ".join(text)
+    if pasted == "-":
+        pasted = sys.stdin.buffer.read(4 * limits.LOG_BYTES + 1).decode(errors="replace")
     answer = command.explain(pasted, tensorflow)
     is_json = format_ == "json"
     show(json.document(explanations=[dataclasses.asdict(answer)]) if is_json else render(answer))

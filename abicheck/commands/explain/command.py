@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from abicheck.base import limits
 from abicheck.base.errors import AbicheckError
 from abicheck.commands.explain import paste
 from abicheck.commands.explain.context import Context, context_of
@@ -18,6 +19,10 @@ from abicheck.systems.target import LINUX
 
 
 def explain(pasted: str, tensorflow: str | None) -> Explanation:
+    if len(pasted) > limits.LOG_BYTES:
+        raise AbicheckError(
+            f"that text is longer than {limits.LOG_BYTES >> 20} MiB: give the part with the error"
+        )
     text, host = paste.cleaned(pasted), host_if_any(tensorflow)
     topics = {k.name: Rule(k.name, k.summary, k.explanation) for k in kinds()} | all_rules()
     if text in topics:

@@ -54,7 +54,7 @@ def context_of(text: str) -> Context:
         _package(module, file, text),
         Target(python and ".".join(filter(None, python.groups())), system),
         tensorflow[1] if tensorflow else "",
-        is_conda=bool(re.search(r"(conda|mamba|forge)\w*[/\\]|\.pixi/", file or text, re.I)),
+        is_conda=bool(re.search(r"(conda|mamba|forge)\w{0,40}[/\\]|\.pixi/", file or text, re.I)),
     )
 
 

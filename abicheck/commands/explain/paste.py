@@ -9,8 +9,6 @@ from abicheck.facts.causes.signatures import readable
 from abicheck.releases import names
 from abicheck.releases.table import releases
 
-_MOST_CHARACTERS = 400_000
-_LONGEST_LINE = 4000
 _PREFIXES = (
     r"E(?=\s\s|\s*$)",  # pytest
     r"#\d+ \d+\.\d+",  # docker build
@@ -29,19 +27,16 @@ _LEAD = re.compile(
     r"|undefined\s+reference\s+to(?:\s+symbol)?)(?::[\s`'\"*\u2018]*|\s*[`'\"\u2018]+)",
     re.IGNORECASE,
 )
-_NAME = re.compile(r"[\w.$]*\w(?:(?:\n| {2,200})\w+(?![\w:/]|\.\w)){0,12}", re.ASCII)
+_NAME = re.compile(r"[\w.$]{0,8000}\w(?:(?:\n| {2,200})\w{1,8000}(?![\w:/]|\.\w)){0,12}", re.ASCII)
 _BARE = re.compile(r"(?<!\w)_?(?=_Z[A-Z\d]\w{3})", re.ASCII)
-_SPELLED = re.compile(r"(?:[a-z -]+ (?:for|to) )?(?:\w+ )?\w+(?:::|\()[^\n'`\u2019\"]*")
+_SPELLED = re.compile(
+    r"(?:[a-z -]{1,40} (?:for|to) )?(?:\w{1,200} )?\w{1,200}(?:::|\()[^\n'`\u2019\"]{0,8000}"
+)
 
 
 def cleaned(text: str) -> str:
-    """Of a long log, both ends are kept: the first error, and the one that stopped it."""
-    half = _MOST_CHARACTERS // 2
-    text = text if len(text) <= _MOST_CHARACTERS else f"{text[:half]}\n{text[-half:]}"
     text = _COLOUR.sub("", text).replace("\\n", "\n").replace("\\'", "'").replace("\xa0", " ")
-    lines = (
-        _PREFIX.sub("", line[:_LONGEST_LINE]).rstrip(" \t\u2502") for line in text.splitlines()
-    )
+    lines = (_PREFIX.sub("", line).rstrip(" \t\u2502") for line in text.splitlines())
     text = "\n".join(lines).strip()
     for phrase in _PHRASES:
         letters = (r"\s+" if letter == " " else f"{letter}\n?" for letter in phrase[:-1])
