@@ -1,5 +1,6 @@
 """The project's own readers: against pyelftools, and against damage."""
 
+import io
 import struct
 import zipfile
 from contextlib import suppress
@@ -200,3 +201,26 @@ def test_a_name_that_would_demangle_to_gigabytes_is_left_alone():
 )
 def test_plain_name(symbol, name):
     assert plain_name(symbol) == name
+
+
+def test_no_lost_page_of_the_loaders_tables_passes(tmp_path):
+    with zipfile.ZipFile(downloads.wheel("tensorflow-text==2.18.1")) as archive:
+        data = archive.read("tensorflow_text/python/ops/_constrained_sequence_op.so")
+    sections = ELFFile(io.BytesIO(data)).get_section_by_name
+    assert not ElfLibrary(data, "whole.so").demands.defect
+    host = Host(locate(str(downloads.wheel("tensorflow-cpu==2.18.0"))))
+
+    def loads(content):
+        checker = Checker(artifact_of("op.so", content), Suppressions(Config()))
+        return checker.judge(checker.case(host)).libraries[0].loads
+
+    assert loads(data)
+    assert not loads(data[:0x3000] + bytes(0x1000) + data[0x4000:])
+    for name in (".dynsym", ".dynstr", ".rela.dyn", ".rela.plt"):
+        start, size = sections(name)["sh_offset"], sections(name)["sh_size"]
+        for offset in range(start + 24, start + size - 24, 0x1000):
+            length = min(0x1000, start + size - offset)
+            if name == ".rela.dyn" and length < 0x1000:
+                continue  # as GNU ld may leave its end
+            with suppress(AbicheckError):
+                assert not loads(data[:offset] + bytes(length) + data[offset + length :]), offset

@@ -4,6 +4,7 @@ import struct
 
 from abicheck.binary.elf import constants as elf
 from abicheck.binary.elf.constants import SegmentKind, Tag
+from abicheck.binary.elf.damage import blanked
 from abicheck.binary.elf.image import Image
 from abicheck.binary.elf.symbols import SymbolTable
 from abicheck.binary.model import AARCH64, WORD, X86_64, Demands
@@ -32,7 +33,7 @@ def read_demands(image: Image, symbols: SymbolTable) -> Demands:
     stacks = image.segments_of(SegmentKind.GNU_STACK)
     storage = [s for s in image.segments_of(SegmentKind.TLS) if s.memory_size]
     return Demands(
-        defect=_header_defect(image) or _table_defect(image, symbols),
+        defect=_header_defect(image) or _table_defect(image, symbols) or blanked(image, symbols),
         forbids_dlopen=bool(image.tags.get(Tag.FLAGS_1, 0) & elf.DF_1_NOOPEN),
         largest_page=_largest_page(image),
         executable_stack=(

@@ -121,6 +121,14 @@ class SymbolTable:
     def is_bound(self, symbol: Import) -> bool:
         return symbol.number in self._relocated
 
+    @property
+    def binds_a_nameless_symbol(self) -> bool:
+        """Only a local definition, such as a section's, can do without a name."""
+        data, offsets = self._image.data, self._name_offsets
+        starts = ((n, self._strings + offsets[n]) for n in self._relocated if 0 < n < self.count)
+        nameless = (self[number] for number, start in starts if data[start : start + 1] == b"\0")
+        return any(not s.defined or s.binding is not Binding.LOCAL for s in nameless)
+
     def fixed_thread_locals(self) -> list[str]:
         kinds = {elf.R_X86_64_TPOFF64, elf.R_AARCH64_TLS_TPREL}
         numbers = {

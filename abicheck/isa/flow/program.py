@@ -77,6 +77,8 @@ class Program:
                 cost = _SMALL_COST if size <= _SMALL_BYTES else _LARGE_COST
                 credit = _CREDIT if self._is_near(address) else min(credit - cost, _CREDIT)
             if credit >= 0 and depth < _DEEPEST_CALL:
+                if size > limits.ANALYSED_FUNCTION_BYTES:
+                    raise Unreadable("one of its functions is larger than the limit")
                 self._budget -= size
                 if self._budget < 0:
                     raise Unreadable("it has more code around TensorFlow's classes than the limit")

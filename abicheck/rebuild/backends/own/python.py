@@ -80,7 +80,7 @@ class BuildPython:
         """A TensorFlow that the project needs, directly or not, gives way to the chosen one."""
         if not (wanted := sorted(text for text in requirements if not _is_tensorflow(text))):
             return
-        pip = [self._python, "-m", "pip", "--no-input"]
+        pip: list[str | Path] = [self._python, "-m", "pip", "--no-input"]
         flavors = {"PYTHONPATH": str(self._other_flavors())}
         self._shell.run([*pip, "install", *wanted], str(self.folder), flavors)
         site = environment_at(self.folder).sites[0]
