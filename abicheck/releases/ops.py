@@ -49,7 +49,8 @@ def read_registrations(binary: Binary, code: Code) -> Registrations:
     for function in code.initializers():
         scan.visit(function, _CALL_DEPTH)
     kernels = {name for site in scan.sites["kernel"] for name in site.names[:1]}
-    named = [site.op_name(kernels) for site in scan.sites["op"]]
+    whole = {name for site in scan.sites["op"] for name in site.names}
+    named = [site.op_name(kernels, whole) for site in scan.sites["op"]]
     if not named and any(_BUILDERS["op"].match(s.name) for s in binary.symbols.imports):
         named = [""]  # registered from somewhere other than an initialiser
     sites = zip(named, scan.sites["op"], strict=False)
@@ -71,11 +72,15 @@ class _Site:
     def names(self) -> list[str]:
         return [match[1].decode() for text in self.strings if (match := _OP_NAME.match(text))]
 
-    def op_name(self, kernels: set[str]) -> str:
+    def op_name(self, kernels: set[str], whole: set[str]) -> str:
+        """`whole` has the names that the library's sites for ops hold in one piece."""
         # An inlined std::string is copied in overlapping pieces, so the longest is the whole.
         names = sorted(self.names, key=len, reverse=True)
         known = next((name for name in names if name in kernels), "")
-        return known or self._spelled_out(kernels) or "".join(names[:1])
+        # Beside a whole name, pieces of another site's are what the compiler left in a register.
+        return (
+            known or self._spelled_out(kernels - whole if names else kernels) or "".join(names[:1])
+        )
 
     def is_sure_of(self, name: str, kernels: set[str]) -> bool:
         """One that was recognised from its pieces may be a namesake's with another ending."""
