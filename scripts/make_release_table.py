@@ -6,7 +6,6 @@ flavours: about 30 GB of downloads the first time. Arguments name the wheels to 
 
 import dataclasses
 import json
-import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,21 +20,13 @@ from abicheck.hosts.locate import locate
 from abicheck.hosts.parts import Parts
 from abicheck.inputs.listing import listing
 from abicheck.releases import names
-from abicheck.releases.table import FLAVOURS, TABLE, Build
-
-LONGEST_NAME = 300  # longer ones are instantiations of templates, which a library has its own of
-# Compiler-made data, the standard library, and TensorFlow's own compilers
-UNUSED = re.compile(r"^_Z(TS|GV|Z|(T[VI])?N?K?(S[a-z]|9__gnu_cxx|3xla|4llvm|4mlir))|5Arena")
+from abicheck.releases.table import FLAVOURS, TABLE, Build, is_left_out
 
 
 def published() -> Iterator[str]:
     for flavour in FLAVOURS:
         versions = [v for v in listing(flavour).versions("x86_64") if v >= Version("2.2")]
         yield from (f"{flavour}=={version}" for version in ends_of_each_minor(versions))
-
-
-def is_used_by_extensions(symbol: str) -> bool:
-    return len(symbol) <= LONGEST_NAME and not UNUSED.search(symbol)
 
 
 def symbol_sets(profiles: list[Host]) -> dict[str, tuple[int, int]]:
@@ -50,7 +41,7 @@ def symbol_sets(profiles: list[Host]) -> dict[str, tuple[int, int]]:
         for library in Host(host.source).libraries:  # a fresh one, so that its blocks are freed
             is_framework = names.FRAMEWORK in library.name
             for symbol, _ in library.exports.starting_with(""):
-                if symbol in anywhere or is_used_by_extensions(symbol):
+                if symbol in anywhere or not is_left_out(symbol):
                     anywhere[symbol] |= 1 << bit
                     if is_framework or host.is_global:
                         reached[symbol] |= 1 << bit

@@ -214,8 +214,8 @@ def test_a_huge_paste_is_read(unit):
 )
 def test_an_error_counts_wherever_it_is_in_a_long_log(filler):
     harmless = "Unable to register cuDNN factory\n"
-    log = f"{harmless}{filler} {TEXT_OP}\n{filler}"
-    assert explain(log, None).rule == explain(TEXT_OP, None).rule != explain(harmless, None).rule
+    log = f"{harmless}{filler} {next(iter(BUG_REPORTS))}\n{filler}"
+    assert explain(log, None).rule == "cxx11-abi"
 
 
 def test_a_log_past_the_limit_is_refused():

@@ -12,6 +12,7 @@ from abicheck import check_library, check_wheel
 from abicheck.facts.library import LibraryFacts
 from abicheck.facts.members import dating
 from abicheck.inputs.files import open_path
+from abicheck.inputs.wheel import open_wheel
 from tests.support.build import FRAMEWORK, ROOT, compile_library
 from tests.support.downloads import wheel
 from tests.support.running import abicheck, finding, report, rules
@@ -142,3 +143,50 @@ def test_reading_ahead_on_other_cores_changes_no_result():
     command = [sys.executable, "-c", code, "wheel", pair[0], "--tf", pair[1], "-v"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == abicheck(*command[3:]).stdout != ""
+
+
+def test_a_copy_that_is_never_loaded_registers_nothing():
+    assert check("tensorflow-gcs-config==2.15.0", "tensorflow-cpu==2.15.0").passes()
+
+
+def test_a_stray_piece_of_one_name_does_not_misname_the_next_op():
+    (library,) = open_wheel(wheel("glidekv==4.6.9.3")).libraries
+    found = LibraryFacts(library).registrations
+    assert (found.ops, found.repeated) == (
+        {"LookupFind", "LookupInsert", "HashTableOfTensors"},
+        set(),
+    )
+
+
+@pytest.mark.parametrize(
+    ("extension", "tensorflow", "cause"),
+    [
+        ("tf-shell==0.5.0", "2.18.0", "tensorflow-release"),
+        ("tensorflow-decision-forests==1.12.0", "2.20.0", "tensorflow-release"),
+        ("deepray==0.21.97", "2.15.0", "tensorflow-flavor"),
+    ],
+)
+def test_a_package_is_not_blamed_for_what_another_tensorflow_has(extension, tensorflow, cause):
+    found = rules(check(extension, f"tensorflow-cpu=={tensorflow}"))
+    assert cause in found
+    assert "undefined-symbol" not in found
+
+
+def test_a_file_that_tensorflow_has_is_not_said_to_be_absent():
+    result = check("zentf==5.0.2", "tensorflow-cpu==2.20.0")
+    (said,) = [f for _, f in result.all_findings() if "_pywrap_tensorflow_internal" in f.message]
+    assert "does not offer" in said.message
+    assert "no SONAME" in said.evidence[0]
+
+
+def test_a_library_for_tensorflow_1_loads_on_no_tensorflow_2(tmp_path):
+    old = "libtensorflow_framework.so.1"
+    stub = compile_library(
+        tmp_path / old, 'extern "C" void TF_NewStatus() {}', f"-Wl,-soname,{old}"
+    )
+    code = 'extern "C" void TF_NewStatus(); void use() { TF_NewStatus(); }'
+    library = compile_library(tmp_path / "op.so", code, stub)
+    result = check_library(library, wheel("tensorflow-cpu==2.15.0"))
+    said = finding(result, "missing-library")
+    assert (result.built_for.pin, "loads on" in said.help) == (None, False)
+    assert "built for TensorFlow 1" in said.evidence[-1]

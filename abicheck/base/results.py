@@ -57,6 +57,7 @@ class LibraryResult:
     uses_tensorflow: bool
     findings: tuple[Finding, ...] = ()
     skipped: tuple[Skipped, ...] = ()
+    loads_after: tuple[str, ...] = ()  # what its package loads first, if it cannot load alone
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,7 @@ class _Hearing:
         unread = {readers.get(fact, fact.value): why for fact, why in library.unreadable.items()}
         return LibraryResult(
             library.path,
-            self.subject.loads,
+            self.subject.loads and not self.subject.loads_after,
             library.uses_tensorflow,
             tuple(f for f in self.findings if not rules[f.rule].superseded_by & errors),
             tuple(
@@ -157,6 +157,7 @@ class _Hearing:
                 for check, why in (unread | self._skipped).items()
                 if not self._suppressions.ignored(check, library.path)
             ),
+            self.subject.loads_after,
         )
 
 

@@ -1,5 +1,6 @@
 """One artifact meeting one TensorFlow: the facts that rules are given."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from abicheck.facts.causes.absence import Absence, investigate
 from abicheck.facts.causes.decision import Cause
 from abicheck.facts.causes.in_library import by_cause
 from abicheck.facts.library import Fact, LibraryFacts, for_machine
+from abicheck.facts.load_order import Loaded, loaded_before
 from abicheck.facts.optional import Necessity
 from abicheck.facts.variants import without_variant, without_version
 from abicheck.hosts.declared import declared_range
@@ -19,10 +21,11 @@ from abicheck.inputs.artifact import Artifact
 from abicheck.releases import names
 from abicheck.releases.ops import Registrations
 from abicheck.releases.table import releases
-from abicheck.systems.load import Load
+from abicheck.systems.load import Load, Preload
 
 if TYPE_CHECKING:
     from abicheck.facts.members.comparison import Comparison
+    from abicheck.facts.members.reliance import Change
 
 # The setting by which something outside the artifact supplies this name, or ""
 External = Callable[[str], str]
@@ -92,6 +95,8 @@ class Case:
             narrow = subject.linked <= {self.host.framework.name} and not self.host.is_macos
             wanted = subject.library.datable(subject.tf_imports)
             exporters &= built_for.exporting_all(wanted, framework_only=narrow)
+            for name in subject.binary.linkage.needed:
+                exporters &= releases().loading(name)
         clues = built_for.own_clues([subject.library for subject in subjects], cxx, imports)
         code = [subject.comparison.builds for subject in subjects if subject.comparison]
         return built_for.weigh(clues, code, imports, self.declared, exporters)
@@ -117,11 +122,15 @@ class Case:
     @cached_property
     def op_owners(self) -> dict[str, list[str]]:
         """The libraries that register each op, among those that load."""
-        owners = {op: list(paths) for op, paths in self.neighbours.items()}
+        owners: dict[str, list[Subject]] = {}
         for subject in self.subjects:
             for op in subject.registrations.ops:
-                owners.setdefault(op, []).append(subject.library.path)
-        return owners
+                owners.setdefault(op, []).append(subject)
+        paths = {op: list(others) for op, others in self.neighbours.items()}
+        for op, rivals in owners.items():
+            in_use = [x for x in rivals if len(rivals) == 1 or not x.is_never_loaded] or rivals
+            paths.setdefault(op, []).extend(each.library.path for each in in_use)
+        return paths
 
     @cached_property
     def helpers(self) -> set[str]:
@@ -144,9 +153,48 @@ class Subject:
         self.fits_machine = library.path in case.objects
 
     @cached_property
-    def load(self) -> Load:
+    def load_alone(self) -> Load:
         found = self.case.objects.get(self.library.path)
         return self.case.loader.load(found) if found else Load()
+
+    @cached_property
+    def loaded_before(self) -> Loaded:
+        """What its package's Python loads first. That is looked into only if it could matter."""
+        case, alone = self.case, self.load_alone
+        lacks = alone.missing_libraries or any(
+            not names.is_api_symbol(missing.name) for missing in alone.missing_symbols
+        )
+        if not lacks or len(case.artifact.libraries) < 2:
+            return Loaded()
+        return loaded_before(self.library.path, case.artifact.libraries, case.necessity.sources)
+
+    @cached_property
+    def load(self) -> Load:
+        """As its package loads it."""
+        objects, earlier = self.case.objects, self.loaded_before.libraries.items()
+        after = [Preload(objects[path], scope) for path, scope in earlier if path in objects]
+        return (
+            self.case.loader.load(objects[self.library.path], after) if after else self.load_alone
+        )
+
+    @property
+    def loads_after(self) -> tuple[str, ...]:
+        """The libraries that its package loads first, if it cannot load without them."""
+        is_helped = self.loads and not self.load_alone.succeeds
+        return tuple(self.loaded_before.libraries) if is_helped else ()
+
+    @property
+    def other_framework(self) -> str:
+        """The package, such as torch, that this is the extension of and that brings what it lacks."""
+        packages = () if self.library.uses_tensorflow else self.loaded_before.other_packages
+        stems = {re.split(r"[^a-z]", x.removeprefix("lib"))[0] for x in self.lacking_libraries}
+        return min(stems.intersection(packages), default="")
+
+    @property
+    def is_never_loaded(self) -> bool:
+        case, path = self.case, self.library.path
+        is_left_out = self.is_unused or case.necessity.is_stray_copy(path)
+        return is_left_out and path not in case.helpers
 
     @property
     def loads(self) -> bool:
@@ -211,7 +259,9 @@ class Subject:
         # Some may be wanted by a library that it brings in.
         lacking = (a.symbol for a in absences if names.is_api_symbol(a.symbol))
         imports = self.library.datable(dict.fromkeys([*self.tf_imports, *lacking]))
-        return by_cause(absences, imports, self.host)
+        symbols = self.binary.symbols.imports if absences and not self.host.is_macos else ()
+        versioned = {each.name for each in symbols if names.is_library(each.library)}
+        return by_cause(absences, imports, versioned, self.host)
 
     @property
     def is_unused(self) -> bool:
@@ -299,6 +349,13 @@ class Subject:
         return (
             Comparison(self.library, host, minors) if minors or self.library.debug_classes else None
         )
+
+    @cached_property
+    def fitting_layouts(self) -> dict[str, list["Change"]]:
+        """For each release that its package's files allow, what its code would get wrong here."""
+        own = self.comparison.changes if self.comparison else {}
+        allowed = releases().minors(self.case.common_builds) if any(own.values()) else []
+        return {minor: found for minor, found in own.items() if minor in allowed} or own
 
     @cached_property
     def origin(self) -> Origin:

@@ -2,9 +2,11 @@
 
 import posixpath
 import re
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from abicheck.facts.load_order import installed_path
 from abicheck.inputs.artifact import Artifact
 from abicheck.releases.names import is_plugin
 
@@ -18,6 +20,20 @@ class Necessity:
     def __init__(self, artifact: Artifact) -> None:
         self._artifact = artifact
 
+    @cached_property
+    def sources(self) -> Mapping[str, str]:
+        return self._artifact.python_sources()
+
+    def is_stray_copy(self, path: str) -> bool:
+        """Whether it lies outside the Python packages, and one of them has a file of its name."""
+        name = posixpath.basename(path)
+        copies = [x for x in self._artifact.libraries if posixpath.basename(x.path) == name]
+        if len(copies) < 2 or is_plugin(path):
+            return False
+        packages = {source.partition("/")[0] for source in self.sources}
+        inside = [x.path for x in copies if installed_path(x).partition("/")[0] in packages]
+        return bool(inside) and path not in inside
+
     def is_unused(self, path: str) -> bool:
         """The package names others of its libraries, so it is known how it loads them."""
         if not self._named or path in self._named:
@@ -29,7 +45,7 @@ class Necessity:
     @cached_property
     def preloads(self) -> bool:
         """Whether its Python puts libraries in the global scope, for its own to draw on."""
-        return any("RTLD_GLOBAL" in text for text in self._artifact.python_sources())
+        return any("RTLD_GLOBAL" in text for text in self.sources.values())
 
     @cached_property
     def _named(self) -> set[str]:
@@ -37,7 +53,7 @@ class Necessity:
         artifact = self._artifact
         words: set[str] = set()
         patterns: set[str] = set()
-        for text in artifact.python_sources():
+        for text in self.sources.values():
             words.update(re.findall(r"\w+", _LITERAL.sub(" ", text)))
             # A literal may be only the end of a name.
             patterns.update("*" + _PLACEHOLDER.sub("*", end) for end in _LITERAL.findall(text))

@@ -1,6 +1,6 @@
 """The thing being checked, wherever it came from."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from abicheck.base.errors import AbicheckError
@@ -41,7 +41,7 @@ class Artifact:
     other_files: list[str] | None = None
     links: list[str] = field(default_factory=list)  # symbolic links, which install as text files
     provenance: int = 0  # the builds that the wheel it was made from can have been built for
-    python_sources: Callable[[], Iterable[str]] = tuple  # the text of its Python files
+    python_sources: Callable[[], Mapping[str, str]] = dict  # the text of each file, by its path
 
     @property
     def paths(self) -> list[str]:

@@ -44,10 +44,11 @@ class Distribution:
         add_files(artifact, ((file.removeprefix(f"{self.site}/"), file) for file in self.libraries))
         return artifact
 
-    def python_sources(self) -> Iterator[str]:
+    def python_sources(self) -> dict[str, str]:
         paths = [*_recorded(file_reader(self.info)("RECORD"), b".py,")]
         paths += [f for folder in self.folders for f in _files_below(folder) if f.endswith(".py")]
-        return (file_reader(self.site)(path).decode(errors="replace") for path in paths)
+        read, top = file_reader(self.site), f"{self.site}/"
+        return {path.removeprefix(top): read(path).decode(errors="replace") for path in paths}
 
 
 def file_reader(folder: Path) -> Callable[[str], bytes]:

@@ -25,11 +25,13 @@ def open_wheel(path: Path, label: str = "") -> Artifact:
         artifact.add(name, install_location(name), data, digest)
     others = archive.members.keys() - {library.path for library in artifact.libraries}
     artifact.other_files = list(map(install_location, others))
-    artifact.python_sources = lambda: (
-        archive.head(name, limits.TEXT_MEMBER_BYTES).decode(errors="replace")
-        for name in others
+    artifact.python_sources = lambda: {
+        install_location(name): archive.head(name, limits.TEXT_MEMBER_BYTES).decode(
+            errors="replace"
+        )
+        for name in sorted(others)
         if name.endswith(".py")
-    )
+    }
     return artifact
 
 

@@ -5,6 +5,7 @@ A set of builds is an integer with one bit for each.
 """
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -17,6 +18,23 @@ from abicheck.releases.vtables import VtableLayout
 
 TABLE = Path(__file__).parent.parent / "data" / "releases.bin"
 FLAVOURS = ("tensorflow", "tensorflow-cpu")
+# The minor releases that load a library under each name
+_SONAMES = {
+    "libtensorflow_framework.so.2": range(1000),
+    "libtensorflow_cc.so.2": range(12, 1000),
+    "_pywrap_tensorflow_internal.so": range(19),
+    "lib_pywrap_tensorflow_common.so": range(19, 1000),
+}
+_LONGEST_NAME = 300  # longer ones are instantiations of templates, which a library has its own of
+# Compiler-made data, the standard library, and TensorFlow's own compilers
+_RARELY_IMPORTED = re.compile(
+    r"^_Z(TS|GV|Z|(T[VI])?N?K?(S[a-z]|9__gnu_cxx|3xla|4llvm|4mlir))|5Arena"
+)
+
+
+def is_left_out(symbol: str) -> bool:
+    """Whether the table saves space on a symbol, so that its absence there proves nothing."""
+    return len(symbol) > _LONGEST_NAME or bool(_RARELY_IMPORTED.search(symbol))
 
 
 @dataclass(frozen=True)
@@ -65,6 +83,13 @@ class Releases:
         """The builds that export a symbol, or None if the table does not hold it."""
         row = self._tables["symbols"].get(symbol)
         return None if row is None else self._sets[int(row)][framework_only]
+
+    def loading(self, name: str) -> int:
+        """Return the builds on which a `DT_NEEDED` of this name can be met."""
+        if not names.is_library(name) or ".so" not in name:
+            return self.everything
+        minors = _SONAMES.get(name, ())
+        return self.where(lambda build: int(build.minor[2:]) in minors)
 
     def symbols_starting_with(self, prefix: str) -> Iterator[str]:
         return (name for name, _ in self._tables["symbols"].starting_with(prefix))

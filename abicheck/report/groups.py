@@ -54,7 +54,8 @@ def places(paths: list[str]) -> str:
 
 
 def tally(result: Result) -> str:
-    total, loading = len(result.libraries), sum(library.loads for library in result.libraries)
+    total = len(result.libraries)
+    loading = sum(library.loads or bool(library.loads_after) for library in result.libraries)
     parts = [f"{loading} of {total} libraries load" if total > 1 else "the library loads"]
     if total == 1 and not loading:
         parts = ["the library does not load"]

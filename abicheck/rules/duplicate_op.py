@@ -25,7 +25,8 @@ def check(subject: Subject) -> Iterator[Fault]:
     shared: dict[str, list[str]] = {}
     for op in sorted(ops.difference(built_in)):
         # Only the later of two libraries reports it, and names the first.
-        if (first := subject.case.op_owners[op][0]) != path:
+        first, *later = subject.case.op_owners[op]
+        if path in later:
             shared.setdefault(first, []).append(op)
     for other, both in shared.items():
         if not subject.is_a_build_of(other):
@@ -55,6 +56,6 @@ RULES = [
         method="Libraries count as builds of one if their paths differ only by a variant such as"
         " `avx2`, `haswell`, `generic`, `gpu`, a version number or a leading `lib`. "
         "TensorFlow's own ops are read from its libraries, so those outside `tf.raw_ops` count "
-        "too.",
+        "too. A copy that the package never loads does not count.",
     )
 ]

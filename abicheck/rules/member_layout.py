@@ -20,7 +20,7 @@ def check(subject: Subject) -> Iterator[Fault]:
         return
     # What is said of a library can choose among the releases that its code allows, and no more.
     case = subject.case
-    by_files = _narrowed(own, releases().minors(case.common_builds))
+    by_files = subject.fitting_layouts
     can_vouch = case.declared.is_bounded and case.common_builds
     by_word = _narrowed(by_files, [m for m in own if can_vouch and case.declared.admits_minor(m)])
     if all(any(not change.may_be_harmless for change in found) for found in by_files.values()):

@@ -1,4 +1,5 @@
 import posixpath
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -29,11 +30,7 @@ def check(subject: Subject) -> Iterator[Fault | Excused]:
             fault = _off_the_path(subject, name)
             yield fault if names.is_library(name) else unless_unused(fault, subject)
         elif names.is_library(name):
-            yield Fault(
-                f"needs {name}, which this TensorFlow does not have",
-                switch_or_rebuild(subject),
-                [f"TensorFlow has {sample(_loaded_names(subject.host))}"],
-            )
+            yield _of_another_tensorflow(subject, name)
         elif local[name]:
             yield _weighed(_only_here(name, local[name]), subject)
         else:
@@ -43,6 +40,44 @@ def check(subject: Subject) -> Iterator[Fault | Excused]:
         supply = _SUPPLY_ON_MACOS if subject.host.is_macos else SUPPLY_LIBRARY
         fixes = [supply, Fix(f"if users supply it: {external_options(from_system)}")]
         yield _weighed(Fault(message, fixes), subject)
+    yield from _check_libpython(subject)
+
+
+def _of_another_tensorflow(subject: Subject, name: str) -> Fault:
+    loaded, fixes = _loaded_names(subject.host), switch_or_rebuild(subject)
+    if name in loaded:
+        why = "The file is there, but it has no SONAME and is on no search path."
+        return Fault(
+            f"needs {name}, which this TensorFlow does not offer to libraries", fixes, [why]
+        )
+    evidence = [f"TensorFlow has {sample(loaded)}"]
+    evidence += (
+        ["It was built for TensorFlow 1."] if re.search(r"\.so\.1$|\.1\.dylib$", name) else []
+    )
+    return Fault(f"needs {name}, which this TensorFlow does not have", fixes, evidence)
+
+
+def _check_libpython(subject: Subject) -> Iterator[Fault | Excused]:
+    """Only for installed files is it known which Python will load them."""
+    case = subject.case
+    if not subject.fits_machine or (subject.host.program and case.artifact.other_files is None):
+        return
+    needed = subject.binary.linkage.needed
+    for name in (name for name in needed if name.startswith("libpython3") and ".so" in name):
+        if entry := case.external_library(name):
+            yield Excused(entry)
+        elif name not in subject.lacking_libraries and name not in case.file_names:
+            yield Fault(
+                f"needs {name}, which many Pythons do not load",
+                [
+                    Fix("link it without -lpython: the interpreter supplies those symbols"),
+                    Fix("put the lib folder of your Python on LD_LIBRARY_PATH"),
+                ],
+                [
+                    "Debian's, conda's and uv's Pythons are linked statically. There, it may not load."
+                ],
+                severity="warning",
+            )
 
 
 def _loaded_names(host: Host) -> list[str]:
@@ -76,6 +111,9 @@ def _only_here(name: str, path: str) -> Fault:
 
 
 def _weighed(fault: Fault, subject: Subject) -> Fault:
+    if subject.case.has_core and (package := subject.other_framework):
+        message = f"a library that is for {package} cannot load without it"
+        return as_optional(fault, message, f"nothing to do, unless you use it with {package}")
     if not (subject.is_an_alternative or subject.is_unused):
         return fault
     message = "a library that may be optional lacks a system library"
@@ -92,6 +130,7 @@ NOT_FOUND = Rule(
     check,
     traits=Trait.ABOUT_LOADING | Trait.SECONDARY,
     method="A wheel is judged as its users will get it: `LD_LIBRARY_PATH`, and search paths that "
-    "lead to neither `$ORIGIN` nor a system folder, do not count.",
+    "lead to neither `$ORIGIN` nor a system folder, do not count. "
+    "A need of libpython is a warning, unless the files are installed for a known Python.",
 )
 RULES = [NOT_FOUND]

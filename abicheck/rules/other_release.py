@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from contextlib import suppress
 
 from abicheck.base.errors import Unreadable
 from abicheck.cxx.mangling import demangle_type, plain_name
@@ -42,6 +43,7 @@ def _evidence(subject: Subject) -> Iterator[str]:
         method = plain_name(mismatch.inheritance.vtable.slots[mismatch.slot])
         base = demangle_type(mismatch.inheritance.base)
         yield f"It knows the virtual method {base}::{method}, which this TensorFlow lacks."
+    yield from _from_layouts(subject)
     if (
         subject.library.markers
         and host.headers.located_lines("tensorflow/core/framework/op_kernel.h") is None
@@ -49,6 +51,13 @@ def _evidence(subject: Subject) -> Iterator[str]:
         raise Unreadable("this TensorFlow has no headers to compare line numbers with")
     if moved := [str(marker) for marker in subject.library.markers if _is_foreign(marker, subject)]:
         yield f"It was built from other headers: these have no check at {sample(moved, 1)}."
+
+
+def _from_layouts(subject: Subject) -> Iterator[str]:
+    """Only where it uses something that differs: else it makes no odds what it was built for."""
+    with suppress(Unreadable):  # which member-layout reports
+        if (fitting := subject.fitting_layouts) and all(fitting.values()):
+            yield f"Its code does not fit this release's {next(iter(fitting.values()))[0].owner}."
 
 
 def _is_foreign(marker: Marker, subject: Subject) -> bool:
@@ -69,7 +78,7 @@ RULES = [
         "Built for another minor release of TensorFlow",
         "TensorFlow promises nothing for its C++ API between minor releases. Inline code changes "
         "without changing any symbol, so a library from a nearby release can load and then crash "
-        "in ways that no check can see. The evidence is its stamp, its Requires-Dist, its vtables, "
+        "in ways that no check can see. The evidence is its stamp, its Requires-Dist, its vtables, its code, "
         "or the line numbers of TensorFlow's headers compiled into it. The verdict is 'unproven'; "
         "--ignore other-release accepts the risk. Plugins that use only the C API are exempt.",
         check,

@@ -7,6 +7,7 @@ from abicheck.facts.case import Subject
 from abicheck.facts.causes.absence import Absence
 from abicheck.facts.causes.decision import Cause
 from abicheck.releases import names
+from abicheck.releases.table import is_left_out
 from abicheck.rules.advice import (
     as_optional,
     missing_symbols,
@@ -38,6 +39,8 @@ def check_undefined(subject: Subject) -> Iterator[Fault | Excused]:
     holders = (p for p, each in case.objects.items() if each.provider.definition(first) is not None)
     mend = next((f"link it to {path}" for path in holders), "link in the code that defines it")
     advice = f"the fault is in {metadata.name}, not in TensorFlow; look for another release of it"
+    if any(names.is_api_symbol(each.symbol) and is_left_out(each.symbol) for each in absences):
+        advice = "another TensorFlow may have it; look for a release that is made for this one"
     fixes = [*search_for_release(subject, advice), Fix(f"to mend the build, {mend}")]
     message = "needs something that is in neither TensorFlow nor its own files"
     fault = missing_symbols(absences, message, fixes)

@@ -49,6 +49,11 @@ class Scene:
     is_hosts_symbol: Callable[[str], bool]  # by its name, and so never the system's
 
 
+class Preload(NamedTuple):
+    library: Object
+    is_global: bool
+
+
 class MissingLibrary(NamedTuple):
     needer: Object
     name: str
@@ -111,8 +116,8 @@ class Loader(Protocol):
     is_stand_in: bool  # a policy stands in for that system
     host_scope: list[Object]  # the host's libraries, and all that they need
 
-    def load(self, library: Object) -> Load:
-        """Load one library alone: nothing that it brings in stays loaded."""
+    def load(self, library: Object, after: Sequence[Preload] = ()) -> Load:
+        """Load one library, alone or `after` others. Nothing stays loaded."""
 
     def taken_over(self, definitions: Iterable[Import]) -> list[str]:
         """Those of a library's own symbols for which it would get the host's instead."""

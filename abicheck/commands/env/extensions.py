@@ -68,7 +68,7 @@ def _may_hide_an_extension(distribution: Distribution) -> bool:
     return (
         any(DISTRIBUTION.fullmatch(canonicalize_name(name.decode())) for name in requires)
         or any(b"tensorflow" in file_reader(distribution.site)(file) for file in damaged)
-        or any("load_op_library" in text for text in distribution.python_sources())
+        or any("load_op_library" in text for text in distribution.python_sources().values())
     )
 
 

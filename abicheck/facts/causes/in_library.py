@@ -1,6 +1,7 @@
 """The evidence about a missing symbol when its library and its TensorFlow are both at hand."""
 
 import re
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,12 +12,19 @@ from abicheck.facts.causes.absence import Absence
 from abicheck.facts.causes.decision import Cause, decide
 from abicheck.hosts.host import Host
 from abicheck.releases import names
-from abicheck.releases.table import releases
+from abicheck.releases.table import is_left_out, releases
+
+_FOR_GPUS = re.compile(r"Gpu|GPU|3gpu|[Cc]uda")
 
 
-def by_cause(absences: list[Absence], imports: list[str], host: Host) -> dict[Cause, list[Absence]]:
-    """Group a library's missing symbols. `imports` is all that it wants of TensorFlow."""
-    library = _Library(absences, imports, host)
+def by_cause(
+    absences: list[Absence], imports: list[str], versioned: Set[str], host: Host
+) -> dict[Cause, list[Absence]]:
+    """Group a library's missing symbols. `imports` is all that it wants of TensorFlow.
+
+    `versioned` are those whose symbol version shows that the linker found them in a TensorFlow.
+    """
+    library = _Library(absences, imports, versioned, host)
     grouped: dict[Cause, list[Absence]] = {}
     for absence in absences:
         for cause in decide(_Evidence(absence, library)):
@@ -30,6 +38,7 @@ class _Library:
 
     absences: list[Absence]
     imports: list[str]
+    versioned: Set[str]
     host: Host
 
     @cached_property
@@ -81,7 +90,8 @@ class _Evidence:
     def is_in_other_build(self) -> bool:
         if self._host.is_macos and self._host.is_published:  # the table has Linux's flavours only
             return False
-        if self._is_gpu and not self._host.headers.facts.accelerator:
+        is_gpu_code = self._symbol in self._library.versioned and _FOR_GPUS.search(self._symbol)
+        if (self._is_gpu or is_gpu_code) and not self._host.headers.facts.accelerator:
             return True
         if self._library.fits_the_published_build and self.is_in_other_release:
             return True
@@ -90,10 +100,12 @@ class _Evidence:
     @property
     def is_in_other_release(self) -> bool:
         absence = self._absence
-        if absence.held_by or absence.twin:
+        if absence.held_by or absence.twin or self._symbol in self._library.versioned:
             return True
         if not self._is_api or self._is_gpu:  # at most something that a release happened to export
             return self._library.is_for_other_release and bool(releases().exporting(self._symbol))
+        if self._library.is_for_other_release and is_left_out(self._symbol):
+            return True
         return self._is_dated or self._has_changed
 
     @property

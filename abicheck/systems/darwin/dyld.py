@@ -7,7 +7,7 @@ import os
 import posixpath
 import re
 from collections import ChainMap, deque
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from contextlib import suppress
 
 from abicheck.base import limits
@@ -21,6 +21,7 @@ from abicheck.systems.load import (
     MissingSymbol,
     Object,
     Obstacle,
+    Preload,
     Refusal,
     Scene,
 )
@@ -54,14 +55,19 @@ class Dyld:
         # Python opens its module with RTLD_LOCAL, which hides it, but not what it needs.
         self._visible = self.host_scope[0 if scene.host_is_global else 1 :]
 
-    def load(self, library: Object) -> Load:
-        load = self._map(library, ChainMap({}, self._loaded))
+    def load(self, library: Object, after: Sequence[Preload] = ()) -> Load:
+        loaded, visible = ChainMap({}, self._loaded), list(self._visible)
+        for earlier in after:
+            loaded.setdefault(earlier.library.provider.linkage.soname, earlier.library)
+            scope = self._map(earlier.library, loaded).scope
+            visible += (each for each in scope if each.binary and earlier.is_global)
+        load = self._map(library, loaded)
         for needer in load.scope:
             if needer.binary and needer.role != "host":
                 if defect := needer.binary.demands.defect:
                     load.refusals.append(Refusal(needer, Obstacle.DEFECT, defect))
                 wanted = (each for each in needer.binary.symbols.imports if not each.weak)
-                unbound = (each for each in wanted if not self._binds(each, needer, load))
+                unbound = (x for x in wanted if not self._binds(x, needer, load, visible))
                 load.missing_symbols += [MissingSymbol(needer, each.name) for each in unbound]
         return load
 
@@ -125,12 +131,12 @@ class Dyld:
                         return self._files.setdefault(path, Object.of(binary, path, "system"))
         return None
 
-    def _binds(self, symbol: Import, needer: Object, load: Load) -> bool:
+    def _binds(self, symbol: Import, needer: Object, load: Load, visible: list[Object]) -> bool:
         if symbol.library:
             source = load.scope[needer].get(symbol.library)
             # An absent library is the fault, or else was optional.
             return not source or any(_has(each, symbol) for each in _passing_on(source, load))
-        flat = [*self._visible, *(each for each in load.scope if each.binary)]
+        flat = [*visible, *(each for each in load.scope if each.binary)]
         return any(_has(each, symbol) for each in flat) or self._is_assumed(symbol.name)
 
     def _is_assumed(self, name: str) -> bool:

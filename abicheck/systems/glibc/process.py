@@ -2,7 +2,7 @@
 
 import os
 from collections import ChainMap, deque
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -20,6 +20,7 @@ from abicheck.systems.load import (
     MissingVersion,
     Object,
     Obstacle,
+    Preload,
     Refusal,
     Scene,
 )
@@ -49,14 +50,18 @@ class Process:
         self._running = {*self._startup, *self.host_scope}
         self._admission = Admission(system, self._startup, self.host_scope)
 
-    def load(self, library: Object) -> Load:
-        load = self._map(library, ChainMap({}, self._loaded))
+    def load(self, library: Object, after: Sequence[Preload] = ()) -> Load:
+        loaded, visible = ChainMap({}, self._loaded), list(self._global)
+        for earlier in after:
+            scope = self._map(earlier.library, loaded).scope
+            visible += scope if earlier.is_global else ()
+        load = self._map(library, loaded)
         for needer, dependencies in load.scope.items():
             if needer not in self._running and needer.binary:
                 absent = list(_missing_versions(needer, dependencies))
                 load.missing_versions += absent
                 if not load.refusals:  # what a namesake hides would be missing too
-                    load.missing_symbols += self._missing_symbols(needer, load, absent)
+                    load.missing_symbols += self._missing_symbols(needer, load, absent, visible)
         self._admission.review(load)
         return load
 
@@ -129,7 +134,7 @@ class Process:
         return not self._is_shipped and any(version is not None for version in exporters)
 
     def _missing_symbols(
-        self, needer: Object, load: Load, absent: list[MissingVersion]
+        self, needer: Object, load: Load, absent: list[MissingVersion], visible: list[Object]
     ) -> Iterator[MissingSymbol]:
         assert needer.binary
         # A library that many others need is searched once, and only its leftovers every time.
@@ -144,7 +149,7 @@ class Process:
             for symbol in self._unresolved[key]
             if symbol.version not in reported_by_system
         )
-        for symbol in self._unbound(leftovers, [*load.scope, *self._global]):
+        for symbol in self._unbound(leftovers, [*load.scope, *visible]):
             if needer.binary.symbols.is_bound(symbol):
                 yield MissingSymbol(needer, symbol.name)
 

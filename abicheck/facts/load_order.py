@@ -1,0 +1,158 @@
+"""Follows a package's imports, to find what its Python has loaded before each library."""
+
+import ast
+import posixpath
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from abicheck.inputs.artifact import Library
+
+_OPENS_A_LIBRARY = re.compile(r"load|dll|dlopen", re.IGNORECASE)
+
+
+@dataclass
+class Loaded:
+    """What a process holds at one moment."""
+
+    libraries: dict[str, bool] = field(default_factory=dict)  # by path: whether it is global
+    other_packages: set[str] = field(default_factory=set)
+
+
+def installed_path(library: Library) -> str:
+    """Return its path from site-packages, which for a wheel may differ from the member's name."""
+    return library.path if posixpath.isabs(library.location) else library.location
+
+
+def loaded_before(path: str, libraries: Sequence[Library], sources: Mapping[str, str]) -> Loaded:
+    """Return what is loaded before the library at `path`, whichever file of `sources` opens it."""
+    stem = posixpath.basename(path).partition(".")[0].removeprefix("lib")
+    moments = []
+    for file in (file for file, text in sources.items() if stem in text):
+        interpreter = _Interpreter(libraries, sources)
+        with suppress(RecursionError):
+            interpreter.run(file)
+        moments += [interpreter.before[path]] if path in interpreter.before else []
+    first, *rest = moments or [Loaded()]
+    return Loaded(
+        {
+            each: all(moment.libraries[each] for moment in moments)
+            for each in first.libraries
+            if all(each in moment.libraries for moment in rest)
+        },
+        first.other_packages.intersection(*(moment.other_packages for moment in rest)),
+    )
+
+
+class _Interpreter:
+    """Walks statements in order, through every branch, and runs none of them."""
+
+    def __init__(self, libraries: Sequence[Library], sources: Mapping[str, str]) -> None:
+        self._sources = sources
+        self._paths = {installed_path(library): library.path for library in libraries}
+        self._own_packages = {file.partition("/")[0].removesuffix(".py") for file in sources}
+        self._imported: set[str] = set()
+        self._functions: dict[str, ast.FunctionDef] = {}
+        self._called: set[ast.FunctionDef] = set()
+        # By file and variable, the libraries whose name it holds
+        self._named: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._imports_globally = False
+        self._now = Loaded()
+        self.before: dict[str, Loaded] = {}
+
+    def run(self, file: str) -> None:
+        """Import a file, and then call its functions, as its users may."""
+        self._import(file.removesuffix(".py").removesuffix("/__init__"))
+        for node in ast.walk(_parsed(self._sources[file])):
+            if isinstance(node, ast.FunctionDef):
+                self._enter(node, file)
+
+    def _import(self, module: str) -> None:
+        if not module or module in self._imported:
+            return None
+        self._imported.add(module)
+        self._import(posixpath.dirname(module))
+        if "/" not in module and module not in self._own_packages:
+            self._now.other_packages.add(module)
+        for file in (f"{module}/__init__.py", f"{module}.py"):
+            if file in self._sources:
+                return self._walk(_parsed(self._sources[file]), file)
+        for place, path in self._paths.items():
+            if place.startswith(f"{module}.") and place.endswith(".so"):
+                self._load(path, self._imports_globally)
+
+    def _walk(self, node: ast.AST, file: str) -> None:
+        if isinstance(node, ast.FunctionDef):
+            self._functions[node.name] = node
+            return
+        if isinstance(node, ast.For) and isinstance(node.target, ast.Name):
+            self._named[file, node.target.id] = list(self._mentions(node.iter, file))
+        for child in ast.iter_child_nodes(node):
+            self._walk(child, file)
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for module in _modules(node, file):
+                self._import(module)
+        elif isinstance(node, ast.Assign):
+            for target in node.targets:
+                self._named[file, ast.unparse(target)] = list(self._mentions(node.value, file))
+        elif isinstance(node, ast.Call):
+            self._call(node, file)
+
+    def _call(self, call: ast.Call, file: str) -> None:
+        owner, _, name = ast.unparse(call.func).rpartition(".")
+        function, mentioned = self._functions.get(name), list(self._mentions(call, file))
+        code = ast.unparse(call) + (ast.unparse(function) if function else "")
+        if name == "setdlopenflags":
+            self._imports_globally = "RTLD_GLOBAL" in code
+        elif name in ("append", "insert", "extend"):
+            self._named[file, owner] = mentioned
+        elif function and not mentioned:
+            self._enter(function, file)
+        elif _OPENS_A_LIBRARY.search(code if function else name):
+            for path in mentioned:
+                self._load(path, "RTLD_GLOBAL" in code)
+
+    def _enter(self, function: ast.FunctionDef, file: str) -> None:
+        if function not in self._called:
+            self._called.add(function)
+            for statement in function.body:
+                self._walk(statement, file)
+
+    def _load(self, path: str, is_global: bool) -> None:
+        now = self._now
+        self.before.setdefault(path, Loaded(dict(now.libraries), set(now.other_packages)))
+        now.libraries[path] = is_global or now.libraries.get(path, False)
+
+    def _mentions(self, expression: ast.AST, file: str) -> Iterator[str]:
+        """Yield the libraries that an expression names, itself or through a variable."""
+        for node in ast.walk(expression):
+            if isinstance(node, ast.Name):
+                yield from self._named[file, node.id]
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                start = posixpath.basename(node.value).rstrip(".") + "."
+                places = [p for p in self._paths if f"{posixpath.basename(p)}.".startswith(start)]
+                if places:
+                    nearest = max(places, key=lambda p: len(posixpath.commonprefix([p, file])))
+                    yield self._paths[nearest]
+
+
+def _modules(node: ast.Import | ast.ImportFrom, file: str) -> list[str]:
+    """Return the paths, without a suffix, of the modules that a statement may import."""
+    names = [alias.name.replace(".", "/") for alias in node.names]
+    if isinstance(node, ast.Import):
+        return names
+    base = file.split("/")[: -node.level] if node.level else []
+    package = "/".join([*base, *filter(None, (node.module or "").split("."))])
+    return [package, *(f"{package}/{name}" for name in names)]
+
+
+@lru_cache(maxsize=512)
+def _parsed(text: str) -> ast.Module:
+    with warnings.catch_warnings(), suppress(SyntaxError, ValueError, MemoryError):
+        warnings.simplefilter("ignore")
+        return ast.parse(text.removeprefix("\ufeff"))
+    return ast.Module([], [])
