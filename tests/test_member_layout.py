@@ -252,3 +252,41 @@ def test_without_the_decoder_the_check_is_skipped_and_says_so(with_variable):
     arguments = "lib", with_variable, "--tf", downloads.tensorflow_2_15(), "--strict"
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
     assert (done.returncode, "needs the package iced_x86" in done.stdout) == (1, True)
+
+
+MAKES_A_HANDLE = """
+  struct Counter : tf::ResourceBase { std::string DebugString() const override { return "c"; } };
+  tf::ResourceHandle handle = tf::ResourceHandle::MakeRefCountingHandle(new Counter, "cpu");
+  OP_REQUIRES(context, handle.IsRefCounting(), tf::errors::Internal("handle"));
+"""
+
+
+@pytest.mark.parametrize(("own", "other"), [("2.13.0", "2.14.0"), ("2.14.0", "2.13.0")])
+def test_a_handle_on_the_stack_tells_two_releases_apart(tmp_path, own, other):
+    library = scale_op(tmp_path / "a.so", f"tensorflow-cpu=={own}", MAKES_A_HANDLE, "-O2")
+    at_home, away = (
+        check_library(library, downloads.wheel(f"tensorflow-cpu=={each}")) for each in (own, other)
+    )
+    assert "member-layout" not in rules(at_home) | rules(at_home, "warning")
+    assert rules(away) == {"member-layout"}
+
+
+def test_code_that_fits_only_another_release_is_not_compatible(tmp_path):
+    locks = """
+      struct Counter : tf::ResourceBase { std::string DebugString() const override { return ""; } };
+      Counter* found;
+      context->resource_manager()->Lookup("a", "b", &found).IgnoreError();"""
+    library = scale_op(tmp_path / "a.so", "tensorflow-cpu==2.19.1", locks, "-O2")
+    result = check_library(library, downloads.wheel("tensorflow-cpu==2.18.0"))
+    assert "ResourceMgr::mu_" in str(finding(result, "member-layout").evidence)
+    assert result.verdict == "unproven"
+
+
+def test_one_huge_function_is_skipped_at_once(tmp_path):
+    padding = 'asm volatile(".fill 1400000, 1, 0x90");'
+    library = scale_op(tmp_path / "a.so", "tensorflow-cpu==2.14.0", padding)
+    (result,) = check_library(library, downloads.wheel("tensorflow-cpu==2.14.0")).libraries
+    assert (
+        "larger than the limit"
+        in {each.check: each.reason for each in result.skipped}["member-layout"]
+    )

@@ -185,7 +185,7 @@ class Subject:
 
     @property
     def other_framework(self) -> str:
-        """The package, such as torch, that this is the extension of and that brings what it lacks."""
+        """The package, such as torch, that it extends and that has a library which it lacks."""
         packages = () if self.library.uses_tensorflow else self.loaded_before.other_packages
         stems = {re.split(r"[^a-z]", x.removeprefix("lib"))[0] for x in self.lacking_libraries}
         return min(stems.intersection(packages), default="")

@@ -73,14 +73,14 @@ class _Interpreter:
 
     def _import(self, module: str) -> None:
         if not module or module in self._imported:
-            return None
+            return
         self._imported.add(module)
         self._import(posixpath.dirname(module))
         if "/" not in module and module not in self._own_packages:
             self._now.other_packages.add(module)
         for file in (f"{module}/__init__.py", f"{module}.py"):
             if file in self._sources:
-                return self._walk(_parsed(self._sources[file]), file)
+                self._walk(_parsed(self._sources[file]), file)
         for place, path in self._paths.items():
             if place.startswith(f"{module}.") and place.endswith(".so"):
                 self._load(path, self._imports_globally)

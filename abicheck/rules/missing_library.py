@@ -73,9 +73,7 @@ def _check_libpython(subject: Subject) -> Iterator[Fault | Excused]:
                     Fix("link it without -lpython: the interpreter supplies those symbols"),
                     Fix("put the lib folder of your Python on LD_LIBRARY_PATH"),
                 ],
-                [
-                    "Debian's, conda's and uv's Pythons are linked statically. There, it may not load."
-                ],
+                ["Debian's and conda's are linked statically. There, it may not load."],
                 severity="warning",
             )
 

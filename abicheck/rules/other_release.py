@@ -78,9 +78,10 @@ RULES = [
         "Built for another minor release of TensorFlow",
         "TensorFlow promises nothing for its C++ API between minor releases. Inline code changes "
         "without changing any symbol, so a library from a nearby release can load and then crash "
-        "in ways that no check can see. The evidence is its stamp, its Requires-Dist, its vtables, its code, "
-        "or the line numbers of TensorFlow's headers compiled into it. The verdict is 'unproven'; "
-        "--ignore other-release accepts the risk. Plugins that use only the C API are exempt.",
+        "in ways that no check can see. The evidence is its stamp, its Requires-Dist, its vtables, "
+        "its code, or the line numbers of TensorFlow's headers compiled into it. The verdict is "
+        "'unproven'; --ignore other-release accepts the risk. "
+        "Plugins that use only the C API are exempt.",
         check,
         superseded_by=Trait.PROVES_OTHER_RELEASE,
         traits=Trait.LEAVES_UNPROVEN,

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 
 from abicheck.binary.model import DebugClass
+from abicheck.cxx.mangling import demangle_type
 from abicheck.facts.library import Fact, LibraryFacts
 from abicheck.facts.members.reliance import Change, Reliance, change_of, shown
+from abicheck.releases import names
 from abicheck.releases.layouts import ClassLayout, Layouts, known_layouts
 
 
@@ -15,7 +17,10 @@ def layouts_of(minors: list[str]) -> dict[str, Layouts]:
 
 def fitting(library: LibraryFacts, candidates: Mapping[str, Layouts]) -> list[str]:
     """Those that no other explains better. Without evidence, that is all of them."""
-    misses = {name: len(list(_debug_misses(library, each))) for name, each in candidates.items()}
+    misses = {
+        name: len([*_debug_misses(library, each), *_vtable_misses(library, each)])
+        for name, each in candidates.items()
+    }
     exact = [name for name in candidates if misses[name] == min(misses.values())]
     readable = {name: candidates[name] for name in exact}
     return library.attempt(Fact.CODE, lambda: library.readings.unbeaten(readable), []) or exact
@@ -54,6 +59,15 @@ def _debug_misses(library: LibraryFacts, layouts: Layouts) -> Iterator[str]:
     for name, described in library.debug_classes.items():
         if (layout := layouts.of_class(name)) and not _agrees(described, layout):
             yield name
+
+
+def _vtable_misses(library: LibraryFacts, layouts: Layouts) -> Iterator[str]:
+    """Yield the classes that have a vtable in the library, and no virtual method in `layouts`."""
+    for found in library.classes:
+        if found.vtables and names.is_own_type(found.name):
+            layout = layouts.of_class(name := demangle_type(found.name))
+            if layout and not layout.slots:
+                yield name
 
 
 def _agrees(described: DebugClass, layout: ClassLayout) -> bool:

@@ -41,6 +41,9 @@ class Reading:
         # Uses of a value that its type explains, and uses that it rules out
         self.fits: set[Hashable] = set()
         self.misfits: set[Hashable] = set()
+        # The same for what a callee left on the stack, which counts only in a tie
+        self.stack_fits: set[Hashable] = set()
+        self.stack_misfits: set[Hashable] = set()
         # By use, the classes that explain it, or else the class that it lies past the end of
         self._explained: dict[Hashable, set[str]] = {}
         self._strays: dict[Hashable, str] = {}
@@ -70,6 +73,14 @@ class Reading:
         strays = self._strays.items()
         needless = {use for use, kind in strays if kind not in other._explained.get(use, {kind})}
         return len((self.misfits | needless - self.fits) & other.fits)
+
+    def is_doubted_beside(self, other: "Reading") -> bool:
+        """Whether the stack speaks for the other reading, and nowhere for this one."""
+
+        def against(one: Reading, rival: Reading) -> bool:
+            return not (one.stack_misfits - one.stack_fits).isdisjoint(rival.stack_fits)
+
+        return against(self, other) and not against(other, self)
 
     def _signature(self, symbol: str) -> Signature | None:
         if not names.is_cxx_symbol(symbol):
@@ -194,7 +205,10 @@ class Reading:
                 offset, width, is_write = access[0] + start, *access[1:]
                 if 0 <= offset < layout.data_size:
                     self._rely(Reliance(kind, "member", offset, width), via)
-                    self._judge((node, access), _fit(layout, offset, width, is_write), via, kind)
+                    fits = _fit(layout, offset, width, is_write)
+                    self._judge((node, access), fits, via, kind)
+                    if via is Via.STACK and fits is not None and _is_left_by_a_callee(node, access):
+                        (self.stack_fits if fits else self.stack_misfits).add((node, access))
                 elif via is Via.HOST and not layout.slots and layout.size >= _NEVER_IN_ARRAYS:
                     self._judge((node, access), False, via)
                 elif via is Via.HOST and layout.slots:
@@ -264,6 +278,15 @@ def _is_new(offset: int, seen: set[int]) -> bool:
     if is_new:
         seen.add(offset)
     return is_new
+
+
+def _is_left_by_a_callee(node: Node, access: tuple[int, int, bool]) -> bool:
+    """Whether it reads a stack slot that its function never writes, as it would a reused one."""
+    start, width, _ = access
+    writes = ((at, size) for at, size, is_write in node.accesses if is_write)
+    return isinstance(node, Frame) and not any(
+        at < start + width and start < at + size for at, size in writes
+    )
 
 
 def _virtual_calls(node: Node) -> Iterator[Call]:

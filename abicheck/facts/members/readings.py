@@ -54,11 +54,15 @@ class Readings:
         readings = {each.key: Reading(trace, each) for each in layouts}
         for key, reading in readings.items():
             self._memo.recall(Memo.name("reliances", key), reading.reliances)
-        return [
-            key
+        best = {
+            key: own
             for key, own in readings.items()
             if all(own.count_against(x) <= x.count_against(own) for x in readings.values())
+        }
+        sure = [
+            key for key, own in best.items() if not any(map(own.is_doubted_beside, best.values()))
         ]
+        return sure or list(best)
 
 
 @contextmanager
