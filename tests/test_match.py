@@ -1,6 +1,7 @@
 """`match`, from the catalogue and on a local index of miniature packages."""
 
 import shutil
+import sys
 
 import pytest
 
@@ -103,3 +104,25 @@ def test_env_searches_the_index_only_for_what_came_from_it(
 def test_bad_input(index, arguments, message):
     done = abicheck("match", *arguments, env=index)
     assert (done.returncode, message in done.stderr) == (2, True)
+
+
+def test_with_no_environment_active_the_line_makes_one(tmp_path):
+    (tmp_path / "tf-env").mkdir()
+    python = f"3.{sys.version_info.minor}"
+    line = offline("tensorflow-text", f"--python={python}")["fix"]
+    assert line.startswith(f"python{python} -m venv tf-env1 && tf-env1/bin/python -m pip install ")
+    assert sys.prefix not in line
+
+
+def test_a_package_that_is_no_extension_is_chosen_by_metadata(index, mini, tmp_path):
+    folder = tmp_path / "index"
+    make_wheel(folder, mini.files, "tensorflow", "2.99.0", ["plain<3"])
+    for version, requires in (("1", []), ("2", ["tensorflow>=3"]), ("3", [])):
+        make_wheel(folder, {"plain.py": ""}, "plain", version, requires)
+    assert chosen(report("match", "demo", "plain", "tensorflow", env=index)) == [
+        "2.99.0",
+        "1.0",
+        "1",
+    ]
+    found = report("match", "demo", "plain==3", "tensorflow", env=index)
+    assert (found["status"], "requires plain<3" in str(found["obstacles"])) == (1, True)

@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -17,7 +18,7 @@ from abicheck.inputs.environment import Environment
 from abicheck.releases import catalogue, names
 from abicheck.releases.catalogue import Release
 from abicheck.releases.table import FLAVOURS
-from abicheck.systems.target import Target, target_of
+from abicheck.systems.target import Target, host_machine, target_of
 
 _IN_HAND = "tensorflow-wheels"  # a folder for the replacement, while the old one is removed
 _KERAS = "tf-keras"  # which has a release for each of TensorFlow's
@@ -37,6 +38,16 @@ class Destination:
     by_uv: bool = False
     python: Path | None = None
     rivals: tuple[str, ...] = ()  # other distributions in that TensorFlow's folder
+    is_new: bool = False  # the line has to make it
+
+    @staticmethod
+    def new(target: Target) -> "Destination":
+        """Return a virtual environment that is yet to be made, if it is for this machine."""
+        if target.checked_as != host_machine():
+            return Destination(target)
+        folders = (f"tf-env{number or ''}" for number in count())
+        folder = next(name for name in folders if not os.path.lexists(name))
+        return Destination(target, python=Path(folder, "bin/python"), is_new=True)
 
     @staticmethod
     def of(host: Host) -> "Destination":
@@ -77,6 +88,8 @@ class Destination:
         steps = list(self._replace(resolved) if pin and self._is_in_the_way(pin) else ())
         steps = steps or ([self._run("install", _words(resolved))] if resolved else [])
         steps += [self._run("install", "--no-deps", _words(bare))] if bare else []
+        if self.is_new and self.python:
+            steps.insert(0, f"python{self.target.python} -m venv {self.python.parent.parent}")
         return " && ".join(steps)
 
     def reinstall(self, pin: str) -> str:

@@ -26,12 +26,19 @@ class Environment:
         return next((match[1] for match in found if match), None)
 
 
+def active_environment() -> Environment | None:
+    return next(default_environments()) if _active_prefixes() else None
+
+
+def _active_prefixes() -> list[Path]:
+    prefixes = (os.environ.get(variable, "") for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"))
+    return [Path(prefix) for prefix in prefixes if os.path.isdir(prefix)]
+
+
 def default_environments() -> Iterator[Environment]:
     """The active environment, then abicheck's own interpreter, then `python3` on PATH."""
     extra = [Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if os.path.isdir(prefix := os.environ.get(variable, "")):
-            yield _from_prefix(Path(prefix), extra)
+    yield from (_from_prefix(prefix, extra) for prefix in _active_prefixes())
     own = (Path(entry) for entry in sys.path if entry and entry != os.getcwd())
     yield Environment(sys.prefix, _existing(own), Path(sys.executable))
     if python := shutil.which("python3"):

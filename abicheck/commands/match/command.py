@@ -15,7 +15,7 @@ from abicheck.commands.match.shelf import MOST_DOWNLOADS, Shelf, TensorFlow
 from abicheck.hosts.destination import Destination
 from abicheck.hosts.host import Host, host_if_any
 from abicheck.hosts.locate import locate
-from abicheck.inputs.environment import default_environments
+from abicheck.inputs.environment import active_environment
 from abicheck.inputs.index import parse_requirement
 from abicheck.releases import catalogue
 from abicheck.releases.catalogue import Release
@@ -67,20 +67,22 @@ def _requirements(texts: Sequence[str]) -> dict[str, SpecifierSet]:
 
 
 def _destination(host: Host | None, python: str | None, machine: str) -> Destination:
-    """The environment of --tf, or the active one, or a new one if that is for something else."""
-    active = next(default_environments())
-    own = active.python_version or f"3.{sys.version_info.minor}"
+    """The environment of --tf, or the active one, or else a new one. Never abicheck's own."""
+    active = active_environment()
+    own = (active and active.python_version) or f"3.{sys.version_info.minor}"
     if host:
         return replace(
             Destination.of(host), target=target_of(host.python or python or own, host.machine)
         )
     target = target_of(python or own, machine or host_machine())
-    if (target.python, target.checked_as) != (own, host_machine()):
+    if target.checked_as != host_machine():
         return Destination(target)
     installed = host_if_any(None)
-    if installed and installed.python == own:
+    if installed and installed.python == target.python:
         return Destination.of(installed)
-    return Destination.without_tensorflow(active, target)
+    if active and own == target.python:
+        return Destination.without_tensorflow(active, target)
+    return Destination.new(target)
 
 
 class _Search:
@@ -208,7 +210,7 @@ class _Search:
         for python in sorted(pythons, key=lambda each: distance(each, target.python or "")):
             other = replace(target, python=python)
             for match in self._known_matches(self._published, other) if other != target else ():
-                yield Set(match, other, match.line(Destination(other)))
+                yield Set(match, other, match.line(Destination.new(other)))
         for left_out in reversed(self._shelves) if len(self._shelves) > 1 else ():
             rest = [shelf for shelf in self._shelves if shelf is not left_out]
             fewer = match_on(TensorFlow.of(host), rest) if host else self._newest(rest)
@@ -224,6 +226,8 @@ def _extent(shelf: Shelf, target: Target) -> str:
         pythons = spans(p for release in shelf.everything for p in target.pythons(release.wheels))
         return f"{name} has no wheel for {target}" + (f", only for {pythons}" if pythons else "")
     rest = f" (only {MOST_DOWNLOADS} of its releases were read)" if shelf.is_cut_short else ""
+    if shelf.is_plain:
+        return f"{name} is no extension, and only its metadata counts{rest}"
     if minors := [m for r in known for m in r.working_minors or (() if r.fault else r.built_for)]:
         return f"{name} has wheels for TensorFlow {spans(minors)}{rest}"
     fault = next((f"{each} fails: {each.fault}" for each in known if each.fault), "")

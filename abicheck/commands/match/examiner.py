@@ -3,18 +3,21 @@
 from dataclasses import replace
 from functools import cache
 
+from packaging.specifiers import SpecifierSet
+
 from abicheck.base.errors import AbicheckError
 from abicheck.base.results import Result
 from abicheck.engine.checker import Checker, NothingToCheck
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
 from abicheck.facts.alone import origin_alone
-from abicheck.hosts.declared import declared_range
+from abicheck.hosts.declared import always_required, declared_range
 from abicheck.hosts.host import Host
-from abicheck.inputs.index import download, find_wheel
+from abicheck.inputs.archive import Archive
+from abicheck.inputs.index import download, find_wheel, read_in_parts
 from abicheck.inputs.listing import WheelLink, listing
 from abicheck.inputs.wheel import open_wheel
-from abicheck.releases.catalogue import Release
+from abicheck.releases.catalogue import Release, normalised
 from abicheck.rules.rule import Trait
 from abicheck.systems.target import Target
 
@@ -23,6 +26,7 @@ class Examiner:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._listing = cache(listing)
+        self._requires: dict[str, tuple[str, ...]] = {}
         self._checkers: dict[str, Checker | None] = {}
 
     def listing(self, name: str) -> list[Release]:
@@ -30,11 +34,26 @@ class Examiner:
         releases = self._listing(name).releases()
         return [Release(name, str(version), wheels) for version, wheels in releases.items()]
 
+    def is_extension(self, release: Release) -> bool:
+        checker = self._checker(release)
+        return any(library.uses_tensorflow for library in checker.libraries) if checker else False
+
+    def limit_of(self, tensorflow: Release, name: str) -> SpecifierSet:
+        """Return the versions of a package that a published TensorFlow can be installed with."""
+        if tensorflow.pin not in self._requires:
+            metadata = read_in_parts(self._link(tensorflow), tensorflow.pin, Archive.metadata)
+            self._requires[tensorflow.pin] = metadata.requires
+        needs = always_required(self._requires[tensorflow.pin], self._target)
+        return SpecifierSet(",".join(str(x.specifier) for x in needs if normalised(x.name) == name))
+
     def described(self, release: Release) -> Release:
         """With what its files say of it."""
         checker = self._checker(release)
-        if not checker or not any(library.uses_tensorflow for library in checker.libraries):
-            return replace(release, fault="it has no library that uses TensorFlow")
+        if not (checker and self.is_extension(release)):
+            requires = self._requires[release.pin]
+            return replace(
+                release, requires=requires, fault="it has no library that uses TensorFlow"
+            )
         metadata = checker.artifact.metadata
         origin = origin_alone(checker.libraries, declared_range(metadata, self._target.checked_as))
         return replace(release, requires=metadata.requires, built_for=tuple(origin.minors))
@@ -60,6 +79,7 @@ class Examiner:
         if release.pin not in self._checkers:
             with download(self._link(release), release.pin) as wheel:
                 artifact = open_wheel(wheel, release.pin)
+            self._requires[release.pin] = artifact.metadata.requires
             try:
                 checker = Checker(artifact, Suppressions(Config()), Trait.ABOUT_PORTABILITY)
             except NothingToCheck:

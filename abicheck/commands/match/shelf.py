@@ -8,8 +8,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abicheck.commands.match.examiner import Examiner
+from abicheck.hosts.declared import declared_range
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
+from abicheck.inputs.artifact import Metadata
 from abicheck.releases import catalogue
 from abicheck.releases.catalogue import Release
 from abicheck.releases.table import releases
@@ -79,9 +81,11 @@ class Shelf:
 
     def may_suit(self, tensorflow: TensorFlow) -> bool:
         """It costs no download of TensorFlow."""
-        return any(self._likely(tensorflow))
+        return self.is_plain or any(self._likely(tensorflow))
 
     def choose(self, tensorflow: TensorFlow) -> Choice | None:
+        if self.is_plain:
+            return self._choose_by_metadata(tensorflow)
         for release in self._likely(tensorflow):
             if self._package and release.works_on and not self._must_check(tensorflow):
                 evidence = "its files were checked on this release for abicheck's catalogue"
@@ -93,6 +97,28 @@ class Shelf:
                 return Choice(release, evidence, frozenset(self._examiner.ops(release)))
             why = next((f.message for _, f in result.all_findings() if f.severity == "error"), "")
             self.refusals[f"{release} on {tensorflow.release}"] = why or "built for another release"
+        return None
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it is no extension, like numpy. Its newest release speaks for it."""
+        examiner = None if self._package else self._examiner
+        return bool(examiner and self.available and not examiner.is_extension(self.available[0]))
+
+    def _choose_by_metadata(self, tensorflow: TensorFlow) -> Choice | None:
+        assert self._examiner
+        wanted, limit = tensorflow.release, SpecifierSet()
+        if not tensorflow.stays or tensorflow.host.is_published:
+            limit = self._examiner.limit_of(wanted, self.name)
+        admitted = [each for each in self.available if limit.contains(each.version)]
+        if not admitted:
+            self.refusals[str(wanted)] = f"it requires {self.name}{limit}"
+        for release in filter(None, map(self._describe, admitted)):
+            declared = declared_range(Metadata(requires=release.requires), self._target.checked_as)
+            if declared and not declared.admits(wanted.version):
+                self.refusals[f"{release} on {wanted}"] = f"it requires {declared}"
+            elif not self._examiner.is_extension(release):
+                return Choice(release, "it is no extension, so only its metadata was read")
         return None
 
     def _must_check(self, tensorflow: TensorFlow) -> bool:
