@@ -18,7 +18,7 @@ runs:
   steps:
     - name: Restore the cache
       id: cache
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/abicheck-cache
         key: abicheck-${{ runner.os }}-${{ runner.arch }}-${{ github.run_id }}-${{ github.run_attempt }}
@@ -26,7 +26,7 @@ runs:
     # The job's own Python may be too old for abicheck, and stays as it is.
     - name: Get a Python for abicheck
       id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.12"
         update-environment: false
@@ -35,16 +35,20 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # Outside GitHub's own runners, that Python finds its libpython only this way.
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -I -m venv "$RUNNER_TEMP/abicheck"
         "$RUNNER_TEMP/abicheck/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
     - name: Check the wheels
       shell: bash
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         WHEELS: ${{ inputs.wheels }}
         TENSORFLOW: ${{ inputs.tensorflow }}
         ARGS: ${{ inputs.args }}
         SARIF: ${{ inputs.sarif }}
       run: |
+        [ -z "${PYTHON:-}" ] || export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         export ABICHECK_CACHE_DIR="$RUNNER_TEMP/abicheck-cache"
         export ABICHECK_CACHE_SIZE="${ABICHECK_CACHE_SIZE:-1GB}"
         read -ra options <<<"${ARGS//$'\n'/ }"
@@ -57,7 +61,7 @@ runs:
     # actions/cache alone saves nothing after a step that failed.
     - name: Save the cache
       if: ${{ !cancelled() && steps.cache.outputs.cache-primary-key }}
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/abicheck-cache
         key: ${{ steps.cache.outputs.cache-primary-key }}

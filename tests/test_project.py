@@ -16,7 +16,7 @@ from scripts import make_compatibility_page
 from scripts.make_manylinux_table import make_table
 from scripts.make_rules_page import PAGE, make_page
 from tests.support import downloads
-from tests.support.build import ROOT, copy_checkout, make_wheel
+from tests.support.build import ROOT, compile_library, copy_checkout, make_wheel
 
 
 def test_imports_point_one_way():
@@ -134,3 +134,24 @@ def test_it_works_from_an_installed_wheel(built_wheel, python, mini, good, tmp_p
     command = ["venv/bin/abicheck", "toolchain", "--tf", downloads.tensorflow_2_15()]
     folder = subprocess.check_output(command, text=True).strip()
     assert os.path.exists(f"{folder}/abicheck_toolchain/cc_config.bzl")
+
+
+def test_the_action_runs_a_python_that_was_moved_from_where_it_was_built(tmp_path):
+    """As setup-python's is in a container: its RUNPATH leads nowhere."""
+    tool = tmp_path / "tool"
+    library = compile_library(
+        tool / "lib/libmoved.so", "int f() { return 0; }", "-Wl,-soname,libmoved.so"
+    )
+    (tool / "bin").mkdir()
+    main = b'#include <cstdio>\nint f(); int main() { puts("ran"); return f(); }'
+    subprocess.run(["g++", "-xc++", "-", "-xnone", library, "-o", tool / "bin/python"], input=main)
+    (tmp_path / "abicheck/bin").mkdir(parents=True)
+    for name in ("pip", "abicheck"):
+        (tmp_path / "abicheck/bin" / name).symlink_to(tool / "bin/python")
+    variables = {"PYTHON": str(tool / "bin/python"), "RUNNER_TEMP": str(tmp_path)}
+    steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    for script in (step["run"] for step in steps if "run" in step):
+        command = ["bash", "-eo", "pipefail", "-c", script]
+        assert b"ran" in subprocess.check_output(command, env=os.environ | variables)
+    on_node_24 = {"actions/cache/restore@v5", "actions/setup-python@v6", "actions/cache/save@v5"}
+    assert {step["uses"] for step in steps if "uses" in step} == on_node_24

@@ -245,3 +245,14 @@ def test_a_slip_in_the_config_switches_nothing_off(mini, broken, tmp_path, toml,
     (tmp_path / "pyproject.toml").write_text(toml)
     done = abicheck("lib", broken, "--tf", mini.wheel)
     assert (done.returncode, message in done.stderr) == (2, True)
+
+
+def test_a_sarif_alert_outlives_a_release(mini, broken, tmp_path):
+    def alert(version):
+        wheel = make_wheel(tmp_path / "dist", {"a.so": broken}, version=version)
+        done = abicheck("wheel", wheel, "--tf", mini.wheel, "--format=sarif")
+        (result,) = json.loads(done.stdout)["runs"][0]["results"]
+        return result["locations"], result["partialFingerprints"]
+
+    assert alert("1.0") == alert("1.1rc1+cpu")
+    assert "dist/demo-py3-none-linux_x86_64.whl" in str(alert("1.0"))

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 from urllib.parse import quote
 
@@ -50,11 +51,12 @@ def _message(*lines: str) -> dict[str, str]:
 
 def _result(result: Result, group: Group) -> dict[str, object]:
     finding = group.finding
-    identity = f"{result.name or result.artifact} {result.tensorflow} {finding.message}"
+    tensorflow = re.sub(r"\.dev\d+", "", str(result.tensorflow))  # each night's is the same alert
+    identity = f"{result.name or result.artifact} {tensorflow} {finding.message}"
     digest = hashlib.sha256(plain(identity).encode()).hexdigest()
     location = {
         "physicalLocation": {
-            "artifactLocation": {"uri": _uri(result.artifact)},
+            "artifactLocation": {"uri": _uri(result)},
             "region": {"startLine": 1},
         },
         "logicalLocations": [{"name": plain(path), "kind": "module"} for path in group.paths],
@@ -75,8 +77,13 @@ def _result(result: Result, group: Group) -> dict[str, object]:
     }
 
 
-def _uri(artifact: str) -> str:
-    path = Path(artifact)
+def _uri(result: Result) -> str:
+    """Without a version, or code scanning would open every alert again at each release."""
+    path = Path(result.artifact)
+    if path.suffix == ".whl":
+        path = path.with_name(re.sub(r"-\d[^-]*(-\d[^-]*)?(?=(-[^-]+){3}$)", "", path.name))
+    elif result.name and not path.exists():
+        path = Path(result.name)
     if path.is_absolute() and not path.is_relative_to(Path.cwd()):
         return path.as_uri()
     return quote(os.fsencode(os.path.relpath(path)))
