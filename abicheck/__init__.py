@@ -15,10 +15,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from abicheck.base.errors import AbicheckError
-    from abicheck.base.results import Finding, LibraryResult, Result
     from abicheck.commands.api import check_library, check_wheel
     from abicheck.engine.config import Config, load_config
+    from abicheck.errors import AbicheckError
+    from abicheck.results import Finding, LibraryResult, Result
 else:
 
     def __getattr__(name: str) -> object:
@@ -26,7 +26,7 @@ else:
         import importlib
 
         if name in __all__:
-            for module in ("base.errors", "base.results", "engine.config", "commands.api"):
+            for module in ("errors", "results", "engine.config", "commands.api"):
                 if found := getattr(importlib.import_module(f"abicheck.{module}"), name, None):
                     return found
         raise AttributeError(f"module 'abicheck' has no attribute '{name}'")

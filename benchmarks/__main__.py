@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from abicheck.base import cache
+from abicheck import cache
 from benchmarks import inputs
 from benchmarks.index import serving
 from benchmarks.inputs import BIN, environment, wheel

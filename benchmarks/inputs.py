@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from abicheck.base import cache
-from abicheck.base.folders import ensure
+from abicheck import cache
+from abicheck.cache.folders import ensure
 from abicheck.inputs.index import download, find_wheel
 
 KEPT = cache.cache_dir().with_name("abicheck-benchmarks")

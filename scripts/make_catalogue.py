@@ -11,11 +11,10 @@ from typing import Any
 
 from packaging.version import Version
 
-from abicheck.base.errors import AbicheckError
-from abicheck.base.results import Result
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
+from abicheck.errors import AbicheckError
 from abicheck.facts.alone import origin_alone
 from abicheck.hosts.declared import declared_range
 from abicheck.hosts.host import Host
@@ -25,6 +24,7 @@ from abicheck.inputs.listing import listing
 from abicheck.inputs.wheel import open_wheel
 from abicheck.releases.catalogue import FOLDER
 from abicheck.releases.table import FLAVOURS, Build, releases
+from abicheck.results import Result
 from abicheck.rules.rule import Trait
 from abicheck.systems.target import Target, Wheels, numbers, platform_of, target_of
 

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from abicheck.base.store import pack
 from abicheck.commands.matrix import ends_of_each_minor
 from abicheck.hosts.headers import CachedHeaders
 from abicheck.hosts.host import Host
@@ -21,6 +20,7 @@ from abicheck.hosts.parts import Parts
 from abicheck.inputs.listing import listing
 from abicheck.releases import names
 from abicheck.releases.table import FLAVOURS, TABLE, Build, is_left_out
+from abicheck.util.table_file import pack
 
 
 def published() -> Iterator[str]:

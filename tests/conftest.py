@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from abicheck.base import cache
+from abicheck import cache
 from tests.support.build import MiniTensorFlow
 from tests.support.downloads import KEPT
 

@@ -7,9 +7,9 @@ import zipfile
 
 import pytest
 
-from abicheck import AbicheckError, check_library, check_wheel
-from abicheck.base import cache, eviction
-from abicheck.base.errors import Unreadable
+from abicheck import AbicheckError, cache, check_library, check_wheel
+from abicheck.cache import eviction
+from abicheck.errors import Unreadable
 from abicheck.facts import library
 from abicheck.facts.memo import Memo
 from tests.support import downloads

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from abicheck import check_library, check_wheel
-from abicheck.base.errors import Unreadable
 from abicheck.binary.formats import read_binary
 from abicheck.binary.model import Linkage
 from abicheck.compilers.conda import Conda
+from abicheck.errors import Unreadable
 from abicheck.isa.cuda import GpuCode, GpuTarget, read_gpu_code
 from abicheck.isa.features import SVE, Features
 from abicheck.rebuild.toolchain.cuda import Cuda

@@ -7,8 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from abicheck import AbicheckError, check_library, check_wheel
-from abicheck.base import limits
+from abicheck import AbicheckError, check_library, check_wheel, limits
 from abicheck.inputs.listing import listing
 from benchmarks.index import Handler, serving
 from tests.support.build import MiniTensorFlow, make_wheel

@@ -9,8 +9,7 @@ import zipfile
 
 import pytest
 
-from abicheck import AbicheckError, check_library, check_wheel
-from abicheck.base import limits
+from abicheck import AbicheckError, check_library, check_wheel, limits
 from tests.support.build import MiniTensorFlow, install, make_wheel
 from tests.support.running import abicheck, report
 

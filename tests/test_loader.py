@@ -4,8 +4,7 @@ import shutil
 
 import pytest
 
-from abicheck import AbicheckError, check_library, check_wheel
-from abicheck.base import limits
+from abicheck import AbicheckError, check_library, check_wheel, limits
 from tests.support.build import FRAMEWORK, MiniTensorFlow, compile_library, install, make_wheel
 from tests.support.running import finding, rules
 

@@ -8,9 +8,7 @@ import sys
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from abicheck import AbicheckError
-from abicheck.base import limits
-from abicheck.base.store import Store
+from abicheck import AbicheckError, limits
 from abicheck.facts.library import Fact, LibraryFacts
 from abicheck.facts.members import dating
 from abicheck.hosts.layouts.closure import ROOTS
@@ -18,6 +16,7 @@ from abicheck.hosts.layouts.compute import compute
 from abicheck.inputs.files import open_path
 from abicheck.isa.flow import program
 from abicheck.releases.layouts import LayoutTable
+from abicheck.util.table_file import Store
 from tests.support import downloads
 from tests.support.build import SOURCES, compile_library
 from tests.support.fuzzing import fuzz

@@ -9,12 +9,12 @@ import zipfile
 import pytest
 
 from abicheck import check_library, check_wheel
-from abicheck.base.store import Store
 from abicheck.hosts.host import Host
 from abicheck.hosts.layouts.on_demand import compute_for
 from abicheck.hosts.locate import locate
 from abicheck.releases.layouts import LayoutTable, known_layouts
 from abicheck.releases.table import releases
+from abicheck.util.table_file import Store
 from tests.support import downloads
 from tests.support.build import EXAMPLE, FRAMEWORK, SOURCES, compile_library, install, make_wheel
 from tests.support.running import abicheck, exercise, finding, report, rules

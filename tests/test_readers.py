@@ -12,9 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abicheck import AbicheckError
-from abicheck.base import store
-from abicheck.base.errors import Unreadable
-from abicheck.base.store import Store, pack
 from abicheck.binary.elf.library import ElfLibrary
 from abicheck.binary.files import read_file
 from abicheck.commands.inspect import describe_artifact
@@ -22,12 +19,15 @@ from abicheck.cxx.mangling import demangle, plain_name
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
+from abicheck.errors import Unreadable
 from abicheck.facts.library import LibraryFacts
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.wheel import open_wheel
 from abicheck.systems.glibc.libraries import System
+from abicheck.util import table_file
+from abicheck.util.table_file import Store, pack
 from tests.support import downloads
 from tests.support.build import hide_everything, make_wheel
 from tests.support.fuzzing import fuzz
@@ -155,7 +155,7 @@ def test_a_damaged_store_is_refused():
     content = pack({"a": 1}, {"t": [(b"key", "value")]})
 
     def check(data):
-        with suppress(store.DamagedStore):
+        with suppress(table_file.DamagedStore):
             assert Store(data).tables["t"].get("key") == "value"
 
     fuzz(check, [content], 100)

@@ -14,7 +14,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from abicheck import check_library, check_wheel
-from abicheck.base.folders import ensure
+from abicheck.cache.folders import ensure
 from abicheck.report import FORMATS
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, compile_library, make_wheel

@@ -9,10 +9,10 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from abicheck import AbicheckError, load_config
-from abicheck.base import eviction
-from abicheck.base.errors import Unreadable
 from abicheck.binary.formats import open_binary
+from abicheck.cache import eviction
 from abicheck.cxx import mangling
+from abicheck.errors import Unreadable
 from abicheck.facts.stamp import Stamp, read_stamp
 from abicheck.hosts import texts
 from abicheck.hosts.declared import always_required, declared_range

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterator
 from typing import IO
 
-from abicheck.base.errors import AbicheckError, reason
+from abicheck.errors import AbicheckError, reason
 
 Buffer = bytes | mmap.mmap
 # A mapping holds a file descriptor, so only large files get one.

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Sequence
 
-from abicheck.base.errors import AbicheckError
 from abicheck.binary.elf.constants import MAGIC
 from abicheck.binary.elf.library import ElfLibrary
 from abicheck.binary.files import Buffer, read_file
 from abicheck.binary.macho.constants import FAT_SLICE, MAGIC_32, MAGIC_64
 from abicheck.binary.model import Binary
+from abicheck.errors import AbicheckError
 
 HEAD_BYTES = 256  # enough to tell a format by
 _LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$")

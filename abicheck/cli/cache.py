@@ -16,8 +16,8 @@ def cache(clear: str | None) -> None:
 
     ABICHECK_CACHE_DIR moves it, and ABICHECK_CACHE_SIZE, such as 500MB, limits it.
     """
-    from abicheck.base import cache as store
-    from abicheck.base import eviction
+    from abicheck import cache as store
+    from abicheck.cache import eviction
 
     folder = store.cache_dir()
     if clear:

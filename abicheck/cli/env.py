@@ -5,8 +5,8 @@ import click
 from abicheck.cli.options import checking, offline_option
 
 if TYPE_CHECKING:
-    from abicheck.base.results import Report
     from abicheck.engine.config import Config
+    from abicheck.results import Report
 
 
 @click.command(short_help="Check every TensorFlow extension in an environment.")

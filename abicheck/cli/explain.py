@@ -3,7 +3,7 @@ import sys
 
 import click
 
-from abicheck.base import limits
+from abicheck import limits
 from abicheck.cli.options import TF_HELP, text_or_json
 from abicheck.cli.terminal import show
 

@@ -8,9 +8,9 @@ import sys
 import click
 
 from abicheck import __version__
-from abicheck.base.errors import AbicheckError, reason
 from abicheck.cli import cache, check, env, explain, inspect, match, rebuild, run
 from abicheck.cli.terminal import show_error, show_progress
+from abicheck.errors import AbicheckError, reason
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -20,7 +20,7 @@ def cli() -> None:
 
     Exit status: 0 compatible, 1 incompatible or unproven, 2 the check could not be made.
     """
-    from abicheck.base import eviction
+    from abicheck.cache import eviction
 
     click.get_current_context().with_resource(eviction.trimming())
 

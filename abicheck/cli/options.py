@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
-from abicheck.base.errors import AbicheckError, reason
-from abicheck.base.writing import write_whole
 from abicheck.cli.terminal import announce, show, show_error
+from abicheck.errors import AbicheckError, reason
 from abicheck.report import FORMATS
+from abicheck.util.writing import write_whole
 
 if TYPE_CHECKING:
-    from abicheck.base.results import Report
     from abicheck.engine.config import Config
+    from abicheck.results import Report
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -78,7 +78,7 @@ def checking(command: Callable[..., "Report"]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(format_: str, reports: tuple[str, ...], verbose: bool, **options: Any) -> None:
-        from abicheck.base.results import Failure, Report
+        from abicheck.results import Failure, Report
 
         files = list(map(_report_file, reports))
         strict = False

@@ -9,9 +9,9 @@ from abicheck.cli.options import TF_HELP, F, checking
 from abicheck.cli.terminal import announce, show
 
 if TYPE_CHECKING:
-    from abicheck.base.results import Report
     from abicheck.engine.config import Config
     from abicheck.rebuild.request import Request
+    from abicheck.results import Report
 
 _config = click.option(
     "--config", "name", default="manylinux2014", metavar="CONFIG", show_default=True,

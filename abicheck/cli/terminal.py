@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import click
 
-from abicheck.base import progress
 from abicheck.report.safe import plain
+from abicheck.util import progress
 
 
 def show(text: str, *, err: bool = False) -> None:

@@ -4,17 +4,17 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from abicheck.base import eviction
-from abicheck.base.errors import AbicheckError
-from abicheck.base.results import Result
+from abicheck.cache import eviction
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
+from abicheck.errors import AbicheckError
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
 from abicheck.inputs import arguments
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.files import open_path
+from abicheck.results import Result
 
 StrPath = str | os.PathLike[str]
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.base import cache, folders, progress
-from abicheck.base.errors import AbicheckError, require_known
+from abicheck import cache
+from abicheck.cache import folders
 from abicheck.compilers.conda import Conda
 from abicheck.compilers.libstdcxx import make_hybrid
+from abicheck.errors import AbicheckError, require_known
 from abicheck.systems.glibc import manylinux
+from abicheck.util import progress
 
 CONFIGS = {"manylinux2014": 17, "manylinux_2_28": 28}  # glibc's minor version
 _CLANG, _GCC = "18.1.8", "12.4.0"

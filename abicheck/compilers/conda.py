@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from abicheck.base import cache, folders, progress
-from abicheck.base.errors import AbicheckError
+from abicheck import cache
+from abicheck.cache import folders
+from abicheck.errors import AbicheckError
+from abicheck.util import progress
 
 if TYPE_CHECKING:
     import rattler

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from abicheck.base.errors import Unreadable
 from abicheck.binary.model import WORD, Binary, Pointers
+from abicheck.errors import Unreadable
 
 _NO_BASE = "N10__cxxabiv117__class_type_infoE"
 _ONE_BASE = "N10__cxxabiv120__si_class_type_infoE"

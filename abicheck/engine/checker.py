@@ -4,8 +4,14 @@ import dataclasses
 import posixpath
 from collections.abc import Container, Iterator, Mapping, Sequence
 
-from abicheck.base.errors import AbicheckError, Unreadable
-from abicheck.base.results import (
+from abicheck.engine.suppression import Suppressions
+from abicheck.errors import AbicheckError, Unreadable
+from abicheck.facts.case import Case, Subject
+from abicheck.facts.library import Fact, LibraryFacts
+from abicheck.hosts.host import Host
+from abicheck.inputs.artifact import Artifact
+from abicheck.releases.table import releases
+from abicheck.results import (
     BuiltFor,
     Finding,
     LibraryResult,
@@ -15,12 +21,6 @@ from abicheck.base.results import (
     TensorFlow,
     Verdict,
 )
-from abicheck.engine.suppression import Suppressions
-from abicheck.facts.case import Case, Subject
-from abicheck.facts.library import Fact, LibraryFacts
-from abicheck.hosts.host import Host
-from abicheck.inputs.artifact import Artifact
-from abicheck.releases.table import releases
 from abicheck.rules import all_rules, traits_of
 from abicheck.rules.rule import Excused, Fault, Rule, Trait
 

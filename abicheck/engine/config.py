@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from abicheck.base.errors import AbicheckError, reason, require_known
+from abicheck.errors import AbicheckError, reason, require_known
 from abicheck.releases.table import FLAVOURS
 from abicheck.rules import all_rules
 
@@ -61,7 +61,7 @@ def find_config(start: Path) -> Config:
 
 
 def load_config(path: str | os.PathLike[str], *, required: bool = False) -> Config:
-    from abicheck.base.toml import tomllib
+    from abicheck.util.toml import tomllib
 
     path, text = Path(path), ""
     try:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
-from abicheck.base import limits
+from abicheck import limits
 from abicheck.facts import built_for, loading, vtables
 from abicheck.facts.built_for import Origin
 from abicheck.facts.causes.absence import Absence, investigate

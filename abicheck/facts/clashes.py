@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from abicheck.base.errors import Unreadable
 from abicheck.binary.model import Binding, Symbol
 from abicheck.cxx.classes import Class
 from abicheck.cxx.mangling import demangle_type, member_name, plain_name
+from abicheck.errors import Unreadable
 from abicheck.facts.case import Subject
 from abicheck.isa.patterns.instructions import Call
 from abicheck.releases import names

@@ -7,10 +7,10 @@ from enum import Enum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from abicheck.base.errors import Unreadable
 from abicheck.binary.model import Architecture, DebugClass, Pointers
 from abicheck.cxx.classes import Class, from_rows, read_classes, to_rows
 from abicheck.cxx.mangling import demangle, stem
+from abicheck.errors import Unreadable
 from abicheck.facts.markers import Marker, read_markers
 from abicheck.facts.memo import Memo
 from abicheck.facts.stamp import Stamp, read_stamp

@@ -10,8 +10,8 @@ from functools import cache as once
 from pathlib import Path
 from typing import Any
 
-from abicheck.base import cache
-from abicheck.base.errors import MissingTool, Unreadable
+from abicheck import cache
+from abicheck.errors import MissingTool, Unreadable
 
 _PACKAGE = Path(__file__).parent.parent
 _READERS = ("base", "binary", "cxx", "facts", "isa", "releases")

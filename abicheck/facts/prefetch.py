@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from abicheck.base import workers
-from abicheck.base.errors import AbicheckError, Unreadable
+from abicheck.errors import AbicheckError, Unreadable
 from abicheck.facts.case import Case
 from abicheck.facts.library import LibraryFacts
+from abicheck.util import workers
 
 _WORTHWHILE_CODE_BYTES = 4 << 20  # below this, starting processes costs more than it saves
 Job = Callable[[], Any]

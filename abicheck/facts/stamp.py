@@ -3,8 +3,8 @@
 import json
 from dataclasses import dataclass
 
-from abicheck.base.errors import Unreadable
 from abicheck.binary.model import Binary
+from abicheck.errors import Unreadable
 
 OWNER = "abicheck"
 FORMAT = 1

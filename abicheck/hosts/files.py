@@ -10,10 +10,10 @@ from pathlib import Path
 
 from isal import isal_zlib
 
-from abicheck.base.errors import AbicheckError
 from abicheck.binary.files import Buffer, pieces, read_file
 from abicheck.binary.formats import open_binary, open_head, read_binary
 from abicheck.binary.model import Binary
+from abicheck.errors import AbicheckError
 from abicheck.hosts.installer import Installer
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Metadata

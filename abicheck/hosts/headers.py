@@ -3,12 +3,12 @@
 from functools import cache
 from typing import Protocol
 
-from abicheck.base.store import Table
 from abicheck.hosts import texts
 from abicheck.hosts.files import INCLUDE, Files
 from abicheck.hosts.parts import Parts
 from abicheck.hosts.texts import TextFacts
 from abicheck.inputs.artifact import Metadata
+from abicheck.util.table_file import Table
 
 
 class Headers(Protocol):

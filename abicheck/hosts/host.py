@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from abicheck.base.errors import AbicheckError, Unreadable
-from abicheck.base.store import Table
 from abicheck.binary.model import Architecture, Linkage
+from abicheck.errors import AbicheckError, Unreadable
 from abicheck.hosts.headers import CachedHeaders, Headers, HeadersInPlace
 from abicheck.hosts.installer import Installer
 from abicheck.hosts.locate import locate
@@ -20,6 +19,7 @@ from abicheck.releases import names
 from abicheck.releases.table import FLAVOURS, releases
 from abicheck.releases.vtables import VtableLayout
 from abicheck.systems.glibc import manylinux
+from abicheck.util.table_file import Table
 
 # Stands for the environment that a TensorFlow wheel would be installed in
 _NOWHERE = "/nonexistent/lib/python3/site-packages"

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError
+from abicheck.errors import AbicheckError
 from abicheck.hosts.files import InstalledFiles
 from abicheck.hosts.installer import Installer
 from abicheck.hosts.prefix import prefix_files

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from abicheck import __version__
-from abicheck.base import cache, progress
-from abicheck.base.errors import AbicheckError, MissingTool, Unreadable
-from abicheck.base.store import DamagedStore, Rows, Store, pack
+from abicheck import __version__, cache
+from abicheck.errors import AbicheckError, MissingTool, Unreadable
 from abicheck.hosts import texts
 from abicheck.hosts.files import INCLUDE, Files, WheelFiles
 from abicheck.hosts.layouts import closure
@@ -18,6 +16,8 @@ from abicheck.isa.code import Code
 from abicheck.releases import names
 from abicheck.releases.ops import read_registrations
 from abicheck.releases.vtables import read_layouts
+from abicheck.util import progress
+from abicheck.util.table_file import DamagedStore, Rows, Store, pack
 
 # Raise this whenever a part's content changes.
 _FORMAT = 7

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from abicheck.base import cache
-from abicheck.base.errors import AbicheckError
+from abicheck import cache
 from abicheck.binary.files import fingerprint
+from abicheck.errors import AbicheckError
 from abicheck.hosts.files import ENTRY_POINTS, Files, InstalledFiles, WheelFiles
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Metadata

@@ -14,9 +14,9 @@ from typing import IO, cast
 from isal import isal_zlib
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from abicheck.base import limits
-from abicheck.base.errors import AbicheckError, reason
+from abicheck import limits
 from abicheck.binary.files import MAP_THRESHOLD, Buffer, map_file
+from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.artifact import Metadata
 from abicheck.inputs.metadata import read_metadata, with_tags
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError
+from abicheck.errors import AbicheckError
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.files import open_path
 from abicheck.inputs.wheel import open_wheel

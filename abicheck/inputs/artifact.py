@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from abicheck.base.errors import AbicheckError
 from abicheck.binary.files import Buffer
 from abicheck.binary.formats import is_flattened_link, open_slices
 from abicheck.binary.model import Binary
+from abicheck.errors import AbicheckError
 
 _WORTH_CACHING = 32 << 10
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError, reason
 from abicheck.binary.formats import HEAD_BYTES, is_compiled
+from abicheck.errors import AbicheckError, reason
 
 
 @dataclass(frozen=True)

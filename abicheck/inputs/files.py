@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from abicheck.base.errors import reason
-from abicheck.base.walk import walk
 from abicheck.binary.files import fingerprint, read_file
 from abicheck.binary.formats import HEAD_BYTES, has_library_name, may_be_library
+from abicheck.errors import reason
 from abicheck.inputs.artifact import Artifact
+from abicheck.util.walk import walk
 
 
 def open_path(path: Path) -> Artifact:

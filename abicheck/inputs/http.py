@@ -13,9 +13,9 @@ from urllib.parse import unquote, urlsplit
 
 import requests
 
-from abicheck import __version__
-from abicheck.base import limits, progress
+from abicheck import __version__, limits
 from abicheck.inputs.index_settings import IndexSettings, without_password
+from abicheck.util import progress
 
 _PAUSES = (1, 3)  # seconds, before asking a busy server again
 _LONGEST_PAUSE = 30

@@ -10,13 +10,14 @@ from typing import TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from abicheck.base import cache, limits, progress
-from abicheck.base.errors import AbicheckError, reason
+from abicheck import cache, limits
 from abicheck.binary.files import pieces, read_file
+from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.index_settings import index_settings
 from abicheck.inputs.listing import Listing, WheelLink, listing
 from abicheck.systems.target import target_of
+from abicheck.util import progress
 
 T = TypeVar("T")
 _LARGEST_KEPT = 100 << 20  # extensions are fetched again and again, and a TensorFlow only once

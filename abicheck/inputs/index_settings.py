@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from abicheck.base.errors import AbicheckError, reason
+from abicheck.errors import AbicheckError, reason
 
 PUBLIC_INDEX = "default"  # stands for the address that pip knows
 _TRUE = ("1", "true", "yes", "on")
@@ -132,7 +132,7 @@ def _uv_file(path: Path) -> Iterator[Options]:
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
         if path.name != "pyproject.toml" or "tool.uv" in text:
-            from abicheck.base.toml import tomllib
+            from abicheck.util.toml import tomllib
 
             table = tomllib.loads(text)
             table = table.get("tool", {}).get("uv", {}) if path.name == "pyproject.toml" else table

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from abicheck.base.walk import walk
 from abicheck.binary.formats import has_library_name
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.environment import pth_folders
 from abicheck.inputs.files import add_files
 from abicheck.inputs.metadata import read_metadata
+from abicheck.util.walk import walk
 
 _MAPPED_PATH = re.compile(r"""['"][\w.]+['"]: ['"](/[^'"]+)['"]""")
 _NOT_SOURCE = ("build", "dist", "node_modules", "abicheck-out", "__pycache__")

@@ -15,8 +15,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from abicheck.base import limits, progress
-from abicheck.base.errors import AbicheckError
+from abicheck import limits
+from abicheck.errors import AbicheckError
 from abicheck.inputs.index_settings import (
     PUBLIC_INDEX,
     index_settings,
@@ -24,6 +24,7 @@ from abicheck.inputs.index_settings import (
     without_password,
 )
 from abicheck.systems.target import Wheels, in_order, pythons_of, tags_of, target_of
+from abicheck.util import progress
 
 if TYPE_CHECKING:
     from abicheck.inputs.http import Client

@@ -5,12 +5,13 @@ import posixpath
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from abicheck.base import limits, progress
-from abicheck.base.errors import AbicheckError
+from abicheck import limits
 from abicheck.binary.files import MAP_THRESHOLD, Buffer
 from abicheck.binary.formats import HEAD_BYTES, may_be_library
+from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Artifact
+from abicheck.util import progress
 
 # Where installers put each folder of NAME.data, seen from site-packages
 _SCHEMES = {"platlib": ".", "purelib": ".", "data": "../../..", "scripts": "../../../bin"}

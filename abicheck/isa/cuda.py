@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from abicheck.base.errors import Unreadable
 from abicheck.binary.model import Binary
+from abicheck.errors import Unreadable
 
 _MAGIC = b"\x50\xed\x55\xba"
 _CONTAINER = struct.Struct("<6xHQ")  # the sizes of its header and of its entries

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from abicheck.base.errors import MissingTool
+from abicheck.errors import MissingTool
 
 
 @contextmanager

@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from abicheck.base import cache
-from abicheck.base.errors import AbicheckError
-from abicheck.base.results import Failure, Report
+from abicheck import cache
 from abicheck.binary.formats import read_binary
 from abicheck.compilers.compiler import Compiler
 from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
+from abicheck.errors import AbicheckError
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
 from abicheck.inputs.artifact import Artifact, Metadata
@@ -30,6 +29,7 @@ from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources import migrate
 from abicheck.rebuild.sources.find import OwnBuild, find_project
 from abicheck.rebuild.sources.tree import Rewrites, write_text
+from abicheck.results import Failure, Report
 from abicheck.systems.glibc import manylinux
 
 _PATCH = "migrate.patch"

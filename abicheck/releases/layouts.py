@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.base.store import Store, pack
+from abicheck.util.table_file import Store, pack
 
 TABLE = Path(__file__).parent.parent / "data" / "layouts.bin"
 POINTER, VTABLE, NUMBER, OPAQUE = "*", "^", "#", "?"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from abicheck.base.errors import Unreadable
 from abicheck.binary.model import Binary
+from abicheck.errors import Unreadable
 from abicheck.isa.code import Code
 from abicheck.isa.patterns.instructions import Call, Constant
 

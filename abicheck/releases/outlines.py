@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.base.store import Store, pack
 from abicheck.binary.files import Buffer, digest_of
+from abicheck.util.table_file import Store, pack
 
 TABLE = Path(__file__).parent.parent / "data" / "outlines.bin"
 

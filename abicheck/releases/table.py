@@ -12,9 +12,9 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
-from abicheck.base.store import Store
 from abicheck.releases import names
 from abicheck.releases.vtables import VtableLayout
+from abicheck.util.table_file import Store
 
 TABLE = Path(__file__).parent.parent / "data" / "releases.bin"
 FLAVOURS = ("tensorflow", "tensorflow-cpu")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from abicheck.base.results import Report
 from abicheck.report.groups import grouped, headline, places, skipped_checks, support, tally
 from abicheck.report.safe import plain
+from abicheck.results import Report
 
 _KEPT = 10  # of each level, in a step
 

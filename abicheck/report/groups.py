@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from abicheck.base.results import Finding, Matrix, Result, Severity
+from abicheck.results import Finding, Matrix, Result, Severity
 from abicheck.rules import traits_of
 from abicheck.rules.rule import Trait
 

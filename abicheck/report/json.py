@@ -3,8 +3,8 @@
 import dataclasses
 
 from abicheck import __version__
-from abicheck.base.results import Report
 from abicheck.report.safe import as_json
+from abicheck.results import Report
 
 SCHEMA_VERSION = 1
 

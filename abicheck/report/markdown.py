@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from abicheck.base.results import Report
 from abicheck.report.groups import (
     grid_rows,
     grouped,
@@ -14,6 +13,7 @@ from abicheck.report.groups import (
     tally,
 )
 from abicheck.report.safe import plain
+from abicheck.results import Report
 
 
 def render(report: Report) -> str:

@@ -7,9 +7,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from abicheck import __version__
-from abicheck.base.results import Report, Result
 from abicheck.report.groups import Group, grouped, headline, skipped_checks
 from abicheck.report.safe import as_json, plain
+from abicheck.results import Report, Result
 from abicheck.rules import all_rules
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from abicheck.base.results import Matrix, Report, Result
 from abicheck.report.groups import (
     Group,
     grid_rows,
@@ -17,6 +16,7 @@ from abicheck.report.groups import (
     tally,
 )
 from abicheck.report.safe import plain
+from abicheck.results import Matrix, Report, Result
 
 _COLOURS = {"compatible": "green", "unproven": "yellow", "incompatible": "red", "error": "red",
             "warning": "yellow", "not fetched": "red"}  # fmt: skip

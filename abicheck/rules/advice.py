@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Sequence
 from functools import lru_cache
 
-from abicheck.base.results import Fix
 from abicheck.facts.built_for import Origin
 from abicheck.facts.case import Subject
 from abicheck.facts.causes.absence import Absence
@@ -14,6 +13,7 @@ from abicheck.hosts.installer import Installer
 from abicheck.releases import catalogue, names
 from abicheck.releases.catalogue import Release
 from abicheck.releases.table import FLAVOURS, Build, releases
+from abicheck.results import Fix
 from abicheck.rules.rule import Fault
 from abicheck.systems.target import Target, spans, target_of
 

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from abicheck.base.results import Fix
 from abicheck.facts.case import Subject
 from abicheck.releases import names
+from abicheck.results import Fix
 from abicheck.rules.rule import Fault, Rule
 
 

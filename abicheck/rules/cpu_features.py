@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from abicheck.base.results import Fix
 from abicheck.facts.case import Subject
+from abicheck.results import Fix
 from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Fault, Rule, Trait
 

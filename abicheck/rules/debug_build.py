@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from abicheck.base.errors import Unreadable
+from abicheck.errors import Unreadable
 from abicheck.facts.case import Subject
 from abicheck.facts.causes.decision import Cause
 from abicheck.facts.causes.signatures import readable

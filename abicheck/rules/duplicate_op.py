@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from abicheck.base.errors import Unreadable
-from abicheck.base.results import Fix
+from abicheck.errors import Unreadable
 from abicheck.facts.case import Subject
 from abicheck.facts.library import Fact
+from abicheck.results import Fix
 from abicheck.rules.advice import sample
 from abicheck.rules.rule import Fault, Rule
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from abicheck.base.errors import Unreadable
-from abicheck.base.results import Fix
+from abicheck.errors import Unreadable
 from abicheck.facts.case import Subject
 from abicheck.facts.library import Fact
 from abicheck.isa.cuda import GpuCode
+from abicheck.results import Fix
 from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Fault, Rule
 

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from abicheck.base.results import Fix
 from abicheck.facts.case import Subject
 from abicheck.facts.library import Fact
 from abicheck.releases.table import releases
+from abicheck.results import Fix
 from abicheck.rules.advice import rebuild, switch_or_rebuild
 from abicheck.rules.rule import Fault, Rule, Trait
 

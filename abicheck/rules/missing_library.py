@@ -3,10 +3,10 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from abicheck.base.results import Fix
 from abicheck.facts.case import Subject
 from abicheck.hosts.host import Host
 from abicheck.releases import names
+from abicheck.results import Fix
 from abicheck.rules.advice import (
     SUPPLY_LIBRARY,
     as_optional,

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from abicheck.base.results import Fix
 from abicheck.facts.case import Subject
 from abicheck.facts.causes.decision import Cause
 from abicheck.hosts.installer import Installer
 from abicheck.releases import names
 from abicheck.releases.table import releases
+from abicheck.results import Fix
 from abicheck.rules.advice import (
     best_first,
     install_line,

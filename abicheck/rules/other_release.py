@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from abicheck.base.errors import Unreadable
 from abicheck.cxx.mangling import demangle_type, plain_name
+from abicheck.errors import Unreadable
 from abicheck.facts.case import Subject
 from abicheck.facts.markers import Marker
 from abicheck.releases import names

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from typing import NamedTuple
 
-from abicheck.base.results import Finding, Fix, Severity, worded
 from abicheck.facts.case import Case, Subject
 from abicheck.facts.causes.decision import Cause
 from abicheck.facts.library import Fact
+from abicheck.results import Finding, Fix, Severity, worded
 
 
 class Trait(Flag):

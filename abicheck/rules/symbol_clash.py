@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from abicheck.base.results import Fix
 from abicheck.facts.case import Subject
 from abicheck.facts.causes.signatures import readable
+from abicheck.results import Fix
 from abicheck.rules.advice import rebuild, sample
 from abicheck.rules.rule import Fault, Rule, Trait
 

@@ -3,12 +3,12 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from abicheck.base.results import Fix
 from abicheck.binary.model import Binary
 from abicheck.facts.case import Subject
 from abicheck.facts.causes.signatures import readable
 from abicheck.hosts.installer import Installer
 from abicheck.releases import names
+from abicheck.results import Fix
 from abicheck.rules.advice import (
     external_options,
     rebuild,

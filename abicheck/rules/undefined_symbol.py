@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from abicheck.base.results import Fix
 from abicheck.facts.case import Subject
 from abicheck.facts.causes.absence import Absence
 from abicheck.facts.causes.decision import Cause
 from abicheck.releases import names
 from abicheck.releases.table import is_left_out
+from abicheck.results import Fix
 from abicheck.rules.advice import (
     as_optional,
     missing_symbols,

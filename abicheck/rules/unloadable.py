@@ -1,8 +1,8 @@
 import posixpath
 from collections.abc import Iterator
 
-from abicheck.base.results import Fix
 from abicheck.facts.case import Case, Subject
+from abicheck.results import Fix
 from abicheck.rules.advice import sample, unless_unused
 from abicheck.rules.rule import Fault, Rule, Trait
 from abicheck.systems.load import Obstacle, Refusal

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-from abicheck.base.folders import ensure
+from abicheck.cache.folders import ensure
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda
 from abicheck.inputs.index import download, find_wheel

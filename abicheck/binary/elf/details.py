@@ -10,11 +10,11 @@ from elftools.dwarf.die import DIE
 from elftools.elf.elffile import ELFFile
 from elftools.elf.notes import iter_notes
 
-from abicheck.base import limits
-from abicheck.base.errors import Unreadable
+from abicheck import limits
 from abicheck.binary.elf.image import Segment
 from abicheck.binary.files import Buffer
 from abicheck.binary.model import DebugClass
+from abicheck.errors import Unreadable
 
 _SCOPES = ("DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type")
 

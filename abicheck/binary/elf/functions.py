@@ -3,9 +3,9 @@
 import bisect
 import re
 
-from abicheck.base.errors import Unreadable
 from abicheck.binary.elf.constants import SegmentKind
 from abicheck.binary.elf.image import Image
+from abicheck.errors import Unreadable
 
 _USUAL_ENCODING = re.compile(rb"\x01.\x03\x3b", re.DOTALL)  # a count, then 32-bit pairs
 _COUNT, _PAIRS = 8, 12  # offsets in the index

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from abicheck.base.errors import AbicheckError
 from abicheck.binary.elf import constants as elf
 from abicheck.binary.elf.constants import Machine, SegmentKind
 from abicheck.binary.files import Buffer
 from abicheck.binary.model import Architecture
+from abicheck.errors import AbicheckError
 
 _DEVICES = (Machine.CUDA, Machine.AMDGPU, Machine.BPF)  # their code is data to the loader
 _USUALLY_READABLE = (Machine.X86_64, Machine.AARCH64, Machine.PPC64LE)

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Set
 from itertools import count
 
-from abicheck.base import limits
-from abicheck.base.errors import Unreadable
+from abicheck import limits
 from abicheck.binary.elf import constants
 from abicheck.binary.elf.constants import Tag, column
 from abicheck.binary.elf.image import Image
 from abicheck.binary.elf.symbols import SymbolTable, positions, relocation_tables
 from abicheck.binary.model import AARCH64, WORD, X86_64, Kind, Pointer, Symbol
+from abicheck.errors import Unreadable
 
 # Relocation types: (relative to the load address, absolute address of a symbol)
 _TYPES = {

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
 from itertools import compress, count
 
-from abicheck.base import limits
+from abicheck import limits
 from abicheck.binary.elf import constants as elf
 from abicheck.binary.elf.constants import RELOCATION, SYMBOL, VERSYM_HIDDEN, Tag, column
 from abicheck.binary.elf.image import Image

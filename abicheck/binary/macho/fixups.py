@@ -6,12 +6,12 @@ from struct import error as StructError
 from struct import unpack_from
 from typing import NamedTuple, Protocol
 
-from abicheck.base import limits
-from abicheck.base.errors import Unreadable
+from abicheck import limits
 from abicheck.binary.macho import constants as macho
 from abicheck.binary.macho.constants import Bind, Command, Rebase, Stream
 from abicheck.binary.macho.image import Cursor, Image
 from abicheck.binary.model import WORD
+from abicheck.errors import Unreadable
 
 _WRAP = (1 << 64) - 1  # a step back is written as a huge step forward
 ADDRESS = (1 << 56) - 1  # the top byte of a pointer may hold a flag

@@ -4,11 +4,11 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from abicheck.base.errors import AbicheckError
 from abicheck.binary.files import Buffer
 from abicheck.binary.macho import constants as macho
 from abicheck.binary.macho.constants import Command, Stream
 from abicheck.binary.model import MACOS_PREFIX, Architecture
+from abicheck.errors import AbicheckError
 
 _MOST_COMMANDS, _MOST_SEGMENTS, _MOST_SECTIONS = 10_000, 256, 255
 _LONGEST_NUMBER = 70  # bits

@@ -5,7 +5,6 @@ from collections.abc import Container
 from functools import cached_property
 from itertools import accumulate
 
-from abicheck.base.errors import Unreadable
 from abicheck.binary.files import release
 from abicheck.binary.macho import constants as macho
 from abicheck.binary.macho.constants import Command
@@ -14,6 +13,7 @@ from abicheck.binary.macho.image import Cursor, Image
 from abicheck.binary.macho.pointers import FixedPointers
 from abicheck.binary.macho.symbols import SymbolTable
 from abicheck.binary.model import DebugClass, Demands, Linkage
+from abicheck.errors import Unreadable
 
 _LONGEST_FUNCTION = 4 << 20
 _NEEDS = (Command.LOAD_DYLIB, Command.LOAD_WEAK_DYLIB, Command.REEXPORT_DYLIB,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from abicheck.base import limits
+from abicheck import limits
 from abicheck.binary.macho import constants as macho
 from abicheck.binary.macho.constants import Command, Stream
 from abicheck.binary.macho.fixups import Fixups, reading

@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from abicheck.base.errors import AbicheckError
-from abicheck.base.results import Report, Result
 from abicheck.binary.files import read_file
 from abicheck.binary.formats import HEAD_BYTES, may_be_library, open_slices, read_binary
 from abicheck.engine.checker import Checker, NothingToCheck
 from abicheck.engine.session import Session
+from abicheck.errors import AbicheckError
 from abicheck.facts.case import Case
 from abicheck.facts.prefetch import prefetch_code, prefetch_tables
 from abicheck.hosts.files import ENTRY_POINTS
@@ -29,6 +28,7 @@ from abicheck.inputs.environment import (
 )
 from abicheck.inputs.installed import Distribution, distributions, file_reader
 from abicheck.releases.names import DISTRIBUTION, PLUGINS, is_plugin
+from abicheck.results import Report, Result
 from abicheck.rules.rule import Trait
 
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 
-from abicheck.base.errors import AbicheckError
-from abicheck.base.results import Result
 from abicheck.commands.match.examiner import Examiner
 from abicheck.commands.match.search import Match, distance, match_on, matches
 from abicheck.commands.match.shelf import Choice, Shelf, TensorFlow
+from abicheck.errors import AbicheckError
 from abicheck.facts.case import Case
 from abicheck.hosts.destination import Destination
 from abicheck.hosts.host import Host
 from abicheck.releases import catalogue
 from abicheck.releases.catalogue import Release
 from abicheck.releases.table import releases
+from abicheck.results import Result
 from abicheck.rules import traits_of
 from abicheck.rules.rule import Trait
 from abicheck.systems.target import Target, in_order, spans

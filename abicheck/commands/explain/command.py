@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from abicheck.base import limits
-from abicheck.base.errors import AbicheckError
+from abicheck import limits
 from abicheck.commands.explain import paste
 from abicheck.commands.explain.context import Context, context_of
 from abicheck.commands.explain.explanation import Details, Explanation, explained
@@ -12,6 +11,7 @@ from abicheck.commands.explain.kinds import explain_kinds, kinds
 from abicheck.commands.explain.loader import explain_library, explain_version
 from abicheck.commands.explain.on_disk import check_file
 from abicheck.commands.explain.symbols import explain_symbols
+from abicheck.errors import AbicheckError
 from abicheck.hosts.host import Host, host_if_any
 from abicheck.rules import all_rules
 from abicheck.rules.rule import Rule

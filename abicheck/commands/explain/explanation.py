@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from abicheck.base.results import Fix, worded
+from abicheck.results import Fix, worded
 from abicheck.rules.rule import Rule
 
 FIND_IT = Fix(

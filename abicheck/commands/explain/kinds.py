@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from abicheck.base.results import Fix
-from abicheck.base.toml import tomllib
 from abicheck.commands.explain import lookups
 from abicheck.commands.explain.context import Context
 from abicheck.commands.explain.explanation import Details, Explanation, explained
+from abicheck.results import Fix
 from abicheck.rules.rule import Rule
+from abicheck.util.toml import tomllib
 
 _FILE = Path(__file__).parents[2] / "data" / "errors.toml"
 

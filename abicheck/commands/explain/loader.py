@@ -2,12 +2,12 @@
 
 import re
 
-from abicheck.base.results import Fix
 from abicheck.commands.explain.context import Context
 from abicheck.commands.explain.explanation import FIND_IT, Details, Explanation, explained
 from abicheck.commands.explain.pairs import advise_pair
 from abicheck.hosts.host import Host
 from abicheck.releases import names
+from abicheck.results import Fix
 from abicheck.rules import missing_library, symbol_version
 from abicheck.rules.advice import REBUILD, SUPPLY_LIBRARY
 from abicheck.systems.glibc.versions import describe_version, runtime_fix

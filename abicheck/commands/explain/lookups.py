@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from abicheck.base.results import Fix
 from abicheck.commands.explain.context import Context
 from abicheck.commands.explain.explanation import FIND_IT, Details
 from abicheck.commands.explain.pairs import advise_pair, availability, get_pair
@@ -12,6 +11,7 @@ from abicheck.inputs.index import parse_requirement
 from abicheck.releases import catalogue
 from abicheck.releases.catalogue import Package, Release
 from abicheck.releases.table import FLAVOURS, releases
+from abicheck.results import Fix
 from abicheck.systems.target import LINUX, WINDOWS, Target, spans
 
 _SERVER = r'(?i)tensorflow[_ /-]serving|servable|model_server|triton|external/org_tensor|"error":'

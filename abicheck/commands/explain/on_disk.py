@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError
-from abicheck.base.results import Fix, Report
 from abicheck.commands.env.extensions import check_environment
 from abicheck.commands.explain.context import Context
 from abicheck.commands.explain.explanation import Details, Explanation, explained
 from abicheck.engine.config import Config
 from abicheck.engine.session import Session
+from abicheck.errors import AbicheckError
 from abicheck.inputs.files import open_path
 from abicheck.releases.table import releases
+from abicheck.results import Fix, Report
 from abicheck.rules import all_rules
 
 

@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from abicheck.base.results import Fix
 from abicheck.commands.explain.context import Context
 from abicheck.commands.explain.explanation import Details
 from abicheck.releases import catalogue
 from abicheck.releases.catalogue import Package, Release
 from abicheck.releases.table import FLAVOURS, releases
+from abicheck.results import Fix
 from abicheck.systems.target import LINUX, MACOS, WINDOWS, Target, in_order, spans
 
 _MOST_PAIRS = 5

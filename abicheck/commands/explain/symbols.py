@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
-from abicheck.base.results import Fix
 from abicheck.commands.explain.context import Context
 from abicheck.commands.explain.explanation import FIND_IT, Details, Explanation, explained
 from abicheck.commands.explain.pairs import advise_pair
@@ -17,6 +16,7 @@ from abicheck.facts.causes.symbol_alone import likely_cause, twins
 from abicheck.hosts.host import Host
 from abicheck.releases import names
 from abicheck.releases.table import FLAVOURS, releases
+from abicheck.results import Fix
 from abicheck.rules import all_rules
 from abicheck.rules.advice import REBUILD
 from abicheck.systems.target import LINUX

@@ -8,10 +8,10 @@ from functools import cached_property
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from abicheck.base.errors import AbicheckError
 from abicheck.commands.match.examiner import Examiner
 from abicheck.commands.match.search import Match, distance, match_on, matches
 from abicheck.commands.match.shelf import MOST_DOWNLOADS, Shelf, TensorFlow
+from abicheck.errors import AbicheckError
 from abicheck.hosts.destination import Destination
 from abicheck.hosts.host import Host, host_if_any
 from abicheck.hosts.locate import locate

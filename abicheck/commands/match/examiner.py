@@ -5,11 +5,10 @@ from functools import cache
 
 from packaging.specifiers import SpecifierSet
 
-from abicheck.base.errors import AbicheckError
-from abicheck.base.results import Result
 from abicheck.engine.checker import Checker, NothingToCheck
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
+from abicheck.errors import AbicheckError
 from abicheck.facts.alone import origin_alone
 from abicheck.hosts.declared import always_required, declared_range
 from abicheck.hosts.host import Host
@@ -18,6 +17,7 @@ from abicheck.inputs.index import download, find_wheel, read_in_parts
 from abicheck.inputs.listing import WheelLink, listing
 from abicheck.inputs.wheel import open_wheel
 from abicheck.releases.catalogue import Release, normalised
+from abicheck.results import Result
 from abicheck.rules.rule import Trait
 from abicheck.systems.target import Target
 

@@ -15,12 +15,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from abicheck.base import progress
-from abicheck.base.errors import AbicheckError, reason
 from abicheck.commands.run import debugger, processes
 from abicheck.commands.run.hook import sitecustomize
 from abicheck.commands.run.relay import Relay, relaying
+from abicheck.errors import AbicheckError, reason
 from abicheck.releases import names
+from abicheck.util import progress
 
 _PR_SET_CHILD_SUBREAPER = 36
 # These run a workload where it cannot be seen.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from abicheck.base.errors import Unreadable
+from abicheck.errors import Unreadable
 from abicheck.facts.library import LibraryFacts
 from abicheck.facts.members import dating
 from abicheck.facts.members.readings import UNBEATEN

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from abicheck.base.errors import Unreadable
 from abicheck.compilers.compiler import Compiler
+from abicheck.errors import Unreadable
 from abicheck.hosts.layouts.closure import ROOTS
 from abicheck.hosts.layouts.metadata import read_layouts
 from abicheck.releases.layouts import Computed

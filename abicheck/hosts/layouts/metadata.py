@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from abicheck.base.errors import Unreadable
 from abicheck.binary.model import WORD
 from abicheck.cxx.mangling import DESTRUCTOR
+from abicheck.errors import Unreadable
 from abicheck.releases import names
 from abicheck.releases.layouts import (
     COPY,

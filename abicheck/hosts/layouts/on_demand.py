@@ -3,15 +3,16 @@
 import shlex
 from contextlib import suppress
 
-from abicheck import __version__
-from abicheck.base import cache, folders, progress
-from abicheck.base.errors import Unreadable
-from abicheck.base.store import DamagedStore, Store
+from abicheck import __version__, cache
+from abicheck.cache import folders
 from abicheck.compilers.compiler import CONFIGS, Compiler
+from abicheck.errors import Unreadable
 from abicheck.hosts.host import Host
 from abicheck.hosts.layouts.closure import read_closure
 from abicheck.hosts.layouts.compute import compute
 from abicheck.releases.layouts import Computed, Layouts, LayoutTable
+from abicheck.util import progress
+from abicheck.util.table_file import DamagedStore, Store
 
 
 def computed_layouts(host: Host) -> Layouts:

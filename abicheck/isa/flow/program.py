@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache
 
-from abicheck.base import limits
-from abicheck.base.errors import Unreadable
+from abicheck import limits
 from abicheck.binary.model import WORD, Binary, Pointers
+from abicheck.errors import Unreadable
 from abicheck.isa.code import Code
 from abicheck.isa.flow.function import Function
 from abicheck.isa.flow.objects import Objects

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from abicheck.base.results import Failure
+from abicheck.results import Failure
 
 
 @dataclass

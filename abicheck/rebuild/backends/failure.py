@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError
+from abicheck.errors import AbicheckError
 from abicheck.rebuild.sources import migrate
 
 FAILED = "the build failed"

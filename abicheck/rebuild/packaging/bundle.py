@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError
 from abicheck.binary.formats import read_binary
 from abicheck.compilers.conda import Conda
+from abicheck.errors import AbicheckError
 from abicheck.hosts.host import Host
 from abicheck.rebuild.packaging import abseil
 from abicheck.releases import names

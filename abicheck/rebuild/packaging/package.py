@@ -4,10 +4,10 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError
 from abicheck.binary.formats import read_binary
 from abicheck.engine.checker import Checker
 from abicheck.engine.suppression import Suppressions
+from abicheck.errors import AbicheckError
 from abicheck.facts.library import LibraryFacts
 from abicheck.hosts.declared import declared_range
 from abicheck.hosts.host import Host

@@ -17,9 +17,9 @@ from packaging.tags import Tag
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from abicheck.base.errors import AbicheckError
 from abicheck.binary.formats import open_binary
 from abicheck.binary.model import X86_64, Binary
+from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.metadata import parse_tags

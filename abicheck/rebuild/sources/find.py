@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from abicheck.base import cache, folders
-from abicheck.base.errors import AbicheckError, reason
+from abicheck import cache
 from abicheck.binary.files import fingerprint
+from abicheck.cache import folders
+from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.metadata import source_links
 from abicheck.rebuild.request import LooseOptions, Request

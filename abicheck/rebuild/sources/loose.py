@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError
+from abicheck.errors import AbicheckError
 from abicheck.rebuild.request import LooseOptions
 from abicheck.rebuild.sources.tree import Tree, read_text
 

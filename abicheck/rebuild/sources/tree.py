@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from abicheck.base import cache
-from abicheck.base.walk import walk
+from abicheck import cache
+from abicheck.util.walk import walk
 
 Rewrites = Mapping[Path, str]  # the text that some files have in the copy
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError
 from abicheck.compilers.conda import prefix_of
+from abicheck.errors import AbicheckError
 from abicheck.hosts.host import Host
 
 HEADERS = Path(__file__).with_name("cuda_headers")  # what TensorFlow's own lack

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from abicheck.base import cache, progress
-from abicheck.base.errors import AbicheckError, reason
+from abicheck import cache
+from abicheck.errors import AbicheckError, reason
+from abicheck.util import progress
 
 
 class Mirror:

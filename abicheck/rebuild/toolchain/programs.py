@@ -6,7 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from abicheck.base import cache, folders
+from abicheck import cache
+from abicheck.cache import folders
 from abicheck.rebuild.toolchain.toolchain import Toolchain, as_needed
 
 _WRAPPER = Path(__file__).with_name("wrapper.py")

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from abicheck.base import cache, folders, progress
-from abicheck.base.errors import AbicheckError
+from abicheck import cache
+from abicheck.cache import folders
+from abicheck.errors import AbicheckError
 from abicheck.hosts.files import INCLUDE, Files, WheelFiles
 from abicheck.hosts.host import Host
 from abicheck.rebuild.toolchain.mirror import Mirror
 from abicheck.releases import names
+from abicheck.util import progress
 
 
 class Sdk:

@@ -4,7 +4,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from abicheck.base import cache, folders
+from abicheck import cache
+from abicheck.cache import folders
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda, prefix_of
 from abicheck.facts.stamp import Stamp

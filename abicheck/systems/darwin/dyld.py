@@ -10,11 +10,11 @@ from collections import ChainMap, deque
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from contextlib import suppress
 
-from abicheck.base import limits
-from abicheck.base.errors import AbicheckError
+from abicheck import limits
 from abicheck.binary.files import read_file
 from abicheck.binary.formats import open_slices
 from abicheck.binary.model import Import, Linkage
+from abicheck.errors import AbicheckError
 from abicheck.systems.load import (
     Load,
     MissingLibrary,

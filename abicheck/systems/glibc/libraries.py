@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import takewhile
 
-from abicheck.base.errors import AbicheckError
 from abicheck.binary.files import fingerprint
 from abicheck.binary.formats import read_binary
 from abicheck.binary.model import Architecture, Binary, Import, Linkage
+from abicheck.errors import AbicheckError
 from abicheck.systems.glibc import manylinux
 from abicheck.systems.glibc.loader_cache import LoaderCache
 from abicheck.systems.glibc.manylinux import Policy, is_dynamic_loader

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from abicheck.base import limits
-from abicheck.base.errors import AbicheckError
+from abicheck import limits
 from abicheck.binary.model import Import
+from abicheck.errors import AbicheckError
 from abicheck.systems import python
 from abicheck.systems.glibc.libraries import NotALibrary, system_for
 from abicheck.systems.glibc.refusals import Admission

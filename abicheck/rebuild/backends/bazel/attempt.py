@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from abicheck.base import cache, folders, progress
-from abicheck.base.errors import AbicheckError
+from abicheck import cache
 from abicheck.binary.formats import has_library_name
+from abicheck.cache import folders
+from abicheck.errors import AbicheckError
 from abicheck.hosts.host import Host
 from abicheck.rebuild.backends.bazel.project import Project
 from abicheck.rebuild.backends.bazel.repositories import STARLARK, Repositories, abicheck_program
@@ -19,6 +20,7 @@ from abicheck.rebuild.backends.bazel.supply import Supply
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources.tree import Rewrites
 from abicheck.rebuild.toolchain.toolchain import Toolchain
+from abicheck.util import progress
 
 _SHARED_LIBRARIES = (
     'let all = attr(linkshared, 1, kind("cc_binary rule", {0})) + kind(cc_shared_library, {0}) '

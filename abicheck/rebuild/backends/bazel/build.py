@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError, require_known
-from abicheck.base.results import Failure
 from abicheck.binary.formats import has_library_name
 from abicheck.compilers.compiler import Compiler
+from abicheck.errors import AbicheckError, require_known
 from abicheck.hosts.host import Host
 from abicheck.inputs.wheel import open_wheel
 from abicheck.rebuild.backends import Built, failure, needs
@@ -21,6 +20,7 @@ from abicheck.rebuild.backends.failure import BuildError
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources.tree import Rewrites
 from abicheck.rebuild.toolchain.toolchain import Toolchain
+from abicheck.results import Failure
 
 _UNFETCHED = re.compile(r"fetch of repository '@*([\w.-]+)'")
 _UNDOWNLOADED = re.compile(r"Error downloading \[.*?/external/([^/]+)/")

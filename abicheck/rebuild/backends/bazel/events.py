@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlparse
 
-from abicheck.base.errors import AbicheckError
+from abicheck.errors import AbicheckError
 from abicheck.rebuild.sources.tree import read_text
 
 Event = dict[str, Any]

@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError
 from abicheck.compilers.conda import Conda, prefix_of
+from abicheck.errors import AbicheckError
 from abicheck.hosts.host import Host
 from abicheck.rebuild.backends.bazel.repositories import STARLARK, write_settings
 from abicheck.rebuild.backends.bazel.stand_ins import LIBRARIES, PROTOBUF

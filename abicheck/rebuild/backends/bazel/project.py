@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from abicheck.base import cache
+from abicheck import cache
 from abicheck.rebuild.backends.bazel import modules, starlark
 from abicheck.rebuild.backends.bazel.repositories import STARLARK, write_settings
 from abicheck.rebuild.backends.bazel.stand_ins import TENSORFLOW

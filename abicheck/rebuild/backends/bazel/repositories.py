@@ -7,7 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from abicheck.base import cache, folders
+from abicheck import cache
+from abicheck.cache import folders
 from abicheck.compilers.conda import Conda
 from abicheck.hosts.host import Host
 from abicheck.rebuild.toolchain.programs import Programs

@@ -12,9 +12,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from abicheck.base import cache, folders
-from abicheck.base.errors import AbicheckError
+from abicheck import cache
+from abicheck.cache import folders
 from abicheck.compilers.conda import Conda
+from abicheck.errors import AbicheckError
 from abicheck.rebuild.backends.bazel.events import Events
 from abicheck.rebuild.backends.failure import BuildError
 from abicheck.rebuild.request import Request

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from abicheck.base import cache
+from abicheck import cache
 from abicheck.compilers.conda import Conda
 from abicheck.hosts.host import Host
 from abicheck.rebuild.backends.bazel import modules, stand_ins, starlark

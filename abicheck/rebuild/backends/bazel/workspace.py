@@ -3,7 +3,6 @@
 import shlex
 from pathlib import Path
 
-from abicheck.base.writing import write_whole
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda
 from abicheck.hosts.host import Host
@@ -11,6 +10,7 @@ from abicheck.rebuild.backends.bazel import modules
 from abicheck.rebuild.backends.bazel.repositories import Repositories, abicheck_program
 from abicheck.rebuild.backends.bazel.server import Installation
 from abicheck.rebuild.toolchain.toolchain import Toolchain
+from abicheck.util.writing import write_whole
 
 
 def prepare_toolchain(host: Host, config: str, conda: Conda, with_bazel: bool) -> Path:

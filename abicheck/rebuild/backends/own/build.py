@@ -7,9 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from abicheck.base import cache, progress
-from abicheck.base.errors import AbicheckError
+from abicheck import cache
 from abicheck.compilers.compiler import Compiler
+from abicheck.errors import AbicheckError
 from abicheck.facts.library import LibraryFacts
 from abicheck.hosts.host import Host
 from abicheck.inputs.files import open_path
@@ -26,6 +26,7 @@ from abicheck.rebuild.toolchain.programs import Programs
 from abicheck.rebuild.toolchain.sdk import CopiedSdk
 from abicheck.rebuild.toolchain.toolchain import Toolchain
 from abicheck.rebuild.toolchain.wrapper import LINK_LOG, STEP_LOG
+from abicheck.util import progress
 
 # CMake 4 refuses the projects that ask for less than 3.5.
 _BUILD_TOOLS = ("cmake=3.31.8", "make=4.4.1", "ninja=1.13.2")

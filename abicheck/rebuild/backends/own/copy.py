@@ -6,12 +6,12 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from abicheck.base.errors import AbicheckError
-from abicheck.base.walk import walk
 from abicheck.binary.files import read_file
 from abicheck.binary.formats import has_library_name, read_binary
+from abicheck.errors import AbicheckError
 from abicheck.rebuild.sources.tree import Rewrites, Tree
 from abicheck.rebuild.toolchain.programs import Programs
+from abicheck.util.walk import walk
 
 _SCRIPT = re.compile(
     r"(\.(sh|bash|mk|cmake)|[mM]akefile|CMakeLists\.txt|setup\.py|pyproject\.toml)$"

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from abicheck.base import cache, folders, progress
-from abicheck.base.errors import AbicheckError
-from abicheck.base.writing import write_whole
+from abicheck import cache
+from abicheck.cache import folders
 from abicheck.compilers.conda import Conda
+from abicheck.errors import AbicheckError
 from abicheck.hosts.host import Host
 from abicheck.inputs.environment import environment_at
 from abicheck.inputs.index import parse_requirement
@@ -23,6 +23,8 @@ from abicheck.rebuild.toolchain.mirror import Mirror
 from abicheck.rebuild.toolchain.old_sources import EXPECTED_FOLDERS
 from abicheck.releases import names
 from abicheck.releases.table import FLAVOURS
+from abicheck.util import progress
+from abicheck.util.writing import write_whole
 
 # What `python setup.py bdist_wheel` and `pip wheel .` count on
 _USUAL = ("setuptools", "wheel")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from abicheck.base import progress
+from abicheck.util import progress
 
 T = TypeVar("T")
 _MOST_WORKERS = 4

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from abicheck.base import limits
-from abicheck.base.errors import AbicheckError, reason
+from abicheck import limits
+from abicheck.errors import AbicheckError, reason
 
 Level = tuple[str, list[str], list[str]]  # a folder, its subfolders and its files
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.base import cache
-from abicheck.base.errors import AbicheckError
-from abicheck.base.writing import write_whole
+from abicheck import cache
+from abicheck.errors import AbicheckError
+from abicheck.util.writing import write_whole
 
 VARIABLE, DEFAULT = "ABICHECK_CACHE_SIZE", "20GB"
 _SIZE = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)

@@ -15,7 +15,7 @@ from typing import IO
 
 import platformdirs
 
-from abicheck.base.writing import write_whole
+from abicheck.util.writing import write_whole
 
 # The kinds of entry in each part. The folder may be shared with the user's own files, so only
 # what is named KIND-DIGEST is ever deleted.

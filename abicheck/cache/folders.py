@@ -5,7 +5,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from abicheck.base import cache
+from abicheck import cache
 
 
 def is_ready(folder: Path) -> bool:

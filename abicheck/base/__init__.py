@@ -1,1 +1,0 @@
-"""What every other package may use: errors, limits, progress, the cache and the result types."""

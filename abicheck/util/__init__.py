@@ -1,0 +1,1 @@
+"""Small helpers for files, processes and progress. They know nothing of ABIs."""
