@@ -22,11 +22,11 @@ from abicheck.hosts.locate import locate
 from abicheck.inputs.index import download, find_wheel
 from abicheck.inputs.listing import listing
 from abicheck.inputs.wheel import open_wheel
+from abicheck.platforms.target import Target, Wheels, numbers, platform_of, target_of
 from abicheck.releases.catalogue import FOLDER
 from abicheck.releases.table import FLAVOURS, Build, releases
 from abicheck.results import Result
 from abicheck.rules.rule import Trait
-from abicheck.systems.target import Target, Wheels, numbers, platform_of, target_of
 
 EXTENSIONS = (
     *("tensorflow-text", "tensorflow-io", "tensorflow-addons", "tensorflow-decision-forests"),

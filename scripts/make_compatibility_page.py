@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from abicheck.platforms.target import LINUX, MACOS, WINDOWS, Target, spans
 from abicheck.releases import catalogue
 from abicheck.releases.catalogue import Package, Release
 from abicheck.releases.table import FLAVOURS, releases
-from abicheck.systems.target import LINUX, MACOS, WINDOWS, Target, spans
 
 PAGE = Path(__file__).parent.parent / "docs" / "compatibility.md"
 HEAD = """\

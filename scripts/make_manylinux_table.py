@@ -7,7 +7,7 @@ import json
 from importlib import resources
 from typing import Any
 
-from abicheck.systems.glibc.manylinux import TABLE
+from abicheck.platforms.manylinux import TABLE
 
 MACHINES = ("x86_64", "aarch64", "ppc64le")
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from abicheck.platforms import manylinux
 from abicheck.rules import all_rules
-from abicheck.systems.glibc import manylinux
 from scripts import make_compatibility_page
 from scripts.make_manylinux_table import make_table
 from scripts.make_rules_page import PAGE, make_page

@@ -25,7 +25,7 @@ from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.wheel import open_wheel
-from abicheck.systems.glibc.libraries import System
+from abicheck.loader.glibc.libraries import System
 from abicheck.util import table_file
 from abicheck.util.table_file import Store, pack
 from tests.support import downloads

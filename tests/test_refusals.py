@@ -12,8 +12,8 @@ import pytest
 
 from abicheck import AbicheckError, check_library, check_wheel
 from abicheck.binary.formats import read_binary
-from abicheck.systems.glibc.libraries import System
-from abicheck.systems.python import is_python_api
+from abicheck.loader.glibc.libraries import System
+from abicheck.loader.python_api import is_python_api
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, install, make_wheel
 from tests.support.random_links import RandomLinks

@@ -20,12 +20,12 @@ from abicheck.hosts.layouts import closure, metadata
 from abicheck.inputs import installed, listing
 from abicheck.inputs.environment import environment_at
 from abicheck.inputs.metadata import read_metadata, source_links
+from abicheck.loader.glibc.loader_cache import LoaderCache
+from abicheck.platforms.target import target_of
 from abicheck.rebuild.backends import failure
 from abicheck.rebuild.backends.bazel import modules, starlark
 from abicheck.rebuild.backends.bazel.events import Events
 from abicheck.rebuild.sources.tree import Tree
-from abicheck.systems.glibc.loader_cache import LoaderCache
-from abicheck.systems.target import target_of
 from tests.support import downloads
 from tests.support.build import ROOT, SOURCES
 from tests.support.fuzzing import as_bytes, fuzz

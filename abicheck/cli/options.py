@@ -36,7 +36,7 @@ def machine_option(command: F) -> F:
 
     @functools.wraps(command)
     def wrapper(machine: str | None, platform: str | None, **options: Any) -> Any:
-        from abicheck.systems.target import machine_of
+        from abicheck.platforms.target import machine_of
 
         if platform is not None and (machine or not machine_of(platform)):
             hint = "give it in place of --machine, like macosx_14_0_arm64 or linux_aarch64"

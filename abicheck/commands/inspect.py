@@ -15,9 +15,9 @@ from abicheck.hosts.declared import declared_range
 from abicheck.hosts.host import Host
 from abicheck.inputs.artifact import Artifact
 from abicheck.isa.cuda import GpuCode
+from abicheck.platforms import manylinux
 from abicheck.releases import names
 from abicheck.releases.table import releases
-from abicheck.systems.glibc import manylinux
 
 Description = dict[str, object]  # None stands for "the file does not tell"
 

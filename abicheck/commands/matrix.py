@@ -14,11 +14,11 @@ from abicheck.hosts.declared import declared_range
 from abicheck.hosts.sources import IndexSource
 from abicheck.inputs import arguments
 from abicheck.inputs.listing import Listing, listing
+from abicheck.platforms.target import target_of
 from abicheck.releases.table import FLAVOURS, releases
 from abicheck.results import Matrix, Report, Result
 from abicheck.rules import all_rules
 from abicheck.rules.rule import Trait
-from abicheck.systems.target import target_of
 from abicheck.util import workers
 
 _NIGHTLIES = dict(zip(FLAVOURS, ("tf-nightly", "tf-nightly-cpu"), strict=True))

@@ -11,7 +11,7 @@ from abicheck.cache import folders
 from abicheck.compilers.conda import Conda
 from abicheck.compilers.libstdcxx import make_hybrid
 from abicheck.errors import AbicheckError, require_known
-from abicheck.systems.glibc import manylinux
+from abicheck.platforms import manylinux
 from abicheck.util import progress
 
 CONFIGS = {"manylinux2014": 17, "manylinux_2_28": 28}  # glibc's minor version

@@ -18,10 +18,10 @@ from abicheck.facts.variants import without_variant, without_version
 from abicheck.hosts.declared import declared_range
 from abicheck.hosts.host import Host
 from abicheck.inputs.artifact import Artifact
+from abicheck.loader.model import Load, Preload
 from abicheck.releases import names
 from abicheck.releases.ops import Registrations
 from abicheck.releases.table import releases
-from abicheck.systems.load import Load, Preload
 
 if TYPE_CHECKING:
     from abicheck.facts.members.comparison import Comparison

@@ -7,9 +7,9 @@ from abicheck.binary.model import Architecture
 from abicheck.hosts.host import Host
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.installed import installed_libraries
+from abicheck.loader.choice import loader_for
+from abicheck.loader.model import Loader, Object, Scene
 from abicheck.releases import names
-from abicheck.systems.choice import loader_for
-from abicheck.systems.load import Loader, Object, Scene
 
 
 def objects_of(artifact: Artifact, host: Host) -> dict[str, Object]:

@@ -14,8 +14,8 @@ from packaging.version import InvalidVersion, Version
 
 from abicheck.binary.model import MACOS_PREFIX
 from abicheck.inputs.artifact import Metadata
+from abicheck.platforms.target import Target, pythons_of
 from abicheck.releases import names
-from abicheck.systems.target import Target, pythons_of
 
 _ORDERED_WILDCARD = re.compile(r"([<>]=?|~=)\s*([\d.]*?)(\d+)\.\*")
 

@@ -15,10 +15,10 @@ from abicheck.hosts.declared import always_required
 from abicheck.hosts.host import Host
 from abicheck.hosts.installer import Installer
 from abicheck.inputs.environment import Environment
+from abicheck.platforms.target import Target, host_machine, target_of
 from abicheck.releases import catalogue, names
 from abicheck.releases.catalogue import Release
 from abicheck.releases.table import FLAVOURS
-from abicheck.systems.target import Target, host_machine, target_of
 
 _IN_HAND = "tensorflow-wheels"  # a folder for the replacement, while the old one is removed
 _KERAS = "tf-keras"  # which has a release for each of TensorFlow's

@@ -15,10 +15,10 @@ from abicheck.hosts.parts import Parts
 from abicheck.hosts.sources import Source
 from abicheck.hosts.traits import Traits
 from abicheck.isa.cuda import GpuCode, GpuTarget
+from abicheck.platforms import manylinux
 from abicheck.releases import names
 from abicheck.releases.table import FLAVOURS, releases
 from abicheck.releases.vtables import VtableLayout
-from abicheck.systems.glibc import manylinux
 from abicheck.util.table_file import Table
 
 # Stands for the environment that a TensorFlow wheel would be installed in

@@ -60,7 +60,7 @@ def in_environment(environment: Environment) -> Source | None:
 
 def _gutted(owner: Path, environment: Environment) -> AbicheckError:
     from abicheck.hosts.destination import Destination
-    from abicheck.systems.target import Target
+    from abicheck.platforms.target import Target
 
     name, _, version = owner.stem.replace("_", "-").rpartition("-")
     line = Destination.without_tensorflow(environment, Target()).reinstall(f"{name}=={version}")
@@ -92,7 +92,7 @@ def _on_index(text: str, machine: str) -> Source:
 
     from abicheck.inputs.index import parse_requirement
     from abicheck.inputs.listing import listing
-    from abicheck.systems.target import host_machine, target_of
+    from abicheck.platforms.target import host_machine, target_of
 
     requirement = parse_requirement(text)
     name = canonicalize_name(requirement.name) if requirement else ""

@@ -134,7 +134,7 @@ def _read_wheel(archive: Archive, reader: Callable[[Files], T], follows: bool = 
 def _forwarded_to(metadata: Metadata) -> IndexSource | None:
     """Some wheels hold nothing, and require another."""
     from abicheck.hosts.declared import declared_range
-    from abicheck.systems.target import machine_of
+    from abicheck.platforms.target import machine_of
 
     for machine in dict.fromkeys(filter(None, map(machine_of, metadata.platforms))):
         for requirement in declared_range(metadata, machine).requirements:

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from abicheck.binary.model import Binary
+from abicheck.platforms.manylinux import newest_versions
 from abicheck.releases import names
-from abicheck.systems.glibc.manylinux import newest_versions
 
 
 @dataclass(frozen=True)

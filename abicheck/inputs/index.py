@@ -16,7 +16,7 @@ from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.index_settings import index_settings
 from abicheck.inputs.listing import Listing, WheelLink, listing
-from abicheck.systems.target import target_of
+from abicheck.platforms.target import target_of
 from abicheck.util import progress
 
 T = TypeVar("T")

@@ -23,7 +23,7 @@ from abicheck.inputs.index_settings import (
     local_path,
     without_password,
 )
-from abicheck.systems.target import Wheels, in_order, pythons_of, tags_of, target_of
+from abicheck.platforms.target import Wheels, in_order, pythons_of, tags_of, target_of
 from abicheck.util import progress
 
 if TYPE_CHECKING:

@@ -18,6 +18,7 @@ from abicheck.hosts.locate import locate
 from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.files import add_files
 from abicheck.inputs.wheel import open_wheel
+from abicheck.platforms import manylinux
 from abicheck.rebuild.backends import Backend, Built
 from abicheck.rebuild.backends.bazel import build as bazel
 from abicheck.rebuild.backends.bazel.project import Project as BazelProject
@@ -30,7 +31,6 @@ from abicheck.rebuild.sources import migrate
 from abicheck.rebuild.sources.find import OwnBuild, find_project
 from abicheck.rebuild.sources.tree import Rewrites, write_text
 from abicheck.results import Failure, Report
-from abicheck.systems.glibc import manylinux
 
 _PATCH = "migrate.patch"
 

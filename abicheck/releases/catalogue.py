@@ -11,9 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from abicheck.platforms.target import Target, Wheels, in_order
 from abicheck.releases import names
 from abicheck.releases.table import FLAVOURS, releases
-from abicheck.systems.target import Target, Wheels, in_order
 
 FOLDER = Path(__file__).parent.parent / "data" / "catalogue"
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import click
 
 from abicheck.commands.match.command import Answer, Set
+from abicheck.platforms.target import spans
 from abicheck.report.safe import plain
 from abicheck.report.text import columns, paint
-from abicheck.systems.target import spans
 
 
 def render(answer: Answer) -> str:

@@ -10,12 +10,12 @@ from abicheck.facts.causes.absence import Absence
 from abicheck.facts.causes.signatures import readable
 from abicheck.hosts.host import Host
 from abicheck.hosts.installer import Installer
+from abicheck.platforms.target import Target, spans, target_of
 from abicheck.releases import catalogue, names
 from abicheck.releases.catalogue import Release
 from abicheck.releases.table import FLAVOURS, Build, releases
 from abicheck.results import Fix
 from abicheck.rules.rule import Fault
-from abicheck.systems.target import Target, spans, target_of
 
 REBUILD = Fix("rebuild it from its sources", "abicheck rebuild --config=manylinux2014")
 SUPPLY_LIBRARY = Fix("install the package that provides it, or put its folder on LD_LIBRARY_PATH")

@@ -23,7 +23,7 @@ def check_architecture(subject: Subject) -> Iterator[Fault]:
     evidence = [f"it has {code}; TensorFlow has {host}"]
     is_here = subject.host.source.installed and subject.case.artifact.other_files is None
     if is_here:
-        from abicheck.systems.gpus import capabilities
+        from abicheck.platforms.gpus import capabilities
 
         if lacking := [gpu for gpu in capabilities() if not code.runs_on(gpu)]:
             message = (

@@ -7,6 +7,10 @@ from abicheck.binary.model import Binary
 from abicheck.facts.case import Subject
 from abicheck.facts.causes.signatures import readable
 from abicheck.hosts.installer import Installer
+from abicheck.loader.model import Object
+from abicheck.platforms import manylinux
+from abicheck.platforms.target import machine_of, oldest_macos
+from abicheck.platforms.versions import describe_version, runtime_fix
 from abicheck.releases import names
 from abicheck.results import Fix
 from abicheck.rules.advice import (
@@ -16,10 +20,6 @@ from abicheck.rules.advice import (
     switch_or_rebuild,
 )
 from abicheck.rules.rule import Excused, Fault, Rule, Trait
-from abicheck.systems.glibc import manylinux
-from abicheck.systems.glibc.versions import describe_version, runtime_fix
-from abicheck.systems.load import Object
-from abicheck.systems.target import machine_of, oldest_macos
 
 
 def _forced_by(binary: Binary | None, versions: Sequence[str]) -> list[str]:

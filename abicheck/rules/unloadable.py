@@ -2,10 +2,10 @@ import posixpath
 from collections.abc import Iterator
 
 from abicheck.facts.case import Case, Subject
+from abicheck.loader.model import Obstacle, Refusal
 from abicheck.results import Fix
 from abicheck.rules.advice import sample, unless_unused
 from abicheck.rules.rule import Fault, Rule, Trait
-from abicheck.systems.load import Obstacle, Refusal
 
 # For each: what is wrong, the evidence around the refusal's detail, and the fixes
 _WORDS: dict[Obstacle, tuple[str, str, list[str]]] = {

@@ -12,13 +12,13 @@ from abicheck.errors import AbicheckError
 from abicheck.facts.case import Case
 from abicheck.hosts.destination import Destination
 from abicheck.hosts.host import Host
+from abicheck.platforms.target import Target, in_order, spans
 from abicheck.releases import catalogue
 from abicheck.releases.catalogue import Release
 from abicheck.releases.table import releases
 from abicheck.results import Result
 from abicheck.rules import traits_of
 from abicheck.rules.rule import Trait
-from abicheck.systems.target import Target, in_order, spans
 
 
 class _Installed:

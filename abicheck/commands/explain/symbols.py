@@ -14,12 +14,12 @@ from abicheck.facts.causes.decision import Cause
 from abicheck.facts.causes.signatures import readable
 from abicheck.facts.causes.symbol_alone import likely_cause, twins
 from abicheck.hosts.host import Host
+from abicheck.platforms.target import LINUX
 from abicheck.releases import names
 from abicheck.releases.table import FLAVOURS, releases
 from abicheck.results import Fix
 from abicheck.rules import all_rules
 from abicheck.rules.advice import REBUILD
-from abicheck.systems.target import LINUX
 
 _MOST_SYMBOLS = 20
 _LINKER = r"undefined reference|ld\.lld: error|Undefined symbols for"

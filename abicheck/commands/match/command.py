@@ -17,10 +17,10 @@ from abicheck.hosts.host import Host, host_if_any
 from abicheck.hosts.locate import locate
 from abicheck.inputs.environment import active_environment
 from abicheck.inputs.index import parse_requirement
+from abicheck.platforms.target import Target, host_machine, in_order, spans, target_of
 from abicheck.releases import catalogue
 from abicheck.releases.catalogue import Release
 from abicheck.releases.table import FLAVOURS
-from abicheck.systems.target import Target, host_machine, in_order, spans, target_of
 
 
 @dataclass(frozen=True)

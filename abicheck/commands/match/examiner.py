@@ -16,10 +16,10 @@ from abicheck.inputs.archive import Archive
 from abicheck.inputs.index import download, find_wheel, read_in_parts
 from abicheck.inputs.listing import WheelLink, listing
 from abicheck.inputs.wheel import open_wheel
+from abicheck.platforms.target import Target
 from abicheck.releases.catalogue import Release, normalised
 from abicheck.results import Result
 from abicheck.rules.rule import Trait
-from abicheck.systems.target import Target
 
 
 class Examiner:

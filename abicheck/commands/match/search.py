@@ -11,8 +11,8 @@ from abicheck.commands.match.shelf import Choice, TensorFlow
 from abicheck.hosts.declared import declared_range
 from abicheck.hosts.destination import Destination
 from abicheck.inputs.artifact import Metadata
+from abicheck.platforms.target import numbers
 from abicheck.releases.catalogue import Release
-from abicheck.systems.target import numbers
 
 
 class Source(Protocol):

@@ -12,10 +12,10 @@ from abicheck.hosts.declared import declared_range
 from abicheck.hosts.host import Host
 from abicheck.hosts.locate import locate
 from abicheck.inputs.artifact import Metadata
+from abicheck.platforms.target import Target, numbers
 from abicheck.releases import catalogue
 from abicheck.releases.catalogue import Release
 from abicheck.releases.table import releases
-from abicheck.systems.target import Target, numbers
 
 MOST_DOWNLOADS = 25
 

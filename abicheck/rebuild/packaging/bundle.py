@@ -13,9 +13,9 @@ from abicheck.binary.formats import read_binary
 from abicheck.compilers.conda import Conda
 from abicheck.errors import AbicheckError
 from abicheck.hosts.host import Host
+from abicheck.platforms import manylinux
 from abicheck.rebuild.packaging import abseil
 from abicheck.releases import names
-from abicheck.systems.glibc import manylinux
 
 _PATCHELF = "patchelf=0.17.2"
 # These belong to the process or the driver, so a second copy would do harm.

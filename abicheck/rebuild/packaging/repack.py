@@ -24,8 +24,8 @@ from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.metadata import parse_tags
 from abicheck.inputs.wheel import open_wheel
+from abicheck.platforms import manylinux
 from abicheck.releases import names
-from abicheck.systems.glibc import manylinux
 
 _PLAIN_FILE, _LIBRARY = 0o100644 << 16, 0o100755 << 16  # as a zip member's attributes
 

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-TABLE = Path(__file__).parents[2] / "data" / "manylinux.json"
+TABLE = Path(__file__).parents[1] / "data" / "manylinux.json"
 _ALIASES = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
 OLDEST_BUILDABLE = _ALIASES["manylinux2014"]
 

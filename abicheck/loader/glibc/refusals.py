@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from abicheck.systems.glibc.libraries import System
-from abicheck.systems.load import Load, Object, Obstacle, Refusal
+from abicheck.loader.glibc.libraries import System
+from abicheck.loader.model import Load, Object, Obstacle, Refusal
 
 # The minor versions of glibc that changed what loads
 _RELR_SINCE = 36

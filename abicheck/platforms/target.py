@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from abicheck.binary.model import MACOS_PREFIX
-from abicheck.systems.glibc import manylinux
+from abicheck.platforms import manylinux
 
 Wheels = Mapping[str, Sequence[str]]  # a release's: by platform tag, the Pythons that have one
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from abicheck.systems.glibc.libraries import NotALibrary, System
-from abicheck.systems.load import Object, Scene
+from abicheck.loader.glibc.libraries import NotALibrary, System
+from abicheck.loader.model import Object, Scene
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 # A search path that means the same on a user's machine

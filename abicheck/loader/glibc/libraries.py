@@ -12,10 +12,10 @@ from abicheck.binary.files import fingerprint
 from abicheck.binary.formats import read_binary
 from abicheck.binary.model import Architecture, Binary, Import, Linkage
 from abicheck.errors import AbicheckError
-from abicheck.systems.glibc import manylinux
-from abicheck.systems.glibc.loader_cache import LoaderCache
-from abicheck.systems.glibc.manylinux import Policy, is_dynamic_loader
-from abicheck.systems.load import Object
+from abicheck.loader.glibc.loader_cache import LoaderCache
+from abicheck.loader.model import Object
+from abicheck.platforms import manylinux
+from abicheck.platforms.manylinux import Policy, is_dynamic_loader
 
 # The flags in /proc/cpuinfo that x86-64-v2, -v3 and -v4 add
 _LEVELS = (

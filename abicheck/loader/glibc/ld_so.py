@@ -9,11 +9,11 @@ from functools import cached_property
 from abicheck import limits
 from abicheck.binary.model import Import
 from abicheck.errors import AbicheckError
-from abicheck.systems import python
-from abicheck.systems.glibc.libraries import NotALibrary, system_for
-from abicheck.systems.glibc.refusals import Admission
-from abicheck.systems.glibc.search import Search
-from abicheck.systems.load import (
+from abicheck.loader import python_api
+from abicheck.loader.glibc.libraries import NotALibrary, system_for
+from abicheck.loader.glibc.refusals import Admission
+from abicheck.loader.glibc.search import Search
+from abicheck.loader.model import (
     Load,
     MissingLibrary,
     MissingSymbol,
@@ -130,7 +130,7 @@ class Process:
     @cached_property
     def _knows_its_python(self) -> bool:
         """A wheel may be for another Python than the one that this host is installed for."""
-        exporters = (found.provider.definition(python.ANCHOR) for found in self._startup)
+        exporters = (found.provider.definition(python_api.ANCHOR) for found in self._startup)
         return not self._is_shipped and any(version is not None for version in exporters)
 
     def _missing_symbols(
@@ -163,7 +163,7 @@ class Process:
             s
             for s in imports
             if not (s.weak or system.assumes(s))
-            and (not python.is_python_api(s.name) or self._knows_its_python)
+            and (not python_api.is_python_api(s.name) or self._knows_its_python)
         ]
         for found in sorted(dict.fromkeys(scope), key=cost):
             definition = found.provider.definition

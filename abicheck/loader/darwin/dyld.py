@@ -15,7 +15,7 @@ from abicheck.binary.files import read_file
 from abicheck.binary.formats import open_slices
 from abicheck.binary.model import Import, Linkage
 from abicheck.errors import AbicheckError
-from abicheck.systems.load import (
+from abicheck.loader.model import (
     Load,
     MissingLibrary,
     MissingSymbol,

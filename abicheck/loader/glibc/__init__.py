@@ -1,0 +1,1 @@
+"""Linux with glibc: a model of ld.so."""

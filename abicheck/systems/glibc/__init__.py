@@ -1,1 +1,0 @@
-"""Linux with glibc: ld.so, the symbol versions, and the manylinux policies."""
