@@ -11,22 +11,22 @@ from typing import Any
 
 from packaging.version import Version
 
+from abicheck.analysis.alone import origin_alone
+from abicheck.db.catalogue import FOLDER
+from abicheck.db.releases import FLAVOURS, Build, releases
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
 from abicheck.errors import AbicheckError
-from abicheck.facts.alone import origin_alone
-from abicheck.hosts.declared import declared_range
-from abicheck.hosts.host import Host
-from abicheck.hosts.locate import locate
 from abicheck.inputs.index import download, find_wheel
 from abicheck.inputs.listing import listing
 from abicheck.inputs.wheel import open_wheel
 from abicheck.platforms.target import Target, Wheels, numbers, platform_of, target_of
-from abicheck.releases.catalogue import FOLDER
-from abicheck.releases.table import FLAVOURS, Build, releases
 from abicheck.results import Result
 from abicheck.rules.rule import Trait
+from abicheck.tensorflow.declared_range import declared_range
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.locate import locate
 
 EXTENSIONS = (
     *("tensorflow-text", "tensorflow-io", "tensorflow-addons", "tensorflow-decision-forests"),

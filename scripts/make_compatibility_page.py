@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from abicheck.db import catalogue
+from abicheck.db.catalogue import Package, Release
+from abicheck.db.releases import FLAVOURS, releases
 from abicheck.platforms.target import LINUX, MACOS, WINDOWS, Target, spans
-from abicheck.releases import catalogue
-from abicheck.releases.catalogue import Package, Release
-from abicheck.releases.table import FLAVOURS, releases
 
 PAGE = Path(__file__).parent.parent / "docs" / "compatibility.md"
 HEAD = """\

@@ -9,14 +9,14 @@ from concurrent.futures import ProcessPoolExecutor
 
 from packaging.version import Version
 
+from abicheck.abi import names
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda
-from abicheck.hosts.host import Host
-from abicheck.hosts.layouts.on_demand import compute_for
-from abicheck.hosts.locate import locate
 from abicheck.inputs.listing import listing
-from abicheck.releases import names
-from abicheck.releases.layouts import TABLE, Computed, LayoutTable
+from abicheck.layout.model import TABLE, Computed, LayoutTable
+from abicheck.layout.of_host import compute_for
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.locate import locate
 
 COMPILER = Compiler("manylinux2014")
 

@@ -11,16 +11,16 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from abicheck.abi import names
+from abicheck.abi.registrations import read_registrations
 from abicheck.binary.files import digest_of
 from abicheck.binary.formats import head_of, open_binary, open_head
-from abicheck.hosts.files import Files, WheelFiles
-from abicheck.hosts.sources import IndexSource, Source, WheelSource
+from abicheck.db.precomputed import TABLE, Outline, all_outlines, outlines_of_size, pack_outlines
+from abicheck.db.releases import FLAVOURS
 from abicheck.inputs.listing import listing
 from abicheck.isa.code import Code
-from abicheck.releases import names
-from abicheck.releases.ops import read_registrations
-from abicheck.releases.outlines import TABLE, Outline, all_outlines, outlines_of_size, pack_outlines
-from abicheck.releases.table import FLAVOURS
+from abicheck.tensorflow.files import Files, WheelFiles
+from abicheck.tensorflow.sources import IndexSource, Source, WheelSource
 
 LARGE = 100 << 20
 

@@ -12,14 +12,14 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
+from abicheck.abi import names
 from abicheck.commands.matrix import ends_of_each_minor
-from abicheck.hosts.headers import CachedHeaders
-from abicheck.hosts.host import Host
-from abicheck.hosts.locate import locate
-from abicheck.hosts.parts import Parts
+from abicheck.db.releases import FLAVOURS, TABLE, Build, is_left_out
 from abicheck.inputs.listing import listing
-from abicheck.releases import names
-from abicheck.releases.table import FLAVOURS, TABLE, Build, is_left_out
+from abicheck.tensorflow.headers import CachedHeaders
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.host_cache import Parts
+from abicheck.tensorflow.locate import locate
 from abicheck.util.table_file import pack
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.hosts.destination import Destination
-from abicheck.hosts.host import Host
-from abicheck.hosts.locate import locate
-from abicheck.releases.catalogue import Release
+from abicheck.db.catalogue import Release
+from abicheck.tensorflow.destination import Destination
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.locate import locate
 from tests.support import downloads
 from tests.support.build import EXAMPLE, compile_library, make_wheel
 from tests.support.running import exercise, report

@@ -9,9 +9,9 @@ import pytest
 
 from abicheck import AbicheckError, cache, check_library, check_wheel
 from abicheck.cache import eviction
+from abicheck.cache.entries import Memo
 from abicheck.errors import Unreadable
-from abicheck.facts import library
-from abicheck.facts.memo import Memo
+from abicheck.library import info
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, make_wheel
 from tests.support.rebuilding import snapshot, tree
@@ -35,7 +35,7 @@ def test_a_library_that_was_seen_is_not_read_again(mini, tmp_path, monkeypatch):
     first = check_wheel(make_wheel(tmp_path, {"a.so": path}), changed.wheel)
     assert rules(first) >= {"vtable-layout", "duplicate-op"}
     for reader in ("read_classes", "read_registrations", "Features"):
-        monkeypatch.setattr(library, reader, None)
+        monkeypatch.setattr(info, reader, None)
     rebuilt = make_wheel(tmp_path, {"other.py": "", "a.so": path})
     assert check_wheel(rebuilt, changed.wheel) == first
 
@@ -107,7 +107,7 @@ def test_a_check_keeps_to_the_size_and_to_its_result(folder, mini, broken):
 
 def test_a_toolchain_that_another_process_is_using_stays(folder):
     toolchain, profile = fill("toolchains", 2), fill("profiles", 1)
-    code = "from abicheck.base import cache; cache.keyed('toolchains', 'python', 2); input('.')"
+    code = "from abicheck import cache; cache.keyed('toolchains', 'python', 2); input('.')"
     command = [sys.executable, "-c", code]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as user:
         assert user.stdout.read(1) == b"."

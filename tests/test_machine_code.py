@@ -9,13 +9,13 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from abicheck import AbicheckError, limits
-from abicheck.facts.library import Fact, LibraryFacts
-from abicheck.facts.members import dating
-from abicheck.hosts.layouts.closure import ROOTS
-from abicheck.hosts.layouts.compute import compute
 from abicheck.inputs.files import open_path
 from abicheck.isa.flow import program
-from abicheck.releases.layouts import LayoutTable
+from abicheck.layout import matching
+from abicheck.layout.compute import compute
+from abicheck.layout.model import LayoutTable
+from abicheck.library.info import Fact, LibraryFacts
+from abicheck.tensorflow.op_headers import ROOTS
 from abicheck.util.table_file import Store
 from tests.support import downloads
 from tests.support.build import SOURCES, compile_library
@@ -99,7 +99,7 @@ def build(folder, code, release, style="gcc -O2"):
 
 
 def changed(library, built, here):
-    return [change.name for change in dating.changes(library, built, here)]
+    return [change.name for change in matching.changes(library, built, here)]
 
 
 @pytest.mark.parametrize("style", STYLES)
@@ -110,7 +110,7 @@ def test_each_use_dates_a_library_and_is_named(releases, style, tmp_path):
             continue  # its jump tables are not read
         for built, other in (("old", "new"), ("new", "old")):
             library = build(tmp_path, code, built, style)
-            fitting = dating.fitting(library, releases)
+            fitting = matching.fitting(library, releases)
             names = changed(library, releases[built], releases[other])
             if fitting != [built] or name not in names:
                 missed.append((use, built, fitting, names))
@@ -120,27 +120,27 @@ def test_each_use_dates_a_library_and_is_named(releases, style, tmp_path):
 @pytest.mark.parametrize("style", STYLES)
 def test_an_allocation_gives_the_most_derived_class_its_size(releases, style, tmp_path):
     library = build(tmp_path, "c->Keep(new Var)", "old", style)
-    assert dating.fitting(library, releases) == ["old"]
-    (change,) = dating.changes(library, releases["old"], releases["new"])
+    assert matching.fitting(library, releases) == ["old"]
+    (change,) = matching.changes(library, releases["old"], releases["new"])
     assert change.description == "it leaves 16 bytes for tensorflow::Var, which has 24 here"
     # As large as the other release's Var, which says nothing of Var.
     subclass = build(tmp_path, "struct Own : Var { long more; }; c->Keep(new Own)", "old", style)
-    assert "old" in dating.fitting(subclass, releases)
+    assert "old" in matching.fitting(subclass, releases)
 
 
 def test_what_did_not_move_is_no_change(releases, tmp_path):
     library = build(tmp_path, "c->Report(c->step())", "old")
-    assert dating.fitting(library, releases) == ["old", "new"]
+    assert matching.fitting(library, releases) == ["old", "new"]
     assert changed(library, releases["old"], releases["new"]) == []
 
 
 @pytest.mark.parametrize("style", ["gcc -O2", "clang -O2 -fstandalone-debug"])
 def test_debug_information_decides_what_the_code_cannot(releases, style, tmp_path):
     code = "c->Report(*c->frame())"  # the next member is such a pointer too
-    assert dating.fitting(build(tmp_path, code, "new", style), releases) == ["old", "new"]
+    assert matching.fitting(build(tmp_path, code, "new", style), releases) == ["old", "new"]
     library = build(tmp_path, code, "new", f"{style} -g")
-    assert dating.fitting(library, releases) == ["new"]
-    (change,) = dating.debug_changes(library, releases["old"])
+    assert matching.fitting(library, releases) == ["new"]
+    (change,) = matching.debug_changes(library, releases["old"])
     assert change.description == "it uses tensorflow::Params::frame at byte 64; here it is at 56"
 
 
@@ -182,7 +182,7 @@ def test_a_templates_copies_are_sampled_and_its_neighbours_are_not(releases, tmp
     monkeypatch.setattr(sys.modules[__name__], "KERNEL", KERNEL + code)
     monkeypatch.setattr(program, "_BYTES_BEFORE_SPARING", 0)
     library = build(tmp_path, "c->Report(c->num_inputs())", "old")
-    assert dating.fitting(library, releases) == ["old"]
+    assert matching.fitting(library, releases) == ["old"]
     methods = library._read_trace().methods
     assert 0 < sum("Copy" in method.line[0] for method in methods) < 10
 
@@ -190,7 +190,7 @@ def test_a_templates_copies_are_sampled_and_its_neighbours_are_not(releases, tmp
 def test_too_much_code_is_skipped(releases, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ANALYSED_CODE_BYTES", 10)
     library = build(tmp_path, "c->Report(c->num_inputs())", "old")
-    assert dating.fitting(library, releases) == ["old", "new"]
+    assert matching.fitting(library, releases) == ["old", "new"]
     assert "than the limit" in library.unreadable[Fact.CODE]
 
 
@@ -205,7 +205,7 @@ def test_damaged_code_gives_an_answer_or_a_clear_error(releases, samples):
     def check(data):
         for library in map(LibraryFacts, artifact_of("a.so", data).libraries):
             try:
-                assert not library.binary.is_readable or dating.fitting(library, releases)
+                assert not library.binary.is_readable or matching.fitting(library, releases)
             except AbicheckError as error:
                 assert "a.so" in str(error)
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from abicheck import AbicheckError, check_library, check_wheel
 from abicheck.binary.formats import open_binary, read_binary
 from abicheck.binary.macho.constants import Stream
-from abicheck.hosts.host import Host
-from abicheck.hosts.locate import locate
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.locate import locate
 from tests.support import downloads
 from tests.support.build import ROOT, USES_TENSORFLOW, install, make_wheel
 from tests.support.fuzzing import fuzz

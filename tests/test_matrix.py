@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.hosts.declared import declared_range
 from abicheck.inputs.artifact import Metadata
+from abicheck.tensorflow.declared_range import declared_range
 from tests.support.build import MiniTensorFlow, make_wheel
 from tests.support.running import abicheck, report
 from tests.test_compiled_rules import KERNEL

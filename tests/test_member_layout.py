@@ -9,11 +9,11 @@ import zipfile
 import pytest
 
 from abicheck import check_library, check_wheel
-from abicheck.hosts.host import Host
-from abicheck.hosts.layouts.on_demand import compute_for
-from abicheck.hosts.locate import locate
-from abicheck.releases.layouts import LayoutTable, known_layouts
-from abicheck.releases.table import releases
+from abicheck.db.releases import releases
+from abicheck.layout.model import LayoutTable, known_layouts
+from abicheck.layout.of_host import compute_for
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.locate import locate
 from abicheck.util.table_file import Store
 from tests.support import downloads
 from tests.support.build import EXAMPLE, FRAMEWORK, SOURCES, compile_library, install, make_wheel

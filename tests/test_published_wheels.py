@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from abicheck import check_library, check_wheel
-from abicheck.facts.library import LibraryFacts
-from abicheck.facts.members import dating
 from abicheck.inputs.files import open_path
 from abicheck.inputs.wheel import open_wheel
+from abicheck.layout import matching
+from abicheck.library.info import LibraryFacts
 from tests.support.build import FRAMEWORK, ROOT, compile_library
 from tests.support.downloads import wheel
 from tests.support.running import abicheck, finding, report, rules
@@ -74,7 +74,7 @@ def test_a_subclasss_first_member_is_not_taken_for_one_that_its_base_gained_late
     with zipfile.ZipFile(wheel("scann==1.2.4")) as archive:
         path = archive.extract("scann/scann_ops/cc/_scann_ops.so", tmp_path)
     library = LibraryFacts(open_path(Path(path)).libraries[0])
-    assert dating.fitting(library, dating.layouts_of(["2.7", "2.8"])) == ["2.7", "2.8"]
+    assert matching.fitting(library, matching.layouts_of(["2.7", "2.8"])) == ["2.7", "2.8"]
 
 
 def test_line_numbers_date_a_library_that_has_no_metadata(tmp_path):
@@ -139,7 +139,7 @@ def test_the_documented_config_passes_tensorflow_io(tmp_path):
 
 def test_reading_ahead_on_other_cores_changes_no_result():
     pair = wheel("tensorflow-text==2.14.0"), wheel("tensorflow-cpu==2.15.0")
-    code = "import abicheck.facts.prefetch as p, abicheck.cli as c; p._WORTHWHILE_CODE_BYTES = 0; c.main()"
+    code = "import abicheck.analysis.prefetch as p, abicheck.cli as c; p._WORTHWHILE_CODE_BYTES = 0; c.main()"
     command = [sys.executable, "-c", code, "wheel", pair[0], "--tf", pair[1], "-v"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == abicheck(*command[3:]).stdout != ""

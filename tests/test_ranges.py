@@ -6,9 +6,9 @@ import zipfile
 
 import pytest
 
-from abicheck.hosts import files
-from abicheck.hosts.parts import Parts
-from abicheck.hosts.sources import IndexSource, WheelSource
+from abicheck.tensorflow import files
+from abicheck.tensorflow.host_cache import Parts
+from abicheck.tensorflow.sources import IndexSource, WheelSource
 from benchmarks.index import Handler, serving
 from tests.support import downloads
 from tests.support.build import make_wheel

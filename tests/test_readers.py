@@ -20,12 +20,12 @@ from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
 from abicheck.errors import Unreadable
-from abicheck.facts.library import LibraryFacts
-from abicheck.hosts.host import Host
-from abicheck.hosts.locate import locate
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.wheel import open_wheel
+from abicheck.library.info import LibraryFacts
 from abicheck.loader.glibc.libraries import System
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.locate import locate
 from abicheck.util import table_file
 from abicheck.util.table_file import Store, pack
 from tests.support import downloads
@@ -166,7 +166,7 @@ def test_a_store_that_is_sorted_on_disk_is_the_same(monkeypatch):
     expected = pack(None, {"t": rows})
     assert Store(expected).tables["t"].get("7") == "1 51 101"
     for size in (1, 7, 120):
-        monkeypatch.setattr(store, "_ROWS_IN_MEMORY", size)
+        monkeypatch.setattr(table_file, "_ROWS_IN_MEMORY", size)
         assert pack(None, {"t": rows}) == expected
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from abicheck import check_library
-from abicheck.hosts.host import Host
-from abicheck.hosts.locate import locate
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.locate import locate
 from tests.support import downloads
 from tests.support.build import EXAMPLE, FRAMEWORK, SOURCES, hide_everything
 from tests.support.running import exercise, finding, rules

@@ -9,23 +9,23 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from abicheck import AbicheckError, load_config
+from abicheck.abi.stamp import Stamp, read_stamp
 from abicheck.binary.formats import open_binary
 from abicheck.cache import eviction
 from abicheck.cxx import mangling
 from abicheck.errors import Unreadable
-from abicheck.facts.stamp import Stamp, read_stamp
-from abicheck.hosts import texts
-from abicheck.hosts.declared import always_required, declared_range
-from abicheck.hosts.layouts import closure, metadata
 from abicheck.inputs import installed, listing
 from abicheck.inputs.environment import environment_at
 from abicheck.inputs.metadata import read_metadata, source_links
+from abicheck.layout import debug_metadata
 from abicheck.loader.glibc.loader_cache import LoaderCache
 from abicheck.platforms.target import target_of
 from abicheck.rebuild.backends import failure
 from abicheck.rebuild.backends.bazel import modules, starlark
 from abicheck.rebuild.backends.bazel.events import Events
 from abicheck.rebuild.sources.tree import Tree
+from abicheck.tensorflow import op_headers, texts
+from abicheck.tensorflow.declared_range import always_required, declared_range
 from tests.support import downloads
 from tests.support.build import ROOT, SOURCES
 from tests.support.fuzzing import as_bytes, fuzz
@@ -198,7 +198,7 @@ def test_tensorflows_texts():
         assert all(op[0].isupper() for op in texts.read_ops(files))
         assert max(texts.located_lines(files.text), default=0) <= text.count("\n") + 1
         assert all(name in text for name in texts.read_kernel_classes(files))
-        assert not any(path.startswith(("/", "../")) for path in closure.read_closure(files))
+        assert not any(path.startswith(("/", "../")) for path in op_headers.read_closure(files))
 
     fuzz(check, [HEADER], 200)
 
@@ -210,10 +210,10 @@ def test_clangs_metadata():
 
     def check(text):
         with suppress(Unreadable):
-            found = metadata.read_layouts(text, lambda symbol: True)
+            found = debug_metadata.read_layouts(text, lambda symbol: True)
             assert all(len(layout.slots) < 100_000 for layout in found.classes.values())
 
-    assert metadata.read_layouts(ir, lambda symbol: True).classes
+    assert debug_metadata.read_layouts(ir, lambda symbol: True).classes
     fuzz(check, [ir], 100)
 
 

@@ -11,8 +11,8 @@ import pytest
 
 START = """
 import os, sys, tempfile, time
-from abicheck.base import workers
-from abicheck.base.errors import AbicheckError
+from abicheck.util import workers
+from abicheck.errors import AbicheckError
 workers._cores = lambda: 2
 parent = os.getpid()
 """

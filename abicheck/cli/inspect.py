@@ -15,10 +15,10 @@ def inspect(path: str | None, tensorflow: str | None, machine: str | None, forma
     Without PATH, show the TensorFlow in use.
     """
     from abicheck.commands.inspect import describe_artifact, describe_tensorflow
-    from abicheck.hosts.host import Host, host_if_any
-    from abicheck.hosts.locate import is_tensorflow, locate
     from abicheck.inputs import arguments
     from abicheck.report import details, json
+    from abicheck.tensorflow.host import Host, host_if_any
+    from abicheck.tensorflow.locate import is_tensorflow, locate
 
     artifacts, profiles, machine = [], [], machine or ""
     if path is None:

@@ -115,9 +115,9 @@ def _request(options: dict[str, Any]) -> "Request":
 def toolchain(name: str, tensorflow: str | None, with_bazel: bool, channel: str) -> None:
     """Prepare the toolchain's Bazel repositories, and print the folder that holds them."""
     from abicheck.compilers import conda
-    from abicheck.hosts.host import Host
-    from abicheck.hosts.locate import locate
     from abicheck.rebuild.backends.bazel.workspace import prepare_toolchain
+    from abicheck.tensorflow.host import Host
+    from abicheck.tensorflow.locate import locate
 
     conda.require_supported_host()
     host = Host(locate(tensorflow))

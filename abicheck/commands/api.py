@@ -9,12 +9,12 @@ from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
 from abicheck.errors import AbicheckError
-from abicheck.hosts.host import Host
-from abicheck.hosts.locate import locate
 from abicheck.inputs import arguments
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.files import open_path
 from abicheck.results import Result
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.locate import locate
 
 StrPath = str | os.PathLike[str]
 

@@ -3,21 +3,21 @@
 import re
 from collections.abc import Sequence
 
+from abicheck.abi import names
+from abicheck.analysis import built_for
+from abicheck.analysis.missing_symbols import signatures
 from abicheck.cxx.mangling import demangle_type
+from abicheck.db.releases import releases
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
-from abicheck.facts import built_for
-from abicheck.facts.causes import signatures
-from abicheck.facts.library import Fact, LibraryFacts, may_be_tensorflows
-from abicheck.facts.members import dating
-from abicheck.hosts.declared import declared_range
-from abicheck.hosts.host import Host
 from abicheck.inputs.artifact import Artifact
 from abicheck.isa.cuda import GpuCode
+from abicheck.layout import matching
+from abicheck.library.info import Fact, LibraryFacts, may_be_tensorflows
 from abicheck.platforms import manylinux
-from abicheck.releases import names
-from abicheck.releases.table import releases
+from abicheck.tensorflow.declared_range import declared_range
+from abicheck.tensorflow.host import Host
 
 Description = dict[str, object]  # None stands for "the file does not tell"
 
@@ -96,18 +96,18 @@ def _fitting(library: LibraryFacts) -> tuple[list[str], bool]:
     )
     if library.binary.architecture.is_macos:  # the table of layouts is for libstdc++
         return minors, False
-    allowed = dating.fitting(library, dating.layouts_of(minors))
+    allowed = matching.fitting(library, matching.layouts_of(minors))
     return allowed, allowed != minors
 
 
 def _relies_on(library: LibraryFacts, allowed: list[str]) -> list[str]:
     """What it uses that differs in some release whose symbols are spelled alike."""
     table, found = releases(), set()
-    for minor, built in dating.layouts_of(allowed).items():
+    for minor, built in matching.layouts_of(allowed).items():
         abseil = table.members(table.of_minor(minor))[0].abseil
         nearby = [build.minor for build in table.builds if build.abseil == abseil]
-        for other in dating.layouts_of(nearby).values():
-            found |= {(c.owner, c.name) for c in dating.changes(library, built, other)}
+        for other in matching.layouts_of(nearby).values():
+            found |= {(c.owner, c.name) for c in matching.changes(library, built, other)}
     return sorted(f"{owner}::{name}" if name else f"sizeof({owner})" for owner, name in found)
 
 

@@ -7,18 +7,18 @@ from itertools import groupby
 
 from packaging.version import Version
 
+from abicheck.db.releases import FLAVOURS, releases
 from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
-from abicheck.hosts.declared import declared_range
-from abicheck.hosts.sources import IndexSource
 from abicheck.inputs import arguments
 from abicheck.inputs.listing import Listing, listing
 from abicheck.platforms.target import target_of
-from abicheck.releases.table import FLAVOURS, releases
 from abicheck.results import Matrix, Report, Result
 from abicheck.rules import all_rules
 from abicheck.rules.rule import Trait
+from abicheck.tensorflow.declared_range import declared_range
+from abicheck.tensorflow.sources import IndexSource
 from abicheck.util import workers
 
 _NIGHTLIES = dict(zip(FLAVOURS, ("tf-nightly", "tf-nightly-cpu"), strict=True))

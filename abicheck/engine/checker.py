@@ -4,13 +4,12 @@ import dataclasses
 import posixpath
 from collections.abc import Container, Iterator, Mapping, Sequence
 
+from abicheck.analysis.context import Case, Subject
+from abicheck.db.releases import releases
 from abicheck.engine.suppression import Suppressions
 from abicheck.errors import AbicheckError, Unreadable
-from abicheck.facts.case import Case, Subject
-from abicheck.facts.library import Fact, LibraryFacts
-from abicheck.hosts.host import Host
 from abicheck.inputs.artifact import Artifact
-from abicheck.releases.table import releases
+from abicheck.library.info import Fact, LibraryFacts
 from abicheck.results import (
     BuiltFor,
     Finding,
@@ -23,6 +22,7 @@ from abicheck.results import (
 )
 from abicheck.rules import all_rules, traits_of
 from abicheck.rules.rule import Excused, Fault, Rule, Trait
+from abicheck.tensorflow.host import Host
 
 
 class Checker:

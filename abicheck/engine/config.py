@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from abicheck.db.releases import FLAVOURS
 from abicheck.errors import AbicheckError, reason, require_known
-from abicheck.releases.table import FLAVOURS
 from abicheck.rules import all_rules
 
 _LISTS = ("tensorflow", "exclude", "external-libraries", "external-symbols", "ignore", "flavors")

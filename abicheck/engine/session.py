@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
+from abicheck.analysis.prefetch import prefetch_code, prefetch_tables
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
 from abicheck.errors import AbicheckError
-from abicheck.facts.prefetch import prefetch_code, prefetch_tables
-from abicheck.hosts.host import Host
-from abicheck.hosts.locate import locate
-from abicheck.hosts.parts import is_worth_profiling_ahead, profile
-from abicheck.hosts.sources import Source
 from abicheck.inputs.arguments import Opener
 from abicheck.results import Failure, Report, Result
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.host_cache import is_worth_profiling_ahead, profile
+from abicheck.tensorflow.locate import locate
+from abicheck.tensorflow.sources import Source
 
 Key = tuple[str | None, str]  # what --tf says, and the machine
 

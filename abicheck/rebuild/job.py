@@ -13,8 +13,6 @@ from abicheck.compilers.compiler import Compiler
 from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
-from abicheck.hosts.host import Host
-from abicheck.hosts.locate import locate
 from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.files import add_files
 from abicheck.inputs.wheel import open_wheel
@@ -22,7 +20,7 @@ from abicheck.platforms import manylinux
 from abicheck.rebuild.backends import Backend, Built
 from abicheck.rebuild.backends.bazel import build as bazel
 from abicheck.rebuild.backends.bazel.project import Project as BazelProject
-from abicheck.rebuild.backends.own import build as own
+from abicheck.rebuild.backends.project import build as own
 from abicheck.rebuild.packaging.bundle import Bundler
 from abicheck.rebuild.packaging.package import Package
 from abicheck.rebuild.packaging.publish import publish
@@ -31,6 +29,8 @@ from abicheck.rebuild.sources import migrate
 from abicheck.rebuild.sources.find import OwnBuild, find_project
 from abicheck.rebuild.sources.tree import Rewrites, write_text
 from abicheck.results import Failure, Report
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.locate import locate
 
 _PATCH = "migrate.patch"
 

@@ -4,18 +4,19 @@ import shlex
 from collections.abc import Sequence
 from functools import lru_cache
 
-from abicheck.facts.built_for import Origin
-from abicheck.facts.case import Subject
-from abicheck.facts.causes.absence import Absence
-from abicheck.facts.causes.signatures import readable
-from abicheck.hosts.host import Host
-from abicheck.hosts.installer import Installer
+from abicheck.abi import names
+from abicheck.analysis.built_for import Origin
+from abicheck.analysis.context import Subject
+from abicheck.analysis.missing_symbols.lookup import Absence
+from abicheck.analysis.missing_symbols.signatures import readable
+from abicheck.db import catalogue
+from abicheck.db.catalogue import Release
+from abicheck.db.releases import FLAVOURS, Build, releases
 from abicheck.platforms.target import Target, spans, target_of
-from abicheck.releases import catalogue, names
-from abicheck.releases.catalogue import Release
-from abicheck.releases.table import FLAVOURS, Build, releases
 from abicheck.results import Fix
 from abicheck.rules.rule import Fault
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.installer import Installer
 
 REBUILD = Fix("rebuild it from its sources", "abicheck rebuild --config=manylinux2014")
 SUPPLY_LIBRARY = Fix("install the package that provides it, or put its folder on LD_LIBRARY_PATH")
@@ -39,7 +40,7 @@ def rebuild(host: Host, flag: str = "", purpose: str = "") -> list[Fix]:
 
 
 def install_line(host: Host, pin: str | None, *extensions: Release) -> str:
-    from abicheck.hosts.destination import Destination
+    from abicheck.tensorflow.destination import Destination
 
     return Destination.of(host).line(pin, extensions)
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from abicheck.facts.case import Subject
-from abicheck.releases import names
+from abicheck.abi import names
+from abicheck.analysis.context import Subject
 from abicheck.results import Fix
 from abicheck.rules.rule import Fault, Rule
 

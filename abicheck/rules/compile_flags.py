@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from abicheck.facts.case import Subject
-from abicheck.facts.causes.decision import Cause
+from abicheck.analysis.context import Subject
+from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.rules.advice import missing_symbols, rebuild, switch_or_rebuild
 from abicheck.rules.rule import Fault, Rule, Trait
 

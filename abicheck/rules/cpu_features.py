@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from abicheck.facts.case import Subject
+from abicheck.analysis.context import Subject
 from abicheck.results import Fix
 from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Fault, Rule, Trait

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
+from abicheck.abi.build_profile import DEBUG_CHECK
+from abicheck.analysis.context import Subject
+from abicheck.analysis.missing_symbols.decision import Cause
+from abicheck.analysis.missing_symbols.signatures import readable
 from abicheck.errors import Unreadable
-from abicheck.facts.case import Subject
-from abicheck.facts.causes.decision import Cause
-from abicheck.facts.causes.signatures import readable
-from abicheck.hosts.traits import DEBUG_CHECK
 from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Fault, Rule
 

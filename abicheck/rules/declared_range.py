@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from abicheck.facts.case import Case
+from abicheck.analysis.context import Case
 from abicheck.results import Fix
 from abicheck.rules.rule import Fault, Rule, Trait
 

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
+from abicheck.analysis.context import Subject
 from abicheck.errors import Unreadable
-from abicheck.facts.case import Subject
-from abicheck.facts.library import Fact
+from abicheck.library.info import Fact
 from abicheck.results import Fix
 from abicheck.rules.advice import sample
 from abicheck.rules.rule import Fault, Rule

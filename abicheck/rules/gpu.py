@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from abicheck.analysis.context import Subject
 from abicheck.errors import Unreadable
-from abicheck.facts.case import Subject
-from abicheck.facts.library import Fact
 from abicheck.isa.cuda import GpuCode
+from abicheck.library.info import Fact
 from abicheck.results import Fix
 from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Fault, Rule

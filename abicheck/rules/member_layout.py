@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from abicheck.facts.case import Subject
-from abicheck.facts.library import Fact
-from abicheck.releases.table import releases
+from abicheck.analysis.context import Subject
+from abicheck.db.releases import releases
+from abicheck.library.info import Fact
 from abicheck.results import Fix
 from abicheck.rules.advice import rebuild, switch_or_rebuild
 from abicheck.rules.rule import Fault, Rule, Trait
 
 if TYPE_CHECKING:
-    from abicheck.facts.members.reliance import Change
+    from abicheck.layout.uses import Change
 
 Changes = dict[str, list["Change"]]  # by the release that the library may have been built for
 _MOST_SHOWN = 3

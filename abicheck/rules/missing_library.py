@@ -3,9 +3,8 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from abicheck.facts.case import Subject
-from abicheck.hosts.host import Host
-from abicheck.releases import names
+from abicheck.abi import names
+from abicheck.analysis.context import Subject
 from abicheck.results import Fix
 from abicheck.rules.advice import (
     SUPPLY_LIBRARY,
@@ -16,6 +15,7 @@ from abicheck.rules.advice import (
     unless_unused,
 )
 from abicheck.rules.rule import Excused, Fault, Rule, Trait
+from abicheck.tensorflow.host import Host
 
 _SUPPLY_ON_MACOS = Fix("install it at that path, or ship it in the wheel with delocate")
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from abicheck.facts.case import Subject
-from abicheck.facts.causes.decision import Cause
-from abicheck.hosts.installer import Installer
-from abicheck.releases import names
-from abicheck.releases.table import releases
+from abicheck.abi import names
+from abicheck.analysis.context import Subject
+from abicheck.analysis.missing_symbols.decision import Cause
+from abicheck.db.releases import releases
 from abicheck.results import Fix
 from abicheck.rules.advice import (
     best_first,
@@ -18,6 +17,7 @@ from abicheck.rules.advice import (
     working_release,
 )
 from abicheck.rules.rule import Fault, Rule, Trait
+from abicheck.tensorflow.installer import Installer
 
 
 def check_release(subject: Subject) -> Iterator[Fault]:

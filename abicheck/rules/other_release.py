@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from abicheck.abi import names
+from abicheck.abi.header_lines import Marker
+from abicheck.analysis.context import Subject
 from abicheck.cxx.mangling import demangle_type, plain_name
+from abicheck.db.releases import releases
 from abicheck.errors import Unreadable
-from abicheck.facts.case import Subject
-from abicheck.facts.markers import Marker
-from abicheck.releases import names
-from abicheck.releases.table import releases
 from abicheck.rules.advice import sample, switch_or_rebuild
 from abicheck.rules.rule import Fault, Rule, Trait
 

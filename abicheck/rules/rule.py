@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from typing import NamedTuple
 
-from abicheck.facts.case import Case, Subject
-from abicheck.facts.causes.decision import Cause
-from abicheck.facts.library import Fact
+from abicheck.analysis.context import Case, Subject
+from abicheck.analysis.missing_symbols.decision import Cause
+from abicheck.library.info import Fact
 from abicheck.results import Finding, Fix, Severity, worded
 
 

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
+from abicheck.analysis.context import Subject
+from abicheck.analysis.missing_symbols.signatures import readable
 from abicheck.cxx.mangling import parameters
-from abicheck.facts.case import Subject
-from abicheck.facts.causes.signatures import readable
 from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Fault, Rule
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from abicheck.facts.case import Subject
-from abicheck.facts.causes.signatures import readable
+from abicheck.analysis.context import Subject
+from abicheck.analysis.missing_symbols.signatures import readable
 from abicheck.results import Fix
 from abicheck.rules.advice import rebuild, sample
 from abicheck.rules.rule import Fault, Rule, Trait
@@ -13,7 +13,7 @@ def check(subject: Subject) -> Iterator[Fault]:
     is_exposed = subject.host.is_global and not subject.library.is_copy_of_tensorflow
     if not (is_exposed and subject.reaches_tensorflow):
         return
-    from abicheck.facts import clashes
+    from abicheck.analysis import clashes
 
     kernels = list(clashes.replaced_kernels(subject))
     symbols = [symbol for kernel in kernels for symbol in kernel.symbols]

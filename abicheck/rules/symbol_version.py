@@ -3,15 +3,14 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 
+from abicheck.abi import names
+from abicheck.analysis.context import Subject
+from abicheck.analysis.missing_symbols.signatures import readable
 from abicheck.binary.model import Binary
-from abicheck.facts.case import Subject
-from abicheck.facts.causes.signatures import readable
-from abicheck.hosts.installer import Installer
 from abicheck.loader.model import Object
 from abicheck.platforms import manylinux
 from abicheck.platforms.target import machine_of, oldest_macos
 from abicheck.platforms.versions import describe_version, runtime_fix
-from abicheck.releases import names
 from abicheck.results import Fix
 from abicheck.rules.advice import (
     external_options,
@@ -20,6 +19,7 @@ from abicheck.rules.advice import (
     switch_or_rebuild,
 )
 from abicheck.rules.rule import Excused, Fault, Rule, Trait
+from abicheck.tensorflow.installer import Installer
 
 
 def _forced_by(binary: Binary | None, versions: Sequence[str]) -> list[str]:

@@ -1,10 +1,10 @@
 import re
 from collections.abc import Iterator
 
+from abicheck.analysis.context import Subject
 from abicheck.binary.model import Binding, Symbol
 from abicheck.cxx.mangling import demangle_type
 from abicheck.errors import Unreadable
-from abicheck.facts.case import Subject
 from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Fault, Rule
 

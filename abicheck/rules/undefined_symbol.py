@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from abicheck.facts.case import Subject
-from abicheck.facts.causes.absence import Absence
-from abicheck.facts.causes.decision import Cause
-from abicheck.releases import names
-from abicheck.releases.table import is_left_out
+from abicheck.abi import names
+from abicheck.analysis.context import Subject
+from abicheck.analysis.missing_symbols.decision import Cause
+from abicheck.analysis.missing_symbols.lookup import Absence
+from abicheck.db.releases import is_left_out
 from abicheck.results import Fix
 from abicheck.rules.advice import (
     as_optional,

@@ -1,7 +1,7 @@
 import posixpath
 from collections.abc import Iterator
 
-from abicheck.facts.case import Case, Subject
+from abicheck.analysis.context import Case, Subject
 from abicheck.loader.model import Obstacle, Refusal
 from abicheck.results import Fix
 from abicheck.rules.advice import sample, unless_unused

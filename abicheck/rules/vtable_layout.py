@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
+from abicheck.analysis.context import Subject
+from abicheck.analysis.vtables import Mismatch
 from abicheck.cxx.mangling import DESTRUCTOR, demangle_type, plain_name
-from abicheck.facts.case import Subject
-from abicheck.facts.library import Fact
-from abicheck.facts.vtables import Mismatch
+from abicheck.library.info import Fact
 from abicheck.rules.advice import switch_or_rebuild
 from abicheck.rules.rule import Fault, Rule, Trait
 

@@ -13,10 +13,10 @@ from abicheck.binary.elf.constants import (
     Tag,
     column,
 )
-from abicheck.binary.elf.demands import read_demands
 from abicheck.binary.elf.functions import UnwindIndex
 from abicheck.binary.elf.image import Image
 from abicheck.binary.elf.pointers import Relocations
+from abicheck.binary.elf.requirements import read_demands
 from abicheck.binary.elf.symbols import SymbolTable, relocation_tables
 from abicheck.binary.files import Buffer, release
 from abicheck.binary.model import X86_64, DebugClass, Demands, Linkage
@@ -93,9 +93,9 @@ class ElfLibrary(Image):
     def read_debug_classes(self, namespaces: Container[str]) -> dict[str, DebugClass]:
         if ".debug_info" not in self.sections:
             return {}
-        from abicheck.binary.elf import details
+        from abicheck.binary.elf import notes_and_dwarf
 
-        return details.debug_classes(self.data, namespaces)
+        return notes_and_dwarf.debug_classes(self.data, namespaces)
 
     def read_notes(self, owner: str) -> list[bytes]:
         segments = [
@@ -103,6 +103,6 @@ class ElfLibrary(Image):
         ]
         if not any(owner.encode() in self.data[s.offset : s.offset + s.size] for s in segments):
             return []
-        from abicheck.binary.elf import details
+        from abicheck.binary.elf import notes_and_dwarf
 
-        return details.notes(self.data, segments, owner)
+        return notes_and_dwarf.notes(self.data, segments, owner)

@@ -10,16 +10,14 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from abicheck.abi.names import DISTRIBUTION, PLUGINS, is_plugin
+from abicheck.analysis.context import Case
+from abicheck.analysis.prefetch import prefetch_code, prefetch_tables
 from abicheck.binary.files import read_file
 from abicheck.binary.formats import HEAD_BYTES, may_be_library, open_slices, read_binary
 from abicheck.engine.checker import Checker, NothingToCheck
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
-from abicheck.facts.case import Case
-from abicheck.facts.prefetch import prefetch_code, prefetch_tables
-from abicheck.hosts.files import ENTRY_POINTS
-from abicheck.hosts.host import Host
-from abicheck.hosts.locate import NoTensorFlow, locate
 from abicheck.inputs.environment import (
     Environment,
     default_environments,
@@ -27,9 +25,11 @@ from abicheck.inputs.environment import (
     is_environment,
 )
 from abicheck.inputs.installed import Distribution, distributions, file_reader
-from abicheck.releases.names import DISTRIBUTION, PLUGINS, is_plugin
 from abicheck.results import Report, Result
 from abicheck.rules.rule import Trait
+from abicheck.tensorflow.files import ENTRY_POINTS
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.locate import NoTensorFlow, locate
 
 
 class Checked(NamedTuple):
@@ -173,7 +173,7 @@ def _check_against(
         )
     session.doubts += source.warnings
     if source.installed and source.installed.rivals and not fix:
-        from abicheck.hosts.destination import Destination
+        from abicheck.tensorflow.destination import Destination
 
         summary.append(f"To keep only {host}:")
         fix = Destination.of(host).line(None)

@@ -5,20 +5,20 @@ from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 
-from abicheck.commands.match.examiner import Examiner
+from abicheck.analysis.context import Case
+from abicheck.commands.match.candidates import Choice, Shelf, TensorFlow
 from abicheck.commands.match.search import Match, distance, match_on, matches
-from abicheck.commands.match.shelf import Choice, Shelf, TensorFlow
+from abicheck.commands.match.wheel_checker import Examiner
+from abicheck.db import catalogue
+from abicheck.db.catalogue import Release
+from abicheck.db.releases import releases
 from abicheck.errors import AbicheckError
-from abicheck.facts.case import Case
-from abicheck.hosts.destination import Destination
-from abicheck.hosts.host import Host
 from abicheck.platforms.target import Target, in_order, spans
-from abicheck.releases import catalogue
-from abicheck.releases.catalogue import Release
-from abicheck.releases.table import releases
 from abicheck.results import Result
 from abicheck.rules import traits_of
 from abicheck.rules.rule import Trait
+from abicheck.tensorflow.destination import Destination
+from abicheck.tensorflow.host import Host
 
 
 class _Installed:

@@ -12,10 +12,10 @@ from abicheck.commands.explain.loader import explain_library, explain_version
 from abicheck.commands.explain.on_disk import check_file
 from abicheck.commands.explain.symbols import explain_symbols
 from abicheck.errors import AbicheckError
-from abicheck.hosts.host import Host, host_if_any
 from abicheck.platforms.target import LINUX
 from abicheck.rules import all_rules
 from abicheck.rules.rule import Rule
+from abicheck.tensorflow.host import Host, host_if_any
 
 
 def explain(pasted: str, tensorflow: str | None) -> Explanation:

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from abicheck.db import catalogue
+from abicheck.db.catalogue import Package
 from abicheck.platforms.target import LINUX, MACOS, WINDOWS, Target
-from abicheck.releases import catalogue
-from abicheck.releases.catalogue import Package
 
 _FILE = r"(?<![^\s'\"(\[`])([^\s'\"(\[`]{1,400}?\.(?:so|dylib|dll|pyd)(?:\.\d+)*)"
 _AT_FAULT = (

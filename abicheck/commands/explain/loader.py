@@ -2,16 +2,16 @@
 
 import re
 
+from abicheck.abi import names
 from abicheck.commands.explain.context import Context
 from abicheck.commands.explain.explanation import FIND_IT, Details, Explanation, explained
 from abicheck.commands.explain.pairs import advise_pair
-from abicheck.hosts.host import Host
 from abicheck.platforms.target import numbers
 from abicheck.platforms.versions import describe_version, runtime_fix
-from abicheck.releases import names
 from abicheck.results import Fix
 from abicheck.rules import missing_library, symbol_version
 from abicheck.rules.advice import REBUILD, SUPPLY_LIBRARY
+from abicheck.tensorflow.host import Host
 
 _VERSION = re.compile(
     r"version\s+[`'\u2018\"]?([\w.]+)['\u2019\"`]?\s+not\s+found"

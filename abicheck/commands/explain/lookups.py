@@ -7,11 +7,11 @@ from dataclasses import replace
 from abicheck.commands.explain.context import Context
 from abicheck.commands.explain.explanation import FIND_IT, Details
 from abicheck.commands.explain.pairs import advise_pair, availability, get_pair
+from abicheck.db import catalogue
+from abicheck.db.catalogue import Package, Release
+from abicheck.db.releases import FLAVOURS, releases
 from abicheck.inputs.index import parse_requirement
 from abicheck.platforms.target import LINUX, WINDOWS, Target, spans
-from abicheck.releases import catalogue
-from abicheck.releases.catalogue import Package, Release
-from abicheck.releases.table import FLAVOURS, releases
 from abicheck.results import Fix
 
 _SERVER = r'(?i)tensorflow[_ /-]serving|servable|model_server|triton|external/org_tensor|"error":'

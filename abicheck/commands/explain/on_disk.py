@@ -8,11 +8,11 @@ from pathlib import Path
 from abicheck.commands.env.extensions import check_environment
 from abicheck.commands.explain.context import Context
 from abicheck.commands.explain.explanation import Details, Explanation, explained
+from abicheck.db.releases import releases
 from abicheck.engine.config import Config
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
 from abicheck.inputs.files import open_path
-from abicheck.releases.table import releases
 from abicheck.results import Fix, Report
 from abicheck.rules import all_rules
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from abicheck.commands.explain.context import Context
 from abicheck.commands.explain.explanation import Details
+from abicheck.db import catalogue
+from abicheck.db.catalogue import Package, Release
+from abicheck.db.releases import FLAVOURS, releases
 from abicheck.platforms.target import LINUX, MACOS, WINDOWS, Target, in_order, spans
-from abicheck.releases import catalogue
-from abicheck.releases.catalogue import Package, Release
-from abicheck.releases.table import FLAVOURS, releases
 from abicheck.results import Fix
 
 _MOST_PAIRS = 5

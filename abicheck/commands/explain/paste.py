@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate, islice
 
+from abicheck.abi import names
+from abicheck.analysis.missing_symbols.signatures import readable
 from abicheck.cxx.mangling import demangle
-from abicheck.facts.causes.signatures import readable
-from abicheck.releases import names
-from abicheck.releases.table import releases
+from abicheck.db.releases import releases
 
 _PREFIXES = (
     r"E(?=\s\s|\s*$)",  # pytest

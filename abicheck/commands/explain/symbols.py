@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
+from abicheck.abi import names
+from abicheck.analysis.missing_symbols.decision import Cause
+from abicheck.analysis.missing_symbols.lookup import Absence, investigate
+from abicheck.analysis.missing_symbols.signatures import readable
+from abicheck.analysis.missing_symbols.symbol_alone import likely_cause, twins
 from abicheck.commands.explain.context import Context
 from abicheck.commands.explain.explanation import FIND_IT, Details, Explanation, explained
 from abicheck.commands.explain.pairs import advise_pair
 from abicheck.commands.explain.paste import is_whole
-from abicheck.facts.causes.absence import Absence, investigate
-from abicheck.facts.causes.decision import Cause
-from abicheck.facts.causes.signatures import readable
-from abicheck.facts.causes.symbol_alone import likely_cause, twins
-from abicheck.hosts.host import Host
+from abicheck.db.releases import FLAVOURS, releases
 from abicheck.platforms.target import LINUX
-from abicheck.releases import names
-from abicheck.releases.table import FLAVOURS, releases
 from abicheck.results import Fix
 from abicheck.rules import all_rules
 from abicheck.rules.advice import REBUILD
+from abicheck.tensorflow.host import Host
 
 _MOST_SYMBOLS = 20
 _LINKER = r"undefined reference|ld\.lld: error|Undefined symbols for"

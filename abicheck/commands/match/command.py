@@ -8,19 +8,19 @@ from functools import cached_property
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from abicheck.commands.match.examiner import Examiner
+from abicheck.commands.match.candidates import MOST_DOWNLOADS, Shelf, TensorFlow
 from abicheck.commands.match.search import Match, distance, match_on, matches
-from abicheck.commands.match.shelf import MOST_DOWNLOADS, Shelf, TensorFlow
+from abicheck.commands.match.wheel_checker import Examiner
+from abicheck.db import catalogue
+from abicheck.db.catalogue import Release
+from abicheck.db.releases import FLAVOURS
 from abicheck.errors import AbicheckError
-from abicheck.hosts.destination import Destination
-from abicheck.hosts.host import Host, host_if_any
-from abicheck.hosts.locate import locate
 from abicheck.inputs.environment import active_environment
 from abicheck.inputs.index import parse_requirement
 from abicheck.platforms.target import Target, host_machine, in_order, spans, target_of
-from abicheck.releases import catalogue
-from abicheck.releases.catalogue import Release
-from abicheck.releases.table import FLAVOURS
+from abicheck.tensorflow.destination import Destination
+from abicheck.tensorflow.host import Host, host_if_any
+from abicheck.tensorflow.locate import locate
 
 
 @dataclass(frozen=True)

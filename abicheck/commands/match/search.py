@@ -7,12 +7,12 @@ from typing import Protocol
 
 from packaging.version import Version
 
-from abicheck.commands.match.shelf import Choice, TensorFlow
-from abicheck.hosts.declared import declared_range
-from abicheck.hosts.destination import Destination
+from abicheck.commands.match.candidates import Choice, TensorFlow
+from abicheck.db.catalogue import Release
 from abicheck.inputs.artifact import Metadata
 from abicheck.platforms.target import numbers
-from abicheck.releases.catalogue import Release
+from abicheck.tensorflow.declared_range import declared_range
+from abicheck.tensorflow.destination import Destination
 
 
 class Source(Protocol):

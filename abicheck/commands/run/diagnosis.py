@@ -7,17 +7,17 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Literal
 
+from abicheck.abi import names
 from abicheck.commands.env.extensions import cases, may_use_tensorflow
 from abicheck.commands.run.workload import Incident
 from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
-from abicheck.hosts.host import Host
 from abicheck.inputs.files import open_path
 from abicheck.inputs.installed import distributions
-from abicheck.releases import names
 from abicheck.results import Report
 from abicheck.rules import traits_of
 from abicheck.rules.rule import Trait
+from abicheck.tensorflow.host import Host
 
 Conclusion = Literal[
     "no-tensorflow", "no-extension", "no-abi-finding", "abi-finding", "processor", "unknown"

@@ -15,11 +15,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from abicheck.abi import names
 from abicheck.commands.run import debugger, processes
 from abicheck.commands.run.hook import sitecustomize
 from abicheck.commands.run.relay import Relay, relaying
 from abicheck.errors import AbicheckError, reason
-from abicheck.releases import names
 from abicheck.util import progress
 
 _PR_SET_CHILD_SUBREAPER = 36

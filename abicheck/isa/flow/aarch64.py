@@ -11,8 +11,8 @@ from typing import NamedTuple
 from capstone import CS_ARCH_ARM64, CS_MODE_ARM, Cs
 
 from abicheck.binary.model import WORD
-from abicheck.isa.flow.machine import Convention, Machine, plus, use_as_number
 from abicheck.isa.flow.processor import Listing
+from abicheck.isa.flow.state import Convention, Machine, plus, use_as_number
 from abicheck.isa.flow.values import IMAGE, ZERO, Known, merge
 
 _SP, _GENERAL, _VECTORS = 31, 32, 32

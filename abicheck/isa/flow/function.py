@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeGuard
 
 from abicheck.binary.model import WORD
-from abicheck.isa.flow.machine import STACK_ARGUMENTS, Machine
 from abicheck.isa.flow.processor import blocks_in_order
+from abicheck.isa.flow.state import STACK_ARGUMENTS, Machine
 from abicheck.isa.flow.summary import Summary, apply, root_of
 from abicheck.isa.flow.values import (
     IMAGE,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from abicheck.binary.model import WORD, Pointers
-from abicheck.isa.flow.machine import Convention
+from abicheck.isa.flow.state import Convention
 from abicheck.isa.flow.summary import Summary
 from abicheck.isa.flow.values import Base, Frame, Node, Value, link
 

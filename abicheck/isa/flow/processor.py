@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
-from abicheck.isa.flow.machine import Convention, Machine
+from abicheck.isa.flow.state import Convention, Machine
 
 Block = tuple[int, int, list[int]]  # its first row, its end, and the rows that can follow it
 

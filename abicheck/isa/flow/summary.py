@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from abicheck.isa.flow.machine import Machine, plus
+from abicheck.isa.flow.state import Machine, plus
 from abicheck.isa.flow.values import (
     Base,
     Frame,

@@ -19,8 +19,8 @@ from iced_x86 import (
 )
 
 from abicheck.binary.model import WORD
-from abicheck.isa.flow.machine import Convention, Machine, plus, use_as_number
 from abicheck.isa.flow.processor import Listing
+from abicheck.isa.flow.state import Convention, Machine, plus, use_as_number
 from abicheck.isa.flow.values import IMAGE, ZERO, Known, merge
 
 RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11 = range(12)

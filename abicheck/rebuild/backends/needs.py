@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from abicheck.hosts.host import Host
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources.tree import Tree, is_cxx
 from abicheck.rebuild.toolchain.cuda import cuda_for, why_no_cuda
 from abicheck.rebuild.toolchain.toolchain import Extras
+from abicheck.tensorflow.host import Host
 
 
 def uses_openmp(tree: Tree, is_build_file: Callable[[Path], bool]) -> bool:

@@ -8,7 +8,7 @@ from abicheck.binary.formats import read_binary
 from abicheck.binary.model import Binary
 from abicheck.compilers.conda import Conda
 from abicheck.errors import AbicheckError
-from abicheck.hosts.host import Host
+from abicheck.tensorflow.host import Host
 
 _RELEASE = re.compile(r"_Z[A-Z]+4absl12lts_(\d{8})")
 

@@ -9,13 +9,13 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from abicheck.abi import names
 from abicheck.binary.formats import read_binary
 from abicheck.compilers.conda import Conda
 from abicheck.errors import AbicheckError
-from abicheck.hosts.host import Host
 from abicheck.platforms import manylinux
 from abicheck.rebuild.packaging import abseil
-from abicheck.releases import names
+from abicheck.tensorflow.host import Host
 
 _PATCHELF = "patchelf=0.17.2"
 # These belong to the process or the driver, so a second copy would do harm.

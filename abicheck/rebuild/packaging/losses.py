@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from abicheck.facts.library import Fact, LibraryFacts
+from abicheck.library.info import Fact, LibraryFacts
 
 
 def losses(old: Mapping[str, LibraryFacts], new: Mapping[str, LibraryFacts]) -> Iterator[str]:

@@ -8,15 +8,15 @@ from abicheck.binary.formats import read_binary
 from abicheck.engine.checker import Checker
 from abicheck.engine.suppression import Suppressions
 from abicheck.errors import AbicheckError
-from abicheck.facts.library import LibraryFacts
-from abicheck.hosts.declared import declared_range
-from abicheck.hosts.host import Host
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Artifact, Library
 from abicheck.inputs.wheel import install_location, open_wheel
+from abicheck.library.info import LibraryFacts
 from abicheck.rebuild.packaging.bundle import Bundler
 from abicheck.rebuild.packaging.losses import losses
 from abicheck.rebuild.packaging.repack import namesakes, repack
+from abicheck.tensorflow.declared_range import declared_range
+from abicheck.tensorflow.host import Host
 
 _LOOSE_HOME = "bundled.libs"
 

@@ -17,6 +17,7 @@ from packaging.tags import Tag
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
+from abicheck.abi import names
 from abicheck.binary.formats import open_binary
 from abicheck.binary.model import X86_64, Binary
 from abicheck.errors import AbicheckError
@@ -25,7 +26,6 @@ from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.metadata import parse_tags
 from abicheck.inputs.wheel import open_wheel
 from abicheck.platforms import manylinux
-from abicheck.releases import names
 
 _PLAIN_FILE, _LIBRARY = 0o100644 << 16, 0o100755 << 16  # as a zip member's attributes
 

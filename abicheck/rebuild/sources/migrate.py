@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.hosts.host import Host
 from abicheck.rebuild.sources.tree import Rewrites, Tree, is_cxx
+from abicheck.tensorflow.host import Host
 
 
 class Rename(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from abicheck.compilers.conda import prefix_of
 from abicheck.errors import AbicheckError
-from abicheck.hosts.host import Host
+from abicheck.tensorflow.host import Host
 
 HEADERS = Path(__file__).with_name("cuda_headers")  # what TensorFlow's own lack
 _OLDEST_MAJOR = 12  # of the nvcc that conda-forge has

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from abicheck.hosts.host import Host
+from abicheck.tensorflow.host import Host
 
 # The old path, then the places where it may be now
 _MOVED = {

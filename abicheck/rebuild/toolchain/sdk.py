@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from abicheck import cache
+from abicheck.abi import names
 from abicheck.cache import folders
 from abicheck.errors import AbicheckError
-from abicheck.hosts.files import INCLUDE, Files, WheelFiles
-from abicheck.hosts.host import Host
 from abicheck.rebuild.toolchain.mirror import Mirror
-from abicheck.releases import names
+from abicheck.tensorflow.files import INCLUDE, Files, WheelFiles
+from abicheck.tensorflow.host import Host
 from abicheck.util import progress
 
 

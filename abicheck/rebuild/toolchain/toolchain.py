@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from abicheck import cache
+from abicheck.abi.stamp import Stamp
 from abicheck.cache import folders
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda, prefix_of
-from abicheck.facts.stamp import Stamp
-from abicheck.hosts.host import Host
 from abicheck.rebuild.toolchain import old_sources
 from abicheck.rebuild.toolchain.cuda import HEADERS, Cuda
 from abicheck.rebuild.toolchain.sdk import Sdk
+from abicheck.tensorflow.host import Host
 
 _STAMP_SOURCE = Path(__file__).with_name("stamp.s")
 _SHARED_SYMBOLS = Path(__file__).with_name("shared_symbols.list")

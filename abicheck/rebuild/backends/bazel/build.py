@@ -9,10 +9,9 @@ from pathlib import Path
 from abicheck.binary.formats import has_library_name
 from abicheck.compilers.compiler import Compiler
 from abicheck.errors import AbicheckError, require_known
-from abicheck.hosts.host import Host
 from abicheck.inputs.wheel import open_wheel
 from abicheck.rebuild.backends import Built, failure, needs
-from abicheck.rebuild.backends.bazel.attempt import Attempt, NeedsCuda, Outcome
+from abicheck.rebuild.backends.bazel.invocation import Attempt, NeedsCuda, Outcome
 from abicheck.rebuild.backends.bazel.project import Project
 from abicheck.rebuild.backends.bazel.stand_ins import KNOWN
 from abicheck.rebuild.backends.bazel.starlark import is_starlark
@@ -21,6 +20,7 @@ from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources.tree import Rewrites
 from abicheck.rebuild.toolchain.toolchain import Toolchain
 from abicheck.results import Failure
+from abicheck.tensorflow.host import Host
 
 _UNFETCHED = re.compile(r"fetch of repository '@*([\w.-]+)'")
 _UNDOWNLOADED = re.compile(r"Error downloading \[.*?/external/([^/]+)/")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from abicheck.compilers.conda import Conda, prefix_of
 from abicheck.errors import AbicheckError
-from abicheck.hosts.host import Host
 from abicheck.rebuild.backends.bazel.repositories import STARLARK, write_settings
 from abicheck.rebuild.backends.bazel.stand_ins import LIBRARIES, PROTOBUF
 from abicheck.rebuild.sources.tree import read_text
 from abicheck.rebuild.toolchain.sdk import Sdk
+from abicheck.tensorflow.host import Host
 
 _FLATBUFFERS = "flatbuffers=24.3.25"
 _USUAL_ICU = "69"  # TensorFlow's, since 2.6

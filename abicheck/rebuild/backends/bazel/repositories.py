@@ -10,10 +10,10 @@ from pathlib import Path
 from abicheck import cache
 from abicheck.cache import folders
 from abicheck.compilers.conda import Conda
-from abicheck.hosts.host import Host
-from abicheck.rebuild.toolchain.programs import Programs
 from abicheck.rebuild.toolchain.sdk import Sdk
 from abicheck.rebuild.toolchain.toolchain import Toolchain
+from abicheck.rebuild.toolchain.wrappers_folder import Programs
+from abicheck.tensorflow.host import Host
 
 _PACKAGE = Path(__file__).parents[3]
 # Inside the package once installed, and beside it in a checkout

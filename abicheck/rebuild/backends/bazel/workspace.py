@@ -5,11 +5,11 @@ from pathlib import Path
 
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda
-from abicheck.hosts.host import Host
 from abicheck.rebuild.backends.bazel import modules
 from abicheck.rebuild.backends.bazel.repositories import Repositories, abicheck_program
 from abicheck.rebuild.backends.bazel.server import Installation
 from abicheck.rebuild.toolchain.toolchain import Toolchain
+from abicheck.tensorflow.host import Host
 from abicheck.util.writing import write_whole
 
 

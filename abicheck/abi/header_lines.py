@@ -1,0 +1,32 @@
+"""Line markers: the `__FILE__` and `__LINE__` that a header's CHECK compiles into a library."""
+
+import re
+from typing import NamedTuple
+
+from abicheck.binary.model import Binary
+from abicheck.isa.code import Code
+from abicheck.tensorflow.texts import HEADER_PATH
+
+_TAKES_A_LOCATION = re.compile(r"LogMessage\w*C[12]EPKci|CtxFailure\w*EPKci|^__assert_fail$")
+
+
+class Marker(NamedTuple):
+    header: str  # relative to TensorFlow's include folder
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.header}:{self.line}"
+
+
+def read_markers(binary: Binary, code: Code) -> list[Marker]:
+    headers = {}
+    for end in binary.find_constants(b".h\0"):
+        path = binary.string_ending_at(end + 2)
+        if match := HEADER_PATH.search(path.decode("latin-1")):
+            headers[end + 2 - len(path)] = match[0]
+    if not headers:
+        return []
+    calls = code.calls_passing(headers.keys())
+    return sorted(
+        {Marker(headers[a], n) for callee, a, n in calls if _TAKES_A_LOCATION.search(callee)}
+    )

@@ -1,0 +1,1 @@
+"""How a library meets one TensorFlow. Each analysis is a function of a context."""

@@ -1,0 +1,167 @@
+"""The evidence about a missing symbol when its library and its TensorFlow are both at hand."""
+
+import re
+from collections.abc import Set
+from dataclasses import dataclass
+from functools import cached_property
+
+from abicheck.abi import names
+from abicheck.analysis.built_for import exporting_all
+from abicheck.analysis.missing_symbols import signatures
+from abicheck.analysis.missing_symbols.decision import Cause, decide
+from abicheck.analysis.missing_symbols.lookup import Absence
+from abicheck.cxx.mangling import demangle, stem
+from abicheck.db.releases import is_left_out, releases
+from abicheck.tensorflow.host import Host
+
+_FOR_GPUS = re.compile(r"Gpu|GPU|3gpu|[Cc]uda")
+
+
+def by_cause(
+    absences: list[Absence], imports: list[str], versioned: Set[str], host: Host
+) -> dict[Cause, list[Absence]]:
+    """Group a library's missing symbols. `imports` is all that it wants of TensorFlow.
+
+    `versioned` are those whose symbol version shows that the linker found them in a TensorFlow.
+    """
+    library = _Library(absences, imports, versioned, host)
+    grouped: dict[Cause, list[Absence]] = {}
+    for absence in absences:
+        for cause in decide(_Evidence(absence, library)):
+            grouped.setdefault(cause, []).append(absence)
+    return grouped
+
+
+@dataclass(frozen=True)
+class _Library:
+    """What a library's symbols say together."""
+
+    absences: list[Absence]
+    imports: list[str]
+    versioned: Set[str]
+    host: Host
+
+    @cached_property
+    def is_for_other_release(self) -> bool:
+        """A release explains another C++ standard, but a wrong standard imitates no release."""
+        symbols, table = [absence.symbol for absence in self.absences], releases()
+        if any(names.is_own_symbol(s) and _has_other_abseil(s, self.host) for s in symbols):
+            return True
+        fitting = exporting_all(self.imports)
+        is_all_known = all(table.exporting(each.symbol) for each in self.absences if each.twin)
+        is_elsewhere = bool(fitting) and not fitting & table.of_minor(_known_minor(self.host))
+        return is_elsewhere and is_all_known
+
+    @cached_property
+    def fits_the_published_build(self) -> bool:
+        """It would load on the wheel of this release, which the host is not."""
+        host = self.host
+        is_custom = not (host.is_published or host.is_nightly)
+        return is_custom and bool(exporting_all(self.imports) & releases().of_minor(host.minor))
+
+    @cached_property
+    def has_the_hosts_strings(self) -> bool:
+        return self.host.traits.cxx11_abi == any(map(names.has_new_strings, self.imports))
+
+    @cached_property
+    def differences(self) -> frozenset[Cause]:
+        return frozenset(cause for absence in self.absences for cause in absence.differences)
+
+
+class _Evidence:
+    def __init__(self, absence: Absence, library: _Library) -> None:
+        self._absence, self._symbol = absence, absence.symbol
+        self._library, self._host = library, library.host
+        self._is_api = names.is_api_symbol(absence.symbol) and not absence.held_by
+        self._is_gpu = names.is_gpu_symbol(absence.symbol) and not absence.held_by
+
+    @property
+    def is_exported(self) -> bool:
+        # On macOS it named the file that had the symbol when it was linked, so that has moved.
+        is_other = self._host.is_macos or self._library.is_for_other_release
+        return bool(self._absence.held_by) and not is_other
+
+    @property
+    def differences(self) -> frozenset[Cause]:
+        found = self._absence.differences or self._differences_without_a_twin()
+        return frozenset(Cause.OTHER_RELEASE if self._is_imitated(c) else c for c in found)
+
+    @property
+    def is_in_other_build(self) -> bool:
+        if self._host.is_macos and self._host.is_published:  # the table has Linux's flavours only
+            return False
+        is_gpu_code = self._symbol in self._library.versioned and _FOR_GPUS.search(self._symbol)
+        if (self._is_gpu or is_gpu_code) and not self._host.headers.facts.accelerator:
+            return True
+        if self._library.fits_the_published_build and self.is_in_other_release:
+            return True
+        return _another_build_exports(self._symbol, self._host)
+
+    @property
+    def is_in_other_release(self) -> bool:
+        absence = self._absence
+        if absence.held_by or absence.twin or self._symbol in self._library.versioned:
+            return True
+        if not self._is_api or self._is_gpu:  # at most something that a release happened to export
+            return self._library.is_for_other_release and bool(releases().exporting(self._symbol))
+        if self._library.is_for_other_release and is_left_out(self._symbol):
+            return True
+        return self._is_dated or self._has_changed
+
+    @property
+    def _is_dated(self) -> bool:
+        symbol = self._symbol
+        if self._host.is_macos:  # which spells many types otherwise, so only the name can be sought
+            known = releases().symbols_starting_with
+            if signatures.overloads(symbol, names.abseil_namespace(symbol), known):
+                return True
+        return bool(releases().exporting(symbol)) or _has_other_abseil(symbol, self._host)
+
+    @property
+    def _has_changed(self) -> bool:
+        # A template's instance is likely for the library's own types, unless others differ too.
+        is_template = self._symbol.startswith("I", len(stem(self._symbol)))
+        return bool(self._absence.overloads and (self._library.differences or not is_template))
+
+    def _differences_without_a_twin(self) -> list[Cause]:
+        symbol, traits = self._symbol, self._host.traits
+        if self._is_api and names.has_libcxx(symbol) and not traits.libcxx:
+            return [Cause.STANDARD_LIBRARY]
+        if self._is_api and names.has_new_strings(symbol) and not traits.cxx11_abi:
+            return [Cause.STRING_ABI]
+        if self._is_api and self._has_changed and not self._is_dated:
+            # A wrong flag can change more of a signature than the spellings that are known.
+            return sorted(self._library.differences - {Cause.TEMPLATE_MANGLING})[:1]
+        return []
+
+    def _is_imitated(self, cause: Cause) -> bool:
+        """Whether a change of release only looks like this wrong setting."""
+        library = self._library
+        if cause is Cause.STRING_ABI:  # an ABI tag comes or goes when a type changes
+            return library.has_the_hosts_strings and not self._takes_old_strings()
+        return cause is Cause.CXX_STANDARD and library.is_for_other_release
+
+    def _takes_old_strings(self) -> bool:
+        """True of one badly compiled file among good ones."""
+        is_old = re.search(r"std::string\b", demangle(self._symbol))
+        return self._host.traits.cxx11_abi and bool(is_old)
+
+
+def _known_minor(host: Host) -> str:
+    """A release that is not in the table is taken to resemble the newest that is."""
+    return host.minor if releases().of_minor(host.minor) else releases().builds[-1].minor
+
+
+def _has_other_abseil(symbol: str, host: Host) -> bool:
+    return names.abseil_namespace(symbol) not in ("", host.traits.abseil)
+
+
+def _another_build_exports(symbol: str, host: Host) -> bool:
+    table, minor = releases(), _known_minor(host)
+    exporters = [b for b in table.members(table.exporting(symbol) or 0) if b.minor == minor]
+    flavours = {build.distribution for build in exporters}
+    if minor != host.minor:  # newer than the table: assume that the flavours still differ alike
+        return flavours == {"tensorflow"} and not host.headers.facts.accelerator
+    if host.is_published:
+        return bool(flavours) and host.distribution not in flavours
+    return bool(flavours) and not host.is_nightly

@@ -1,0 +1,86 @@
+"""Finds the export nearest to a missing C++ symbol, and says how the two differ."""
+
+import difflib
+import os
+import re
+from collections.abc import Callable, Iterable
+from itertools import islice
+
+from abicheck.abi import names
+from abicheck.analysis.missing_symbols.decision import Cause
+from abicheck.cxx.mangling import demangle, stem
+
+_MOST_CANDIDATES = 200
+_STRING = r"basic_string<char, std::(?:__1::)?char_traits<char>, std::(?:__1::)?allocator<char>>"
+_VIEW = r"basic_string_view<char, std::(?:__1::)?char_traits<char>>"
+
+# Each cause, and the spellings that it alone changes
+_SPELLINGS = {
+    Cause.OTHER_RELEASE: [(r"(?<=absl::)lts_\w+::", "")],
+    Cause.STANDARD_LIBRARY: [(r"(?<=std::)__1::", "")],
+    Cause.STRING_ABI: [(r"(?<=std::)__cxx11::|\[abi:cxx11\]", "")],
+    Cause.DEBUG_CONTAINERS: [(r"(?<=std::)__debug::", "")],
+    Cause.CXX_STANDARD: [
+        (r"absl::(?:lts_\w+::)?(?=(string_view|optional|variant|any)\b)", "std::")
+    ],
+}
+
+
+def readable(symbol: str) -> str:
+    """Demangled, with the standard library's long spellings shortened."""
+    text = re.sub(r"> (?=>)", ">", demangle(symbol))
+    text = re.sub(_VIEW, "string_view", re.sub(_STRING, "string", text))
+    return re.sub(r", std::(?:__1::)?(allocator|default_delete)<(?:[^<>]|<[^<>]*>)*>", "", text)
+
+
+def differences(wanted: str, offered: str) -> frozenset[Cause] | None:
+    """The causes that alone turn one symbol into the other, or None if none do."""
+    shared = len(os.path.commonprefix([wanted, offered]))
+    if {wanted[shared : shared + 1], offered[shared : shared + 1]} == {"T", "L"}:
+        # One side has `Tn <type>` before a template argument. Older demanglers cannot read that.
+        has_type, plain = (wanted, offered) if wanted[shared] == "T" else (offered, wanted)
+        if has_type.startswith("Tn", shared) and plain[shared : shared + 5] in has_type:
+            return frozenset([Cause.TEMPLATE_MANGLING])
+    texts = readable(wanted), readable(offered)
+    if not _same(texts, _SPELLINGS):
+        return None
+    causes = {cause for cause in _SPELLINGS if not _same(texts, _SPELLINGS.keys() - {cause})}
+    if Cause.STANDARD_LIBRARY in causes:
+        causes.discard(Cause.STRING_ABI)  # libc++ has no such switch
+    return frozenset(causes) or None
+
+
+def _same(texts: tuple[str, str], ignoring: Iterable[Cause]) -> bool:
+    first, second = texts
+    for cause in ignoring:
+        for pattern, neutral in _SPELLINGS[cause]:
+            first, second = re.sub(pattern, neutral, first), re.sub(pattern, neutral, second)
+    return first == second
+
+
+def overloads(symbol: str, abseil: str, starting_with: Callable[[str], Iterable[str]]) -> list[str]:
+    """Exports of the same function: in this abseil, or across the move from tensorflow to tsl."""
+    if not symbol.startswith("_Z"):
+        return []
+    start = names.with_abseil_namespace(stem(symbol), abseil)
+    variants = [
+        start,
+        start.replace("10tensorflow", "3tsl", 1),
+        start.replace("3tsl", "10tensorflow", 1),
+    ]
+    for variant in dict.fromkeys(variants):
+        found = (name for name in starting_with(variant) if stem(name) == variant)
+        if candidates := [name for name in islice(found, _MOST_CANDIDATES) if name != symbol]:
+            return candidates
+    return []
+
+
+def nearest(symbol: str, candidates: list[str]) -> str:
+    def shared_start(candidate: str) -> int:
+        return len(os.path.commonprefix([symbol, candidate]))
+
+    def likeness(candidate: str) -> float:
+        first, second = (re.findall(r"\w+", readable(name))[:200] for name in (symbol, candidate))
+        return difflib.SequenceMatcher(None, first, second).ratio()
+
+    return max(sorted(candidates, key=shared_start, reverse=True)[:10], key=likeness, default="")

@@ -1,0 +1,88 @@
+"""The evidence about a missing symbol whose library is not at hand: the known releases."""
+
+from abicheck.abi import names
+from abicheck.analysis.missing_symbols import signatures
+from abicheck.analysis.missing_symbols.decision import Cause, decide
+from abicheck.analysis.missing_symbols.lookup import Absence
+from abicheck.db.releases import releases
+
+
+def twins(symbol: str) -> list[tuple[frozenset[Cause], str]]:
+    """The same function as some release compiled it, with the differences, closest first."""
+    table, namespace = releases(), names.abseil_namespace(symbol)
+    same_era = table.where(lambda build: build.abseil == namespace)
+    overloads = signatures.overloads(symbol, namespace, table.symbols_starting_with)
+    found = [
+        (causes, name) for name in overloads if (causes := signatures.differences(symbol, name))
+    ]
+    return sorted(found, key=lambda t: (not (table.exporting(t[1]) or 0) & same_era, len(t[0])))
+
+
+def likely_cause(symbol: str, here: Absence | None) -> Cause:
+    """The error may not come from the TensorFlow `here`, which is therefore only a hint."""
+    return min(decide(_Evidence(symbol, here)))
+
+
+class _Evidence:
+    def __init__(self, symbol: str, here: Absence | None) -> None:
+        self._symbol, self._here = symbol, here
+        self._table = table = releases()
+        self._builds = table.exporting(symbol) or 0
+        self._is_current = bool(self._builds & table.of_minor(table.builds[-1].minor))
+        self._twins = [differences for differences, _ in twins(symbol)]
+        self._namespace = namespace = names.abseil_namespace(symbol)
+        self._has_unknown_abseil = bool(namespace) and not table.where(
+            lambda build: build.abseil == namespace
+        )
+
+    @property
+    def is_exported(self) -> bool:
+        if self.is_in_other_build or self._is_libcxx:
+            return False
+        if self._here and self._here.held_by and (self._is_current or not self._builds):
+            return True
+        return self._is_everywhere and not self.differences
+
+    @property
+    def differences(self) -> frozenset[Cause]:
+        if self._is_libcxx:
+            return frozenset([Cause.STANDARD_LIBRARY])
+        if self.is_in_other_build or self._has_unknown_abseil:
+            return frozenset()
+        here = self._here.differences if self._here else frozenset()
+        if not self._builds:
+            return self._twins[0] if self._twins else here
+        # Some release exports it, so only a setting that releases differ in can be to blame.
+        if self._needs_other_strings:
+            return frozenset([Cause.STRING_ABI])
+        return here if here in ({Cause.STRING_ABI}, {Cause.TEMPLATE_MANGLING}) else frozenset()
+
+    @property
+    def is_in_other_build(self) -> bool:
+        in_cpu_wheels = self._builds & self._table.of_flavour("tensorflow-cpu")
+        return names.is_gpu_symbol(self._symbol) or bool(self._builds and not in_cpu_wheels)
+
+    @property
+    def is_in_other_release(self) -> bool:
+        known = self._table.symbols_starting_with
+        overloads = signatures.overloads(self._symbol, self._namespace, known)
+        return bool(self._builds or self._has_unknown_abseil or overloads)
+
+    @property
+    def _is_libcxx(self) -> bool:
+        return names.has_libcxx(self._symbol) and names.is_api_symbol(self._symbol)
+
+    @property
+    def _is_everywhere(self) -> bool:
+        return self._table.whole_minors(self._builds) == self._table.everything
+
+    @property
+    def _needs_other_strings(self) -> bool:
+        if not self._builds & self._table.where(lambda build: build.cxx11_abi):
+            return any(
+                differences == {Cause.STRING_ABI}
+                and names.abseil_namespace(twin) == self._namespace
+                for differences, twin in twins(self._symbol)
+            )
+        is_unexplained = self._is_current and not self._here and not self._is_everywhere
+        return is_unexplained and {Cause.STRING_ABI} in self._twins

@@ -1,0 +1,1 @@
+"""The shipped data on published releases of TensorFlow and of its extensions."""

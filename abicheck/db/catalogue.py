@@ -1,0 +1,129 @@
+"""The catalogue of TensorFlow's and its extensions' wheels, from `scripts/make_catalogue.py`.
+
+It informs advice, and never a verdict.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from abicheck.abi import names
+from abicheck.db.releases import FLAVOURS, releases
+from abicheck.platforms.target import Target, Wheels, in_order
+
+FOLDER = Path(__file__).parent.parent / "data" / "catalogue"
+
+
+@dataclass(frozen=True)
+class Release:
+    """All but `wheels` was read from its wheel for Linux x86-64."""
+
+    name: str
+    version: str
+    wheels: Wheels = field(default_factory=dict, compare=False)
+    requires: tuple[str, ...] = ()
+    built_for: tuple[str, ...] = ()  # minor releases of TensorFlow
+    # By flavour, the known builds that it works on
+    works_on: Mapping[str, list[str]] = field(default_factory=dict, compare=False)
+    fault: str = ""  # why it works on none
+    lacks: tuple[str, ...] = ()  # symbols that it needs and nothing defines
+    ops: int = 0  # a bit for each op of its package
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+    @property
+    def pin(self) -> str:
+        return f"{self.name}=={self.version}"
+
+    @property
+    def minor(self) -> str:
+        return names.minor_of(self.version)
+
+    @property
+    def working_minors(self) -> set[str]:
+        return {names.minor_of(each) for versions in self.works_on.values() for each in versions}
+
+    def works_with(self, distribution: str, version: str) -> bool:
+        """A patch that the table of releases lacks is taken to be like all that it has."""
+        minor, distribution = names.minor_of(version), names.flavour_of(distribution)
+        known = [
+            build.version
+            for build in releases().builds
+            if (build.distribution, build.minor) == (distribution, minor)
+        ]
+        deciding = [version] if version in known else known
+        return bool(deciding) and set(deciding) <= set(self.works_on.get(distribution, ()))
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    modules: tuple[str, ...]  # the folders that it puts libraries in
+    ops: tuple[str, ...]
+    releases: tuple[Release, ...]  # oldest first
+
+    def release(self, version: str) -> Release | None:
+        return next((each for each in self.releases if each.version == version), None)
+
+    def available(self, target: Target) -> list[Release]:
+        """Newest first."""
+        return [each for each in reversed(self.releases) if target.accepts(each.wheels)]
+
+    def pairs(self, target: Target) -> dict[str, Release]:
+        """By minor release of TensorFlow, newest first, where both have a wheel."""
+        available, found = self.available(target), {}
+        for minor in reversed(in_order(each.minor for each in tensorflows(target))):
+            if working := [each for each in available if minor in each.working_minors]:
+                found[minor] = surest_first(working, minor)[0]
+        return found
+
+    def ops_of(self, release: Release) -> set[str]:
+        return {op for bit, op in enumerate(self.ops) if release.ops >> bit & 1}
+
+    def registering(self, op: str) -> list[Release]:
+        bit = 1 << self.ops.index(op) if op in self.ops else 0
+        return [each for each in self.releases if each.ops & bit]
+
+
+def package(name: str) -> Package | None:
+    return _read(name) if (name := normalised(name)) in _names() else None
+
+
+def extensions() -> Iterator[Package]:
+    return (_read(name) for name in _names() if name not in FLAVOURS)
+
+
+def tensorflows(target: Target) -> list[Release]:
+    """Those of both flavours that have a wheel."""
+    return [release for flavour in FLAVOURS for release in _read(flavour).available(target)]
+
+
+def surest_first(candidates: Iterable[Release], minor: str) -> list[Release]:
+    """One whose files fit a later TensorFlow too was probably built for that."""
+    return sorted(candidates, key=lambda each: each.built_for[-1:] not in ((), (minor,)))
+
+
+def normalised(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+@cache
+def _names() -> list[str]:
+    return sorted(file.stem for file in FOLDER.glob("*.json"))
+
+
+@cache
+def _read(name: str) -> Package:
+    document = json.loads((FOLDER / f"{name}.json").read_bytes())
+    found = []
+    for row in document["releases"]:
+        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in row.items()}
+        fields["wheels"] = {tag: pythons.split() for tag, pythons in row["wheels"].items()}
+        fields["ops"] = int(row.get("ops", "0"), 16)
+        found.append(Release(name, **fields))
+    return Package(name, tuple(document["modules"]), tuple(document["ops"].split()), tuple(found))

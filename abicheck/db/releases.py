@@ -1,0 +1,135 @@
+"""The table of known releases, which `scripts/make_release_table.py` writes.
+
+It dates a library, which decides some verdicts and all advice. What loads is never decided here.
+A set of builds is an integer with one bit for each.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+
+from abicheck.abi import names
+from abicheck.abi.vtables import VtableLayout
+from abicheck.util.table_file import Store
+
+TABLE = Path(__file__).parent.parent / "data" / "releases.bin"
+FLAVOURS = ("tensorflow", "tensorflow-cpu")
+# The minor releases that load a library under each name
+_SONAMES = {
+    "libtensorflow_framework.so.2": range(1000),
+    "libtensorflow_cc.so.2": range(12, 1000),
+    "_pywrap_tensorflow_internal.so": range(19),
+    "lib_pywrap_tensorflow_common.so": range(19, 1000),
+}
+_LONGEST_NAME = 300  # longer ones are instantiations of templates, which a library has its own of
+# Compiler-made data, the standard library, and TensorFlow's own compilers
+_RARELY_IMPORTED = re.compile(
+    r"^_Z(TS|GV|Z|(T[VI])?N?K?(S[a-z]|9__gnu_cxx|3xla|4llvm|4mlir))|5Arena"
+)
+
+
+def is_left_out(symbol: str) -> bool:
+    """Whether the table saves space on a symbol, so that its absence there proves nothing."""
+    return len(symbol) > _LONGEST_NAME or bool(_RARELY_IMPORTED.search(symbol))
+
+
+@dataclass(frozen=True)
+class Build:
+    distribution: str
+    version: str
+    abseil: str
+    cxx11_abi: bool
+    cxx_standard: int
+
+    @property
+    def minor(self) -> str:
+        return names.minor_of(self.version)
+
+
+class Releases:
+    def __init__(self, store: Store) -> None:
+        self._tables = store.tables
+        self._sets: list[list[int]] = store.facts["sets"]
+        self.builds = [Build(**build) for build in store.facts["builds"]]  # oldest first
+        self.everything = (1 << len(self.builds)) - 1
+        self._layouts: dict[str, list[tuple[VtableLayout, int]]] = {}
+        self._by_minor: dict[str, int] = {}
+        for bit, build in enumerate(self.builds):
+            self._by_minor[build.minor] = self.of_minor(build.minor) | 1 << bit
+
+    def where(self, test: Callable[[Build], bool]) -> int:
+        return sum(1 << bit for bit, build in enumerate(self.builds) if test(build))
+
+    def members(self, builds: int) -> list[Build]:
+        return [build for bit, build in enumerate(self.builds) if builds >> bit & 1]
+
+    def minors(self, builds: int) -> list[str]:
+        return [minor for minor, group in self._by_minor.items() if group & builds]
+
+    def whole_minors(self, builds: int) -> int:
+        return sum(group for group in self._by_minor.values() if group & builds)
+
+    def of_flavour(self, distribution: str) -> int:
+        return self.where(lambda build: build.distribution == distribution)
+
+    def of_minor(self, minor: str) -> int:
+        return self._by_minor.get(minor, 0)
+
+    def exporting(self, symbol: str, *, framework_only: bool = False) -> int | None:
+        """The builds that export a symbol, or None if the table does not hold it."""
+        row = self._tables["symbols"].get(symbol)
+        return None if row is None else self._sets[int(row)][framework_only]
+
+    def loading(self, name: str) -> int:
+        """Return the builds on which a `DT_NEEDED` of this name can be met."""
+        if not names.is_library(name) or ".so" not in name:
+            return self.everything
+        minors = _SONAMES.get(name, ())
+        return self.where(lambda build: int(build.minor[2:]) in minors)
+
+    def symbols_starting_with(self, prefix: str) -> Iterator[str]:
+        return (name for name, _ in self._tables["symbols"].starting_with(prefix))
+
+    def layouts(self, class_name: str) -> list[tuple[VtableLayout, int]]:
+        if class_name not in self._layouts:
+            rows = json.loads(self._tables["classes"].get(class_name) or "[]")
+            self._layouts[class_name] = [
+                (VtableLayout.decode(text), builds) for text, builds in rows
+            ]
+        return self._layouts[class_name]
+
+    def locating(self, header: str, line: int) -> int:
+        """The builds whose header has a CHECK or its like on this line."""
+        row = self._tables["lines"].get(f"{header}:{line}")
+        return self._sets[int(row)][0] if row else 0
+
+    def describe(self, builds: int) -> str:
+        """As in "2.9, 2.13 to 2.15"."""
+        wanted, runs = self.minors(builds), []
+        for is_wanted, group in groupby(self.minors(self.everything), key=wanted.__contains__):
+            first, *rest = group
+            if is_wanted:
+                runs.append(f"{first} to {rest[-1]}" if rest else first)
+        return ", ".join(runs)
+
+    def pin(self, builds: int, distribution: str) -> str | None:
+        """A requirement that selects only these builds: the newest, in this flavour if possible."""
+        members = self.members(builds)
+        members = [b for b in members if b.distribution == distribution] or members
+        if not members:
+            return None
+        best = max(
+            reversed(members), key=lambda b: (int(b.minor[2:]), b.distribution == "tensorflow")
+        )
+        patches = self.where(lambda b: (b.distribution, b.minor) == (best.distribution, best.minor))
+        version = f"{best.minor}.*" if patches & builds == patches else best.version
+        return f"{best.distribution}=={version}"
+
+
+@cache
+def releases() -> Releases:
+    return Releases(Store(TABLE.read_bytes()))

@@ -1,1 +1,0 @@
-"""Finds or fetches a TensorFlow, and profiles it without importing it."""

@@ -1,1 +1,0 @@
-"""Computes class layouts from a TensorFlow's own headers, with the toolchain's Clang."""

@@ -1,0 +1,64 @@
+"""How the layouts that a library relies on meet those of one host."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from abicheck.db.releases import releases
+from abicheck.errors import Unreadable
+from abicheck.layout import matching
+from abicheck.layout.model import Layouts, known_layouts
+from abicheck.layout.scoring import UNBEATEN
+from abicheck.layout.uses import Change
+from abicheck.library.info import LibraryFacts
+from abicheck.tensorflow.host import Host
+
+HERE, ELSEWHERE = "this TensorFlow", "other headers"  # candidates that are no known release
+
+
+@dataclass(frozen=True)
+class Comparison:
+    library: LibraryFacts
+    host: Host
+    minors: list[str]  # the releases that its symbols, vtables and line numbers leave open
+
+    @cached_property
+    def here(self) -> Layouts:
+        """May raise `Unreadable`."""
+        if known := known_layouts().of_digest(self.host.header_digest):
+            return known
+        from abicheck.layout.of_host import computed_layouts
+
+        return computed_layouts(self.host)
+
+    @property
+    def is_decoded(self) -> bool:
+        return self.library.memo.has(UNBEATEN)
+
+    @cached_property
+    def changes(self) -> dict[str, list[Change]]:
+        """For each release that its own code allows, what it would get wrong here."""
+        candidates = self._candidates()
+        allowed = {name: candidates[name] for name in matching.fitting(self.library, candidates)}
+        is_known = any(matching.is_described_by(self.library, each) for each in allowed.values())
+        if not is_known and (exact := list(matching.debug_changes(self.library, self.here))):
+            return {ELSEWHERE: exact}
+        return {
+            name: [] if each is self.here else matching.changes(self.library, each, self.here)
+            for name, each in allowed.items()
+        }
+
+    @cached_property
+    def builds(self) -> int:
+        """The known builds that its code allows, or all of them if that cannot be told."""
+        table = releases()
+        try:
+            excluded = set(self.minors) - set(self.changes)
+        except Unreadable:
+            return table.everything
+        return sum(map(table.of_minor, self.changes)) if excluded else table.everything
+
+    def _candidates(self) -> dict[str, Layouts]:
+        candidates, minor = matching.layouts_of(self.minors), self.host.minor
+        if self.host.has_known_layouts:
+            return candidates | ({minor: self.here} if minor in candidates else {})
+        return candidates if self.library.stamp else candidates | {HERE: self.here}

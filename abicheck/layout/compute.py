@@ -1,0 +1,58 @@
+"""Compiles a TensorFlow's headers, to learn how its classes are laid out."""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from abicheck.compilers.compiler import Compiler
+from abicheck.errors import Unreadable
+from abicheck.layout.debug_metadata import read_layouts
+from abicheck.layout.model import Computed
+from abicheck.tensorflow.op_headers import ROOTS
+
+_ALL_TYPES = ["-g", "-fstandalone-debug", "-fno-eliminate-unused-debug-types", "-S", "-emit-llvm"]
+_FAILED_ROOT = re.compile(r"^In file included from <stdin>:(\d+):", re.MULTILINE)
+_TIMEOUT_SECONDS = 600
+
+
+def compute(
+    closure: Mapping[str, bytes],
+    compiler: Compiler,
+    flags: Sequence[str],
+    is_exported: Callable[[str], bool],
+) -> Computed:
+    driver = compiler.driver(is_gcc=False)
+    command = [driver.program, *driver.compile_flags, *flags, *_ALL_TYPES, "-DEIGEN_USE_THREADS"]
+    command += ["-w", "-Wfatal-errors", "-I.", "-xc++", "-", "-o", "-"]
+    roots = [root for root in ROOTS if root in closure]
+    with tempfile.TemporaryDirectory(prefix="abicheck-") as folder:
+        for path, text in closure.items():
+            Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, path).write_bytes(text)
+        while True:
+            done = _compile(command, roots, folder)
+            if not done.returncode:
+                return read_layouts(done.stdout, is_exported)
+            # Wheels ship some headers without what they include. Only the first is essential.
+            failed = _FAILED_ROOT.search(done.stderr)
+            if not failed or failed[1] == "1":
+                error = next((x for x in done.stderr.splitlines() if "error" in x), "")
+                raise Unreadable(f"this TensorFlow's headers do not compile: {error}")
+            del roots[int(failed[1]) - 1]
+
+
+def _compile(command: list[str], roots: list[str], folder: str) -> subprocess.CompletedProcess[str]:
+    source = "".join(f'#include "{root}"\n' for root in roots)
+    try:
+        return subprocess.run(
+            command,
+            input=source,
+            cwd=folder,
+            capture_output=True,
+            errors="replace",
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise Unreadable("this TensorFlow's headers take too long to compile") from error

@@ -1,0 +1,117 @@
+"""Reads the code of a library that can touch TensorFlow's classes."""
+
+import importlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from abicheck.abi import names
+from abicheck.binary.model import WORD, Binary, Pointers
+from abicheck.cxx.classes import Class
+from abicheck.cxx.mangling import demangle_type
+from abicheck.isa.code import Code
+from abicheck.isa.decoders import decoder_needed
+from abicheck.isa.flow.processor import Processor
+from abicheck.isa.flow.program import Program
+from abicheck.isa.flow.state import Convention
+from abicheck.isa.flow.values import IMAGE, Allocation, Base, Call, Node, Value
+
+# The arguments of a template that choose only a type of element, or a dimension
+_ELEMENT = re.compile(
+    r"\b((un)?signed ?|bool|char|short|int|long ?|float|double|\d+u?l*|Eigen::(half|bfloat16))+\b"
+)
+# A line of descent: the names of a class and of the bases that start it, as C++ spells them
+Line = tuple[str, ...]
+
+
+class Method(NamedTuple):
+    """A function in one of the library's vtables."""
+
+    line: Line
+    slot: int
+    parameters: list[Node]
+
+
+class Construction(NamedTuple):
+    """An allocation whose constructors store vtables: each base's in turn, and then its own."""
+
+    allocation: Allocation
+    lines: list[Line]
+    own: set[Line]  # those whose vtable is in the library
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What the code does with its values. It says the same whichever release is assumed."""
+
+    convention: Convention
+    methods: list[Method]
+    calls: list[Call]
+    constructions: list[Construction]
+    lines: dict[str, Line]  # by mangled name
+
+
+def read_trace(binary: Binary, pointers: Pointers, code: Code, classes: list[Class]) -> Trace:
+    # Each decoder is slow to import, and most checks need neither.
+    with decoder_needed():
+        processor: Processor = importlib.import_module(f"abicheck.isa.flow.{binary.architecture}")
+    vtables, entries = {}, []
+    for found in classes:
+        for offset, vtable in found.vtables.items():
+            line = vtables[vtable.address] = _line(found, offset)
+            for slot in range(len(vtable.slots)):
+                pointer = pointers.at(vtable.address + WORD * slot)
+                if pointer and pointer.address is not None:
+                    entries.append((line, slot, pointer.address))
+    families = {at: (_ELEMENT.sub("", "".join(line[:1])), slot) for line, slot, at in entries}
+    program = Program(binary, pointers, code, processor, names.is_own_symbol)
+    program.read([*(address for _, _, address in entries), *pointers.initializers()], families)
+    methods = [
+        Method(line, slot, summary.parameters)
+        for line, slot, address in entries
+        if (summary := program.summaries.get(address))
+    ]
+    lines = {found.name: _line(found, 0) for found in classes}
+    constructions = (_construction(each, program, vtables) for each in program.allocations)
+    return Trace(
+        processor.CONVENTION, methods, program.calls, list(filter(None, constructions)), lines
+    )
+
+
+def _construction(
+    allocation: Allocation, program: Program, vtables: dict[int, Line]
+) -> Construction | None:
+    found = Construction(allocation, [], set())
+    for base, address in _tables_stored(allocation):
+        if base is IMAGE:
+            typeinfo = program.pointer_at(address - WORD)
+            name = program.type_at(typeinfo) if typeinfo else ""
+        else:
+            symbol = base.symbol if isinstance(base, Base) else ""
+            name = symbol[4:] if symbol.startswith("_ZTV") else ""
+        if not name:  # of a class without RTTI, which may be the most derived
+            return None
+        found.lines.append(vtables.get(address if base is IMAGE else 0) or (spelled(name),))
+        if base is IMAGE:
+            found.own.add(found.lines[-1])
+    return found if found.lines else None
+
+
+def _tables_stored(allocation: Node) -> Iterator[Value]:
+    """At its start, by the function that allocates it or by the constructors that it calls."""
+    pending, seen = [allocation], {allocation}
+    while pending:
+        node = pending.pop()
+        yield from (table for offset, table in node.tables if not offset)
+        unseen = {target for offset, target in node.links if not offset} - seen
+        seen |= unseen
+        pending += unseen
+
+
+def _line(found: Class, offset: int) -> Line:
+    return tuple(spelled(base.name) for base, start in found.lineage() if start == offset)
+
+
+def spelled(mangled: str) -> str:
+    return names.without_abseil_namespace(demangle_type(mangled))

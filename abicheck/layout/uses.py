@@ -1,0 +1,94 @@
+"""What code can rely on in a class, and whether another release keeps it."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from abicheck.cxx.mangling import DESTRUCTOR
+from abicheck.layout.model import POINTER, ClassLayout, Layouts, Member, Signature
+
+
+class Reliance(NamedTuple):
+    owner: str
+    # "size": it makes room for one. "base": it puts members of its own after one.
+    # "address": it only hands on the address of a member.
+    kind: Literal["member", "address", "slot", "size", "base"]
+    position: int = 0  # a member's offset, or a slot's number
+    width: int = 0
+
+
+class Change(NamedTuple):
+    owner: str
+    name: str  # of the member or the method, or "" for the size
+    description: str  # in which "here" is the host
+    # The member is still there, as another type, and only TensorFlow's own code looks inside it.
+    may_be_harmless: bool = False
+
+
+def change_of(reliance: Reliance, built: Layouts, here: Layouts) -> Change | None:
+    """What goes wrong `here` for code that was `built` with other layouts."""
+    owner, kind, position, width = reliance
+    then, now = built.of_class(owner), here.of_class(owner)
+    if not then or not now or then is now:
+        return None
+    if kind in ("member", "address"):
+        moved = (m for m in then.members_within(position, width) if not _is_kept(m, then, now))
+        return next((_member_change(reliance, member, now) for member in moved), None)
+    if kind == "slot":
+        return _slot_change(owner, position, then, now)
+    before, after = (then.size, now.size) if kind == "size" else (then.data_size, now.data_size)
+    if after > before:  # more room than is needed does no harm
+        return Change(owner, "", f"it leaves {before} bytes for {owner}, which has {after} here")
+    return None
+
+
+def _is_kept(member: Member, then: ClassLayout, now: ClassLayout) -> bool:
+    return any(
+        (other.offset, other.size) == (member.offset, member.size)
+        and (other.name == member.name or _is_renamed(member, other, then, now))
+        for other in now.members_within(member.offset, 1)
+    )
+
+
+def _is_renamed(old: Member, new: Member, then: ClassLayout, now: ClassLayout) -> bool:
+    is_alike = old.type.startswith(POINTER) == new.type.startswith(POINTER)
+    return is_alike and not _named(now, old.name) and not _named(then, new.name)
+
+
+def _named(layout: ClassLayout, name: str) -> Member | None:
+    return next((member for member in layout.members if member.name == name), None)
+
+
+def shown(member: Member) -> str:
+    """Its name in its own class, without the insides of its type."""
+    return member.name.partition(".")[0]
+
+
+def _member_change(reliance: Reliance, member: Member, now: ClassLayout) -> Change:
+    owner, name = reliance.owner, shown(member)
+    found = now.members_within(member.offset, 1)
+    other = shown(found[0]) if found else "nothing"
+    is_in_place = (
+        other == name and min(m.offset for m in now.members if shown(m) == name) == member.offset
+    )
+    there = "it is laid out otherwise" if other == name else f"that is {other}"
+    text = f"it uses {owner}::{name} at byte {member.offset}; here {there}"
+    return Change(owner, name, text, is_in_place and reliance.kind == "address")
+
+
+def _slot_change(owner: str, slot: int, then: ClassLayout, now: ClassLayout) -> Change | None:
+    meant, found = then.slots[slot], now.slots[slot] if slot < len(now.slots) else None
+    if not meant or (found and _identity(found) == _identity(meant)):
+        return None
+    other = spelled_method(found) if found else "nothing"
+    there = "it takes other arguments" if found and found.name == meant.name else f"that is {other}"
+    text = f"it calls {owner}::{spelled_method(meant)} in virtual slot {slot}; here {there}"
+    return Change(owner, meant.name, text)
+
+
+def _identity(method: Signature) -> tuple[str, bool, Sequence[bool]]:
+    """Types change their names more often than their meaning, so only the shape counts."""
+    return method.name, method.is_indirect, [kind[:1] == POINTER for kind in method.parameters]
+
+
+def spelled_method(method: Signature) -> str:
+    return "the destructor" if method.name == DESTRUCTOR else f"{method.name}()"

@@ -1,0 +1,189 @@
+"""What one library says about itself, whichever TensorFlow it is checked against."""
+
+import posixpath
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from enum import Enum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from abicheck.abi import names
+from abicheck.abi.header_lines import Marker, read_markers
+from abicheck.abi.registrations import Registrations, read_registrations
+from abicheck.abi.stamp import Stamp, read_stamp
+from abicheck.abi.vtables import is_exposed
+from abicheck.binary.model import Architecture, DebugClass, Pointers
+from abicheck.cache.entries import Memo
+from abicheck.cxx.classes import Class, from_rows, read_classes, to_rows
+from abicheck.cxx.mangling import demangle, stem
+from abicheck.db.releases import releases
+from abicheck.errors import Unreadable
+from abicheck.inputs.artifact import Library
+from abicheck.isa.code import Code
+from abicheck.isa.cuda import GpuCode, read_gpu_code
+from abicheck.isa.features import Feature, Features
+
+if TYPE_CHECKING:
+    from abicheck.layout.scoring import Readings
+    from abicheck.layout.trace import Trace
+
+T = TypeVar("T")
+
+
+class Fact(Enum):
+    """Those that a library can make unreadable."""
+
+    STAMP = "stamp"
+    CLASSES = "classes"
+    MARKERS = "header line numbers"
+    OPS = "ops"
+    DEBUG = "debug information"
+    CODE = "machine code"
+    GPU = "GPU code"
+
+
+class LibraryFacts:
+    """Each fact is read on first use. One that cannot be is empty, and goes into `unreadable`."""
+
+    def __init__(self, library: Library) -> None:
+        self.path, self.location, self.binary = library.path, library.location, library.binary
+        self.file_name = posixpath.basename(library.path)
+        self.unreadable: dict[Fact, str] = {}
+        self.memo = Memo(library.identity and f"{library.identity} {self.binary.architecture}")
+        others = (replace(library, binary=each, other_slices=()) for each in library.other_slices)
+        self.slices = [self, *map(LibraryFacts, others)]
+
+    def attempt(self, fact: Fact, read: Callable[[], T], empty: T) -> T:
+        try:
+            return read()
+        except Unreadable as error:
+            self.unreadable[fact] = str(error)
+            return empty
+
+    def _recall(self, fact: Fact, read: Callable[[], object], empty: object) -> Any:
+        """For a costly fact, in the form that JSON can hold."""
+        return self.attempt(fact, lambda: self.memo.recall(fact.name.lower(), read), empty)
+
+    def release(self) -> None:
+        """Give back the memory of its tables and its pages. They are read again if need be."""
+        for name in ("_pointers", "code"):
+            vars(self).pop(name, None)
+        self.binary.release()
+
+    @property
+    def code_bytes(self) -> int:
+        return sum(len(code) for _, code in self.binary.code_areas())
+
+    @cached_property
+    def api_imports(self) -> list[str]:
+        """The imports named like TensorFlow's. A sibling library may define some of them."""
+        imports = self.binary.symbols.imports if self.binary.is_readable else []
+        return [s.name for s in imports if not s.weak and names.is_api_symbol(s.name)]
+
+    def datable(self, symbols: Iterable[str]) -> list[str]:
+        """Those that the table of releases, which is Linux's, can speak for.
+
+        On macOS an int64_t is a `long long`, and a string needs no tag, as in old releases here.
+        """
+        if not self.binary.architecture.is_macos:
+            return list(symbols)
+        tagged = releases().symbols_starting_with
+        return [
+            symbol
+            for symbol in symbols
+            if "long long" not in demangle(symbol) and not any(tagged(f"{stem(symbol)}B5cxx11"))
+        ]
+
+    @cached_property
+    def links_tensorflow(self) -> bool:
+        return self.binary.is_readable and any(map(names.is_library, self.binary.linkage.needed))
+
+    @cached_property
+    def uses_tensorflow(self) -> bool:
+        return self.links_tensorflow or any(map(names.is_own_api, self.api_imports))
+
+    @cached_property
+    def is_copy_of_tensorflow(self) -> bool:
+        soname = self.binary.linkage.soname if self.binary.is_readable else ""
+        return names.is_library(self.file_name) or names.is_library(soname)
+
+    @cached_property
+    def stamp(self) -> Stamp | None:
+        return self.attempt(Fact.STAMP, lambda: read_stamp(self.binary), None)
+
+    @cached_property
+    def classes(self) -> list[Class]:
+        """Those that derive from a class of TensorFlow's."""
+
+        def read() -> object:
+            return to_rows(
+                read_classes(self.binary, self._pointers, may_be_tensorflows, with_roots=False)
+            )
+
+        return from_rows(self._recall(Fact.CLASSES, read, []))
+
+    @cached_property
+    def markers(self) -> list[Marker]:
+        rows = self._recall(Fact.MARKERS, lambda: read_markers(self.binary, self.code), [])
+        return [Marker(*row) for row in rows]
+
+    @cached_property
+    def registrations(self) -> Registrations:
+        row = self._recall(Fact.OPS, lambda: read_registrations(self.binary, self.code).row(), None)
+        return Registrations.from_row(row) if row else Registrations()
+
+    @cached_property
+    def gpu_code(self) -> GpuCode:
+        return self.attempt(Fact.GPU, lambda: read_gpu_code(self.binary), GpuCode())
+
+    @property
+    def features(self) -> list[Feature]:
+        """The instruction sets past the baseline that it uses. May raise `Unreadable`."""
+        rows = self.memo.recall("features", lambda: Features(self.binary).used)
+        return [Feature(*row) for row in rows]
+
+    @property
+    def dispatches(self) -> bool:
+        return bool(self.memo.recall("dispatches", lambda: Features(self.binary).dispatches))
+
+    @cached_property
+    def debug_classes(self) -> dict[str, DebugClass]:
+        rows = self._recall(
+            Fact.DEBUG, lambda: self.binary.read_debug_classes(names.NAMESPACES), {}
+        )
+        return {name: DebugClass(*row) for name, row in rows.items()}
+
+    @cached_property
+    def readings(self) -> "Readings":
+        from abicheck.layout.scoring import Readings
+
+        return Readings(self.memo, self._read_trace)
+
+    def _read_trace(self) -> "Trace":
+        from abicheck.layout.trace import read_trace
+
+        return read_trace(self.binary, self._pointers, self.code, self.classes)
+
+    @cached_property
+    def _pointers(self) -> Pointers:
+        return self.binary.read_pointers()
+
+    @cached_property
+    def code(self) -> Code:
+        return Code(self.binary, self._pointers)
+
+
+def may_be_tensorflows(found: Class) -> bool:
+    """A library's own copy of protobuf or abseil is private to it, and may differ freely."""
+    return is_exposed(found.name) if found.imported else names.is_own_type(found.name)
+
+
+def for_machine(libraries: Sequence[LibraryFacts], machine: str) -> list[LibraryFacts]:
+    """The slice of each that fits, without the .dylib files that come along with Linux's."""
+    chosen = [
+        next((each for each in x.slices if each.binary.architecture.name == machine), x)
+        for x in libraries
+    ]
+    is_linux = not Architecture(machine).is_macos
+    native = [x for x in chosen if not (is_linux and x.path.endswith(".dylib"))]
+    return native or chosen

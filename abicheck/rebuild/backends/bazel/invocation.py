@@ -1,0 +1,219 @@
+"""One run of Bazel over a project, with one toolchain and one choice of stand-ins."""
+
+import json
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from abicheck import cache
+from abicheck.binary.formats import has_library_name
+from abicheck.cache import folders
+from abicheck.errors import AbicheckError
+from abicheck.rebuild.backends.bazel.overrides import Supply
+from abicheck.rebuild.backends.bazel.project import Project
+from abicheck.rebuild.backends.bazel.repositories import STARLARK, Repositories, abicheck_program
+from abicheck.rebuild.backends.bazel.server import Bazel
+from abicheck.rebuild.request import Request
+from abicheck.rebuild.sources.tree import Rewrites
+from abicheck.rebuild.toolchain.toolchain import Toolchain
+from abicheck.tensorflow.host import Host
+from abicheck.util import progress
+
+_SHARED_LIBRARIES = (
+    'let all = attr(linkshared, 1, kind("cc_binary rule", {0})) + kind(cc_shared_library, {0}) '
+    r'+ filter("\.so$", kind(no_stand_in, {0})) in $all - attr(tags, "\bmanual\b", $all)'
+)
+_NAMES_A_LIBRARY = r"""linkshared|cc_shared_library|\.so["']"""
+_SETTING = re.compile(
+    r"--?(std)=|-[DU](_GLIBCXX_USE_CXX11_ABI|_GLIBCXX_DEBUG|NDEBUG|EIGEN_MAX_ALIGN_BYTES)\b"
+)
+_OLD_PLATFORMS = "@bazel_tools//platforms"
+
+
+class NeedsCuda(AbicheckError):
+    pass
+
+
+@dataclass(frozen=True)
+class Outcome:
+    files: dict[str, Path]
+    failures: dict[str, str]  # by target, what was said of it
+    output: str  # all that Bazel said
+
+
+class Attempt:
+    def __init__(
+        self,
+        project: Project,
+        host: Host,
+        request: Request,
+        toolchain: Toolchain | None,
+        forced: Sequence[str],
+        migrated: Rewrites,
+    ) -> None:
+        """Without a toolchain, the workspace is built with its own config."""
+        self._project, self._host, self._request = project, host, request
+        self.toolchain, self._repositories = toolchain, Repositories(host, toolchain)
+        self.supply = Supply(project, host, self._repositories, forced)
+        self._rewrites = {**migrated, **self.supply.rewrites()}
+        self._root = project.root(bool(self._rewrites))
+        self.bazel = Bazel(self._root, request)
+        self._supplied = self.bazel.scratch / "repositories"
+        self._old_platforms: list[str] = []
+
+    def dry_run(self) -> str:
+        self.supply.complete(None if self.supply.has_macros else "")
+        command = [*self.bazel.startup, "build", *self._build_flags(), "--"]
+        command += self._project.targets or ["//..."]
+        return f"cd {shlex.quote(str(self._root))} && {shlex.join(command)}"
+
+    def run(self, targets: Sequence[str], stage: Path, said: set[str]) -> Outcome:
+        """Notices that have been `said` are not repeated."""
+        conda, bazel = self._request.conda, self.bazel
+        bazel.installation.provision(conda)
+        self._repositories.provision(conda)
+        self._root.mkdir(parents=True, exist_ok=True)
+        with bazel.running():
+            with progress.task("Reading the workspace"):
+                self._lay_out()
+                targets = targets or self._shared_libraries()
+                notices = [*self.supply.notices(), *self._review_commands(targets)]
+            for notice in (notice for notice in notices if notice not in said):
+                conda.announce(notice)
+            said.update(notices)
+            with progress.task(f"Building for {self._host}"):
+                is_whole, events = bazel.build(*self._build_flags(), "--", *targets)
+            failures = events.failures
+            if not is_whole and not failures:
+                raise bazel.failure()
+            files = {
+                _inside(name): _staged(path, stage / _inside(name))
+                for name, path in events.files.items()
+                if has_library_name(name) or name.endswith(".whl")
+            }
+            return Outcome(files, failures, bazel.last_words())
+
+    def _lay_out(self) -> None:
+        project, supply, conda = self._project, self.supply, self._request.conda
+        if project.loose:
+            assert self.toolchain
+            flags = ["-fopenmp"] if self.toolchain.extras.openmp else []
+            flags += ["-DGOOGLE_CUDA=1"] if self.toolchain.cuda else []
+            project.lay_out_loose(self._rewrites, self._request.loose, flags)
+        elif self._rewrites:
+            project.lay_out(self._rewrites)
+        listing: str | None = ""
+        if supply.has_macros:
+            supply.write(self._supplied, conda)
+            query = "query", *self._query_flags(), "--output=location", "//external:*"
+            listing = self.bazel.attempt(*query)
+        supply.complete(listing)
+        supply.write(self._supplied, conda)
+        if not supply.uses_modules and project.files_matching(_OLD_PLATFORMS):
+            self._restore_old_platforms()
+
+    def _common_flags(self) -> list[str]:
+        flags = ["--color=no", "--curses=no"]
+        # Bazel would write a MODULE.bazel and its lock file into the user's tree.
+        is_as_it_is = not self.toolchain and self._project.has_module_file
+        flags += ["--enable_bzlmod"] if self.supply.uses_modules else []
+        has_modules = is_as_it_is or self.supply.uses_modules
+        flags += ["--lockfile_mode=off"] if has_modules else ["--noenable_bzlmod"]
+        flags += [*self.supply.flags(self._supplied), *self._old_platforms]
+        variables = self._repositories.sdk.environment()
+        if self.toolchain:
+            variables["BAZEL_DO_NOT_DETECT_CPP_TOOLCHAIN"] = "1"
+        if self.supply.uses_modules:  # for a module that uses abicheck's own rules
+            variables |= {
+                "ABICHECK": abicheck_program(),
+                "ABICHECK_TF": self._host.source.argument(),
+            }
+        return flags + [f"--repo_env={name}={value}" for name, value in variables.items()]
+
+    def _build_flags(self) -> list[str]:
+        if self.toolchain:
+            toolchain = f"@{self.supply.toolchain}//:toolchain"
+            chosen = ["--compilation_mode=opt", f"--extra_toolchains={toolchain}"]
+            # A sandbox links TensorFlow's ten thousand headers for each file, and hides /tmp.
+            chosen.append("--spawn_strategy=local")
+        else:
+            chosen = ["--noincompatible_sandbox_hermetic_tmp", f"--config={self._request.config}"]
+        chosen += ["--keep_going", "--experimental_convenience_symlinks=ignore"]
+        return [*self._common_flags(), *chosen, *self._request.bazel.arguments]
+
+    def _query_flags(self) -> list[str]:
+        """The user's arguments that decide which repositories there are apply to queries too."""
+        shared = re.compile(
+            r"--(no)?enable_bzlmod|--(override_repository|override_module|repo_env|distdir|registry)="
+        )
+        return [*self._common_flags(), *filter(shared.match, self._request.bazel.arguments)]
+
+    def _restore_old_platforms(self) -> None:
+        install_base = self.bazel.run("info", *self._query_flags(), "install_base").strip()
+        tools = Path(install_base, "embedded_tools")
+
+        def make(folder: Path) -> None:
+            for entry in tools.iterdir():
+                (folder / entry.name).symlink_to(entry)
+            shutil.copytree(STARLARK / "repositories/old_platforms", folder / "platforms")
+
+        if not (tools / "platforms").exists():
+            folder = folders.ensure(cache.keyed("toolchains", "bazel-tools", tools), make)
+            self._old_platforms = [f"--override_repository=bazel_tools={folder}"]
+
+    def _shared_libraries(self) -> list[str]:
+        flags = self._query_flags()
+        listing = self.bazel.attempt("query", *flags, _SHARED_LIBRARIES.format("//..."))
+        if listing is None:
+            # Bazel 7 cannot load some old packages. Only those with a library matter.
+            homes = self._project.packages_matching(_NAMES_A_LIBRARY + r"|pybind_extension\(")
+            packages = " ".join(f'"//{"/".join(folder.parts)}:all"' for folder in homes)
+            query = _SHARED_LIBRARIES.format(f"set({packages})" if packages else "//...")
+            listing = self.bazel.run("query", *flags, query)
+        if not listing.split():
+            raise AbicheckError(
+                f"{self._project.tree.root}: no cc_binary here has linkshared. "
+                "Name a target to build"
+            )
+        return listing.split()
+
+    def _review_commands(self, targets: Sequence[str]) -> Iterator[str]:
+        """Notice CUDA before compiling anything, and say which of the project's flags lose."""
+        if not self.toolchain:
+            yield f"Building with the workspace's own --config={self._request.config}."
+            return
+        quoted = " ".join(f'"{target}"' for target in targets)
+        query = f"mnemonic(CppCompile, deps(set({quoted})))"
+        flags = ["--output=jsonproto", "--include_artifacts=false"]
+        listing = self.bazel.output("aquery", *self._build_flags(), *flags, query)[1]
+        ours = self.toolchain.tensorflow_flags
+        final = {match[1] or match[2]: flag for flag in ours if (match := _SETTING.match(flag))}
+        overridden = {}
+        for action in json.loads(listing or "{}").get("actions", []):
+            words: list[str] = action["arguments"]
+            if not self.toolchain.cuda and any(
+                word.endswith(".cu") or word.startswith(("-nvcc_options", "-DGOOGLE_CUDA=1"))
+                for word in words
+            ):
+                raise NeedsCuda(
+                    "a target has CUDA sources. Name only CPU targets, or drop --no-cuda"
+                )
+            for word in words if ours[0] in words else ():
+                if (match := _SETTING.match(word)) and word.replace("--", "-") not in ours:
+                    overridden[word] = final[match[1] or match[2]]
+        for theirs, flag in overridden.items():
+            yield f"To match {self._host}, {flag} overrides the project's {theirs}."
+
+
+def _inside(name: str) -> str:
+    """Bazel names another repository's file from ../"""
+    return "/".join(part for part in Path(name).parts if part != "..")
+
+
+def _staged(path: Path, copy: Path) -> Path:
+    """A later attempt may overwrite Bazel's output."""
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copyfile(path, copy))

@@ -1,0 +1,82 @@
+"""The copy that a project is built in: what goes into it, and what comes out."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from abicheck.binary.files import read_file
+from abicheck.binary.formats import has_library_name, read_binary
+from abicheck.errors import AbicheckError
+from abicheck.rebuild.sources.tree import Rewrites, Tree
+from abicheck.rebuild.toolchain.wrappers_folder import Programs
+from abicheck.util.walk import walk
+
+_SCRIPT = re.compile(
+    r"(\.(sh|bash|mk|cmake)|[mM]akefile|CMakeLists\.txt|setup\.py|pyproject\.toml)$"
+)
+# An earlier build's, which this one would take as up to date
+_LEFT_OVER = re.compile(r"\.o$|(^|/)(CMakeCache\.txt$|CMakeFiles/|build/(temp|lib|bdist)[./])")
+_CUDA_HOME = re.compile(r"(?<![\w/.}])/(usr/local|opt)/cuda[-.\d]*(/targets/x86_64-linux)?(?!\w)")
+_COMPILER = re.compile(r"(?<![\w/.}])/usr(/local)?/bin/(?=(g?cc|[gc]\+\+|clang|nvcc)(?!\w))")
+
+
+def is_script(path: Path) -> bool:
+    return bool(_SCRIPT.search(path.name))
+
+
+def redirected(text: str, programs: Programs) -> str:
+    """With the compilers and the CUDA that it names by their path made the toolchain's."""
+    return _CUDA_HOME.sub(lambda _: str(programs.folder), _COMPILER.sub("", text))
+
+
+class Copy:
+    def __init__(self, tree: Tree, folder: Path, rewrites: Rewrites, programs: Programs) -> None:
+        self._folder = folder
+        scripts = {
+            path: new
+            for path, old in tree.texts(is_script)
+            if (new := redirected(old, programs)) != old
+        }
+        tree.copy_into(folder, {**rewrites, **scripts}, lambda p: not _is_left_over(tree, p))
+        self._before = set(self._results())
+
+    def new_files(self, stage: Path) -> dict[str, Path]:
+        """The wheels that the build made, or if it made none, the libraries."""
+        new = [result[0] for result in self._results() if result not in self._before]
+        files = {}
+        for path in [path for path in new if path.suffix == ".whl"] or new:
+            name = path.name if path.suffix == ".whl" else self._name(path)
+            files[name] = stage / name
+            files[name].parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, files[name])
+        return files
+
+    def _name(self, library: Path) -> str:
+        """libop.so.1.2 is known to the libraries that need it as libop.so.1."""
+        try:
+            soname = os.path.basename(read_binary(library).linkage.soname)
+        except AbicheckError:  # which the check will report
+            soname = ""
+        known = library.with_name(soname) if soname else library
+        return str((known if known.is_symlink() else library).relative_to(self._folder))
+
+    def _results(self) -> Iterator[tuple[Path, int]]:
+        for path in (Path(top, name) for top, _, names in walk(self._folder) for name in names):
+            is_result = has_library_name(path.name) or path.suffix == ".whl"
+            if (
+                is_result
+                and not path.is_symlink()
+                and not {"CMakeFiles", ".eggs"} & set(path.parts)
+            ):
+                yield path, path.stat().st_ctime_ns
+
+
+def _is_left_over(tree: Tree, path: Path) -> bool:
+    """A library that knows nothing of TensorFlow may be an input."""
+    if has_library_name(path.name) or path.suffix == ".a":
+        data = read_file(tree.root / path)
+        if any(data.find(sign) >= 0 for sign in (b"N10tensorflow", b"libtensorflow_framework")):
+            return True
+    return bool(_LEFT_OVER.search(path.as_posix()))

@@ -1,0 +1,122 @@
+"""The TensorFlow releases that a distribution's metadata admits."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+
+from packaging.markers import Marker
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from abicheck.abi import names
+from abicheck.binary.model import MACOS_PREFIX
+from abicheck.inputs.artifact import Metadata
+from abicheck.platforms.target import Target, pythons_of
+
+_ORDERED_WILDCARD = re.compile(r"([<>]=?|~=)\s*([\d.]*?)(\d+)\.\*")
+
+
+@dataclass(frozen=True)
+class Declared:
+    requirements: tuple[Requirement, ...]
+
+    def __bool__(self) -> bool:
+        return bool(self.requirements)
+
+    def __str__(self) -> str:
+        return " or ".join(dict.fromkeys(f"{r.name}{r.specifier}" for r in self._one_flavour()))
+
+    @property
+    def is_bounded(self) -> bool:
+        return bool(self) and all(requirement.specifier for requirement in self.requirements)
+
+    def admits(self, version: str, distribution: str | None = None) -> bool:
+        """Without a distribution, any flavour's range counts: users swap one for another."""
+        try:
+            release = Version(Version(version).base_version)
+        except InvalidVersion:
+            return False
+        return any(
+            requirement.specifier.contains(release, prereleases=True)
+            or requirement.specifier.contains(version, prereleases=True)
+            for requirement in self.requirements
+            if distribution in (None, canonicalize_name(requirement.name))
+        )
+
+    def admits_minor(self, minor: str) -> bool:
+        """Whether any patch is admitted: patches of one minor release share their C++ ABI."""
+        named = (s.version.removesuffix(".*") for r in self.requirements for s in r.specifier)
+        versions = [f"{minor}.{patch}" for patch in range(10)]
+        versions += [version for version in named if names.minor_of(version) == minor]
+        return any(map(self.admits, versions))
+
+    def _one_flavour(self) -> list[Requirement]:
+        plain = [r for r in self.requirements if canonicalize_name(r.name) == "tensorflow"]
+        return plain or list(self.requirements)
+
+
+@cache
+def declared_range(metadata: Metadata, machine: str) -> Declared:
+    always, in_extras, pythons = [], [], pythons_of(metadata.pythons or ["py3-none"])
+    for text in (_ORDERED_WILDCARD.sub(_as_meant, line) for line in metadata.requires):
+        try:
+            requirement = Requirement(text) if re.match(r"(?i)tensorflow|tf|intel", text) else None
+        except InvalidRequirement:
+            continue
+        if requirement and names.DISTRIBUTION.fullmatch(canonicalize_name(requirement.name)):
+            extras = re.findall(r'extra == "([^"]+)"', str(requirement.marker))
+            if _can_apply(requirement.marker, machine, pythons, [""]):
+                always.append(requirement)
+            elif _can_apply(requirement.marker, machine, pythons, extras):
+                in_extras.append(requirement)
+    # An extra can only narrow what is always required. An unbounded one, as for tests, says little.
+    bounded = [requirement for requirement in in_extras if requirement.specifier]
+    return Declared(tuple(_merged(always) or bounded or in_extras))
+
+
+def always_required(requires: Iterable[str], target: Target) -> Iterator[Requirement]:
+    """Without their markers, those that are installed on this platform with no extra named."""
+    pythons = [target.python] if target.python else pythons_of(["py3-none"])
+    for text in (_ORDERED_WILDCARD.sub(_as_meant, line) for line in requires):
+        with suppress(InvalidRequirement):
+            requirement = Requirement(text)
+            if _can_apply(requirement.marker, target.checked_as or "x86_64", pythons, [""]):
+                requirement.marker = None
+                yield requirement
+
+
+def _as_meant(clause: re.Match[str]) -> str:
+    """`>=2.12.*` is no valid specifier, but older pips took it, so it is in published wheels."""
+    operator, start, last = clause.groups()
+    if operator == "<=":
+        return f"<{start}{int(last) + 1}"
+    return f"~={start}{last}.0" if operator == "~=" else f"{operator}{start}{last}"
+
+
+def _merged(requirements: list[Requirement]) -> list[Requirement]:
+    """Lines for one project under one marker must all hold."""
+    merged: dict[tuple[str, str], Requirement] = {}
+    for requirement in requirements:
+        key = canonicalize_name(requirement.name), str(requirement.marker)
+        merged.setdefault(key, requirement).specifier &= requirement.specifier
+    return list(merged.values())
+
+
+def _can_apply(marker: Marker | None, machine: str, pythons: list[str], extras: list[str]) -> bool:
+    system = "Darwin" if machine.startswith(MACOS_PREFIX) else "Linux"
+    platform = {"sys_platform": system.lower(), "platform_system": system, "os_name": "posix",
+                "platform_machine": machine.removeprefix(MACOS_PREFIX)}  # fmt: skip
+    try:
+        return marker is None or any(
+            marker.evaluate(
+                platform
+                | {"extra": extra, "python_version": v, "python_full_version": f"{v}.{patch}"}
+            )
+            for extra, v, patch in product(extras, pythons, (0, 99))
+        )
+    except (ValueError, KeyError):
+        return False

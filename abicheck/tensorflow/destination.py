@@ -1,0 +1,179 @@
+"""An environment that packages are to go into, and the shell line that puts them there."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from abicheck.abi import names
+from abicheck.db import catalogue
+from abicheck.db.catalogue import Release
+from abicheck.db.releases import FLAVOURS
+from abicheck.inputs.environment import Environment
+from abicheck.platforms.target import Target, host_machine, target_of
+from abicheck.tensorflow.declared_range import always_required
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.installer import Installer
+
+_IN_HAND = "tensorflow-wheels"  # a folder for the replacement, while the old one is removed
+_KERAS = "tf-keras"  # which has a release for each of TensorFlow's
+_REQUIRING_TENSORFLOW = (_KERAS, "tensorflow-hub", "keras-nlp", "keras-hub", "tfx-bsl")
+# Limits that extensions' dependencies need and do not declare
+_UNDECLARED = {
+    "tensorflow-hub": "setuptools<81",  # it imports pkg_resources
+    "ydf": "ydf<0.16",  # from then, its generated code is too new for TensorFlow 2.19's protobuf
+}
+
+
+@dataclass(frozen=True)
+class Destination:
+    target: Target
+    tensorflow: Release | None = None  # the one that is there
+    installer: Installer = Installer.PIP
+    by_uv: bool = False
+    python: Path | None = None
+    rivals: tuple[str, ...] = ()  # other distributions in that TensorFlow's folder
+    is_new: bool = False  # the line has to make it
+
+    @staticmethod
+    def new(target: Target) -> "Destination":
+        """Return a virtual environment that is yet to be made, if it is for this machine."""
+        if target.checked_as != host_machine():
+            return Destination(target)
+        folders = (f"tf-env{number or ''}" for number in count())
+        folder = next(name for name in folders if not os.path.lexists(name))
+        return Destination(target, python=Path(folder, "bin/python"), is_new=True)
+
+    @staticmethod
+    def of(host: Host) -> "Destination":
+        files = host.source.installed
+        return Destination(
+            target_of(host.python, host.machine),
+            Release(host.distribution, host.version),
+            host.installer,
+            bool(files and files.by_uv),
+            host.environment.python if host.environment else None,
+            files.rivals if files else (),
+        )
+
+    @staticmethod
+    def without_tensorflow(environment: Environment, target: Target) -> "Destination":
+        by_uv = bool(environment.python) and not any(
+            (site / "pip").is_dir() for site in environment.sites
+        )
+        return Destination(target, None, Installer.PIP, by_uv, environment.python)
+
+    def line(self, pin: str | None, extensions: Sequence[Release] = ()) -> str:
+        """Installs these beside the TensorFlow of `pin`, or with none, the one that is there."""
+        tensorflow = pin or (self.tensorflow.pin if self.tensorflow else "")
+        pin = tensorflow if self.rivals else pin
+        is_on_index = bool(pin) or (self.installer is Installer.PIP and self._has_a_flavour)
+        resolved: list[str] = []
+        bare: list[str] = []
+        for extension in extensions:
+            needs = list(always_required(extension.requires, self.target))
+            resolved += filter(None, (_UNDECLARED.get(catalogue.normalised(n.name)) for n in needs))
+            if all(_is_safe(need, tensorflow if is_on_index else "") for need in needs):
+                resolved.append(extension.pin)
+            else:
+                bare += [extension.pin, *_without_dependencies(needs, tensorflow)]
+                resolved += [str(n) for n in needs if not _leads_to_tensorflow(n) and not n.url]
+        # Naming it keeps the installer from moving it, or the packages that it limits.
+        resolved = [tensorflow, *resolved] if pin or (resolved and is_on_index) else resolved
+        steps = list(self._replace(resolved) if pin and self._is_in_the_way(pin) else ())
+        steps = steps or ([self._run("install", _words(resolved))] if resolved else [])
+        steps += [self._run("install", "--no-deps", _words(bare))] if bare else []
+        if self.is_new and self.python:
+            steps.insert(0, f"python{self.target.python} -m venv {self.python.parent.parent}")
+        return " && ".join(steps)
+
+    def reinstall(self, pin: str) -> str:
+        return self._run("install", "--force-reinstall", "--no-deps", _words([pin]))
+
+    @property
+    def _has_a_flavour(self) -> bool:
+        return bool(self.tensorflow and self.tensorflow.name in FLAVOURS)
+
+    def _is_in_the_way(self, pin: str) -> bool:
+        """Two distributions would share one folder."""
+        if not self.tensorflow or self.installer is Installer.SOURCE:
+            return False
+        is_other = pin.partition("==")[0] != self.tensorflow.name
+        return self.installer is Installer.CONDA or is_other or bool(self.rivals)
+
+    def _replace(self, requirements: Sequence[str]) -> Iterator[str]:
+        """Nothing is removed until all of its replacement has been fetched."""
+        assert self.tensorflow
+        wanted, name = _words(requirements), shlex.join([self.tensorflow.name, *self.rivals])
+        if self.by_uv:  # which has no way to download but into its cache
+            yield self._run("install", "--target", _IN_HAND, wanted)
+            yield self._run("uninstall", name)
+            yield self._run("install", wanted)
+            return
+        yield self._run("wheel", "-w", _IN_HAND, wanted)
+        is_conda = self.installer is Installer.CONDA
+        yield self._conda_removal() if is_conda else self._run("uninstall", "-y", name)
+        yield self._run("install", "--no-index", "-f", _IN_HAND, wanted)
+
+    def _conda_removal(self) -> str:
+        prefix = self.python and self.python.parent.parent
+        is_active = not prefix or _is_same(os.environ.get("CONDA_PREFIX"), prefix)
+        where = "" if is_active else f" -p {shlex.quote(str(prefix))}"
+        return f"conda remove -y{where} tensorflow-base"
+
+    def _run(self, verb: str, *words: str) -> str:
+        """A bare `pip` or `uv` may well belong to another environment."""
+        python = shlex.quote(str(self.python))
+        if self.by_uv:
+            prefix = self.python and self.python.parent.parent
+            is_active = not prefix or _is_same(os.environ.get("VIRTUAL_ENV"), prefix)
+            return " ".join(["uv pip", verb, *([] if is_active else ["--python", python]), *words])
+        on_path = os.path.dirname(shutil.which("pip") or "")
+        is_active = not self.python or _is_same(on_path, self.python.parent)
+        return " ".join(["pip" if is_active else f"{python} -m pip", verb, *words])
+
+
+def _is_tensorflow(requirement: Requirement) -> bool:
+    return bool(names.DISTRIBUTION.fullmatch(catalogue.normalised(requirement.name)))
+
+
+def _leads_to_tensorflow(requirement: Requirement) -> bool:
+    name = catalogue.normalised(requirement.name)
+    is_known = name in _REQUIRING_TENSORFLOW or bool(catalogue.package(name))
+    return is_known or _is_tensorflow(requirement)
+
+
+def _is_safe(requirement: Requirement, tensorflow: str) -> bool:
+    """Whether an installer may be left to satisfy it, and will not bring another TensorFlow."""
+    name, _, version = tensorflow.partition("==")
+    if _is_tensorflow(requirement):
+        is_same = catalogue.normalised(requirement.name) == name
+        return is_same and requirement.specifier.contains(version, prereleases=True)
+    return name == FLAVOURS[0] or not _leads_to_tensorflow(requirement)
+
+
+def _without_dependencies(needs: Iterable[Requirement], tensorflow: str) -> Iterator[str]:
+    minor = names.minor_of(tensorflow.partition("==")[2])
+    for need in needs:
+        if catalogue.normalised(need.name) == _KERAS:
+            yield f"{_KERAS}=={minor}.*"
+        elif _leads_to_tensorflow(need) and not (_is_tensorflow(need) or need.url):
+            yield str(need)
+
+
+def _words(requirements: Iterable[str]) -> str:
+    """Double quotes work in Windows' shells too."""
+    return " ".join(
+        f'"{text}"' if re.fullmatch(r"[\w.,*<>=~+\[\]-]+", text) else shlex.quote(text)
+        for text in dict.fromkeys(requirements)
+    )
+
+
+def _is_same(path: str | None, folder: Path) -> bool:
+    return bool(path) and os.path.realpath(path or "") == os.path.realpath(folder)

@@ -1,0 +1,181 @@
+"""The files of one TensorFlow, whether installed or in a wheel."""
+
+import os
+import posixpath
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cache, cached_property, reduce
+from pathlib import Path
+
+from isal import isal_zlib
+
+from abicheck.abi import names
+from abicheck.binary.files import Buffer, pieces, read_file
+from abicheck.binary.formats import open_binary, open_head, read_binary
+from abicheck.binary.model import Binary
+from abicheck.db.precomputed import Outline, outlines_of_size
+from abicheck.errors import AbicheckError
+from abicheck.inputs.archive import Archive
+from abicheck.inputs.artifact import Metadata
+from abicheck.tensorflow.installer import Installer
+
+ENTRY_POINTS = (
+    "tensorflow/python/_pywrap_tensorflow_internal.so",
+    f"tensorflow/{names.FRAMEWORK}.so.2",
+    f"tensorflow/{names.FRAMEWORK}.2.dylib",
+)
+BUILD_INFO = "tensorflow/python/platform/build_info.py"
+GLOBAL_FLAGS = "tensorflow/python/pywrap_dlopen_global_flags.py"
+RAW_OPS = "tensorflow/_api/v2/raw_ops/__init__.py"
+INCLUDE = "tensorflow/include/"
+_ORIGIN = re.compile(r"\$\{ORIGIN\}|\$ORIGIN|@loader_path")
+
+
+class Files(ABC):
+    """Paths are relative to site-packages."""
+
+    label: str
+    metadata: Metadata
+    installer = Installer.PIP
+    entry_points: tuple[str, ...] = ENTRY_POINTS
+
+    @property
+    def is_global(self) -> bool:
+        """Whether its symbols are visible to every library."""
+        return self.has(GLOBAL_FLAGS)
+
+    @abstractmethod
+    def has(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def read(self, path: str) -> bytes | None: ...
+
+    @abstractmethod
+    def below(self, folder: str) -> list[str]:
+        """The paths of the files at any depth in a folder."""
+
+    @abstractmethod
+    def open_library(self, path: str) -> Binary:
+        """All of it."""
+
+    @abstractmethod
+    def outline(self, path: str) -> Outline | None:
+        """The one that was made from this very library, if there is one."""
+
+    def open_symbols(self, path: str) -> Binary:
+        """At least a library's linkage and exports."""
+        return self.open_library(path)
+
+    @cached_property
+    def libraries(self) -> dict[str, Binary]:
+        """What `import tensorflow` loads of TensorFlow's own, the Python module first.
+
+        Only the framework is sure to be whole: see `open_symbols`.
+        """
+        found: dict[str, Binary] = {}
+        pending = [path for path in self.entry_points if self.has(path)]
+        while pending:
+            path = pending.pop(0)
+            if posixpath.basename(path) not in map(posixpath.basename, found):
+                found[path] = self.open_symbols(path)
+                pending += self._dependencies(path, found[path])
+        if not any(names.FRAMEWORK in path for path in found):
+            raise AbicheckError(
+                f"{self.label}: not a TensorFlow 2 for Linux or macOS (it has no {names.FRAMEWORK})"
+            )
+        return found
+
+    def _dependencies(self, path: str, binary: Binary) -> Iterator[str]:
+        origin = posixpath.dirname(path)
+        folders = [
+            _ORIGIN.sub(lambda _: origin, folder)
+            for folder in (*binary.linkage.rpath, *binary.linkage.runpath)
+        ]
+        # On macOS, the search paths of the libraries that led to this one count too.
+        folders += ["tensorflow", "tensorflow/python"] if binary.architecture.is_macos else []
+        for name in map(posixpath.basename, binary.linkage.needed):
+            candidates = (posixpath.normpath(f"{folder}/{name}") for folder in folders)
+            found = next(filter(self.has, candidates), "")
+            if found and self.is_own(found):
+                yield found
+
+    def is_own(self, path: str) -> bool:
+        """conda keeps TensorFlow's libraries outside site-packages, among the system's."""
+        return names.is_library(path) or not path.startswith(("../", "/"))
+
+
+class WheelFiles(Files):
+    def __init__(self, archive: Archive) -> None:
+        self.archive, self.label, self.metadata = archive, archive.label, archive.metadata()
+        self._unpack, self._head = cache(archive.unpack), cache(archive.unpack_head)
+
+    def has(self, path: str) -> bool:
+        return path in self.archive.members
+
+    def read(self, path: str) -> bytes | None:
+        return self.archive.read(path)
+
+    def below(self, folder: str) -> list[str]:
+        return [path for path in self.archive.members if path.startswith(f"{folder}/")]
+
+    def open_library(self, path: str) -> Binary:
+        return open_binary(self._unpack(path), f"{self.label}: {path}")
+
+    def open_symbols(self, path: str) -> Binary:
+        if outline := self.outline(path):
+            data = self._head(path, outline.head_bytes)
+            return open_head(data, f"{self.label}: {path}", outline.tags)
+        return self.open_library(path)
+
+    def outline(self, path: str) -> Outline | None:
+        member = self.archive.members[path]
+        for outline in outlines_of_size(member.file_size):
+            if outline.crc == member.CRC and outline.starts(self._head(path, outline.head_bytes)):
+                return outline
+        return None
+
+
+class InstalledFiles(Files):
+    has_python = True
+    rivals: tuple[str, ...] = ()  # the other distributions that own its folder too
+
+    def __init__(
+        self, package: Path, metadata: Metadata, installer: Installer, by_uv: bool = False
+    ) -> None:
+        self.package, self.label = package, str(package)
+        self.metadata, self.installer, self.by_uv = metadata, installer, by_uv
+
+    @property
+    def other_includes(self) -> list[str]:
+        """In conda, abseil and protobuf are packages of their own."""
+        return [self.locate("../../../include")] if self.installer is Installer.CONDA else []
+
+    def locate(self, path: str) -> str:
+        top, _, rest = path.partition("/")
+        folder, rest = (self.package, rest) if top == "tensorflow" else (self.package.parent, path)
+        return os.path.normpath(folder / rest)
+
+    def has(self, path: str) -> bool:
+        return os.path.isfile(self.locate(path))
+
+    def read(self, path: str) -> bytes | None:
+        return bytes(read_file(self.locate(path))) if self.has(path) else None
+
+    def below(self, folder: str) -> list[str]:
+        top = Path(self.locate(folder))
+        return [f"{folder}/{file.relative_to(top)}" for file in top.rglob("*") if file.is_file()]
+
+    def open_library(self, path: str) -> Binary:
+        return read_binary(self.locate(path))
+
+    def outline(self, path: str) -> Outline | None:
+        data = read_file(self.locate(path))
+        for outline in outlines_of_size(len(data)):
+            if outline.starts(data) and outline.crc == _crc(data):
+                return outline
+        return None
+
+
+def _crc(data: Buffer) -> int:
+    return reduce(lambda crc, piece: isal_zlib.crc32(piece, crc), pieces(data), 0)

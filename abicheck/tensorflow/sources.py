@@ -1,0 +1,143 @@
+"""The ways to reach a TensorFlow's files: on disk, in a wheel, or still on the index."""
+
+import dataclasses
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from abicheck import cache
+from abicheck.binary.files import fingerprint
+from abicheck.errors import AbicheckError
+from abicheck.inputs.archive import Archive
+from abicheck.inputs.artifact import Metadata
+from abicheck.inputs.environment import Environment
+from abicheck.tensorflow.files import ENTRY_POINTS, Files, InstalledFiles, WheelFiles
+
+if TYPE_CHECKING:
+    from abicheck.inputs.listing import Listing
+
+T = TypeVar("T")
+
+
+class Source(ABC):
+    """A way to reach a TensorFlow's files that costs nothing until it is used."""
+
+    label: str
+    environment: Environment | None = None
+    installed: InstalledFiles | None = None
+    warnings: tuple[str, ...] = ()
+
+    def argument(self) -> str:
+        """What `--tf` takes to mean this TensorFlow, from any folder."""
+        return os.path.abspath(self.label) if os.path.exists(self.label) else self.label
+
+    @abstractmethod
+    def identity(self) -> object:
+        """Something that changes whenever the files do."""
+
+    @abstractmethod
+    def read(self, reader: Callable[[Files], T]) -> T:
+        """What `reader` makes of the files. It is called again if one way to them fails."""
+
+
+class InstalledSource(Source):
+    def __init__(
+        self, files: InstalledFiles, environment: Environment, warnings: list[str]
+    ) -> None:
+        self.installed = self._files = files
+        self.label, self.environment, self.warnings = files.label, environment, tuple(warnings)
+
+    def identity(self) -> object:
+        return [fingerprint(self._files.locate(path)) for path in self._files.libraries]
+
+    def read(self, reader: Callable[[Files], T]) -> T:
+        return reader(self._files)
+
+
+class WheelSource(Source):
+    def __init__(self, path: Path) -> None:
+        self._path, self.label = path, str(path)
+
+    def identity(self) -> object:
+        return fingerprint(self.label)
+
+    def read(self, reader: Callable[[Files], T]) -> T:
+        return _read_wheel(Archive(self._path, self.label), reader)
+
+
+class IndexSource(Source):
+    def __init__(
+        self,
+        requirement: str,
+        machine: str,
+        listing: "Listing | None" = None,
+        *,
+        follows: bool = True,
+    ) -> None:
+        """`follows` is false for the target of a forwarder, so that a circle of them ends."""
+        self.label, self._machine = requirement, machine
+        self._listing, self._follows = listing, follows
+
+    def identity(self) -> object:
+        return self.label, self._machine, self._indexes  # an index never replaces a file
+
+    def read(self, reader: Callable[[Files], T]) -> T:
+        from abicheck.inputs.index import find_wheel, read_in_parts
+
+        link = find_wheel(self.label, self._machine, listed=self._listing)
+        found = read_in_parts(link, self.label, lambda a: _read_wheel(a, reader, self._follows))
+        cache.store(self._last_indexes, self._indexes.encode())
+        return found
+
+    @cached_property
+    def _indexes(self) -> str:
+        """Offline, and with no local copy, those that last served it are meant."""
+        from abicheck.inputs.index_settings import index_settings
+
+        settings = index_settings()
+        if not (settings.indexes or self._has_a_local_copy()):
+            with suppress(OSError, ValueError):
+                return self._last_indexes.read_text()
+        return cache.digest(settings.locations)
+
+    def _has_a_local_copy(self) -> bool:
+        from abicheck.inputs.index import find_wheel
+
+        with suppress(AbicheckError):
+            return bool(find_wheel(self.label, self._machine, listed=self._listing))
+        return False
+
+    @property
+    def _last_indexes(self) -> Path:
+        return cache.keyed("profiles", "index", [self.label, self._machine])
+
+
+def _read_wheel(archive: Archive, reader: Callable[[Files], T], follows: bool = True) -> T:
+    with archive.zip:
+        files = WheelFiles(archive)
+        may_forward = follows and not any(map(files.has, ENTRY_POINTS))
+        if not (may_forward and (target := _forwarded_to(files.metadata))):
+            return reader(files)
+
+    def read_followed(followed: Files) -> T:
+        # Users install, and so know it by, the forwarder.
+        followed.metadata = dataclasses.replace(followed.metadata, name=files.metadata.name)
+        return reader(followed)
+
+    return target.read(read_followed)
+
+
+def _forwarded_to(metadata: Metadata) -> IndexSource | None:
+    """Some wheels hold nothing, and require another."""
+    from abicheck.platforms.target import machine_of
+    from abicheck.tensorflow.declared_range import declared_range
+
+    for machine in dict.fromkeys(filter(None, map(machine_of, metadata.platforms))):
+        for requirement in declared_range(metadata, machine).requirements:
+            for clause in (each for each in requirement.specifier if each.operator == "=="):
+                return IndexSource(f"{requirement.name}{clause}", machine, follows=False)
+    return None
