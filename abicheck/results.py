@@ -17,7 +17,7 @@ class Fix:
     aside: str = ""
 
 
-def worded(fixes: Sequence[Fix]) -> str:
+def format_fixes(fixes: Sequence[Fix]) -> str:
     lines = []
     for number, fix in enumerate(fixes):
         lines.append("or " * bool(number) + ": ".join(filter(None, [fix.advice, fix.command])))

@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from abicheck.analysis.alone import origin_alone
 from abicheck.db.catalogue import FOLDER
-from abicheck.db.releases import FLAVOURS, Build, releases
+from abicheck.db.releases import FLAVORS, PublishedBuild, releases
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
@@ -21,9 +21,9 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs.index import download, find_wheel
 from abicheck.inputs.listing import listing
 from abicheck.inputs.wheel import open_wheel
-from abicheck.platforms.target import Target, Wheels, numbers, platform_of, target_of
+from abicheck.platforms.target import TargetPython, Wheels, numbers, platform_of, target_of
 from abicheck.results import Result
-from abicheck.rules.rule import Trait
+from abicheck.rules.rule import RuleFlag
 from abicheck.tensorflow.declared_range import declared_range
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
@@ -33,26 +33,26 @@ EXTENSIONS = (
     *("tensorflow-recommenders-addons", "tensorflow-compression", "tensorflow-quantum"),
     *("dm-reverb", "scann", "struct2tensor"),
 )
-LINUX = Target(machine="x86_64")
+LINUX = TargetPython(machine="x86_64")
 Row = dict[str, Any]
 
 
-def newest_patches(builds: int) -> list[Build]:
+def newest_patches(builds: int) -> list[PublishedBuild]:
     """Of each flavour and minor release."""
     members = releases().members(builds)
     return list({(build.distribution, build.minor): build for build in members}.values())
 
 
-def host_of(build: Build) -> Host:
+def host_of(build: PublishedBuild) -> Host:
     return Host(locate(f"{build.distribution}=={build.version}", "x86_64"))
 
 
-def tensorflow_rows(flavour: str) -> Iterator[Row]:
+def tensorflow_rows(flavor: str) -> Iterator[Row]:
     table = releases()
-    with_ops = {b.version: b for b in newest_patches(table.of_flavour(flavour))}
-    for version, wheels in listing(flavour).releases().items():
+    with_ops = {b.version: b for b in newest_patches(table.of_flavor(flavor))}
+    for version, wheels in listing(flavor).releases().items():
         if version >= Version(table.builds[0].minor):
-            build = with_ops.get(str(version)) if flavour == FLAVOURS[0] else None
+            build = with_ops.get(str(version)) if flavor == FLAVORS[0] else None
             ops = host_of(build).ops if build else ()
             yield {"version": str(version), "wheels": wheels, "ops": ops}
 
@@ -74,18 +74,18 @@ def extension_rows(name: str) -> Iterator[Row]:
 def examine(requirement: str, python: str) -> Row:
     with download(find_wheel(requirement, "x86_64", python), requirement) as wheel:
         artifact = open_wheel(wheel, requirement)
-    without = Trait.ABOUT_PORTABILITY
+    without = RuleFlag.ABOUT_PORTABILITY
     if not target_of(None, "x86_64").accepts(
         {tag: [python] for tag in artifact.metadata.platforms}
     ):
-        without |= Trait.NEEDS_NEWER_SYSTEM  # as its tag says, which `match` reads
+        without |= RuleFlag.NEEDS_NEWER_SYSTEM  # as its tag says, which `match` reads
     try:
         checker = Checker(artifact, Suppressions(Config()), without)
     except AbicheckError as error:
         return {"fault": str(error).removeprefix(f"{requirement}: ")}
     origin = origin_alone(checker.libraries, declared_range(artifact.metadata, "x86_64"))
     results = {
-        build: checker.judge(checker.case(host_of(build)))
+        build: checker.judge(checker.context(host_of(build)))
         for build in newest_patches(origin.working or origin.builds)
     }
     passed = {(b.distribution, b.minor) for b, result in results.items() if result.passes()}
@@ -131,7 +131,7 @@ def compact(wheels: Wheels) -> dict[str, str]:
 
 def write(name: str, rows: list[Row]) -> None:
     rows.sort(key=lambda row: numbers(row["version"]))
-    if name not in FLAVOURS:
+    if name not in FLAVORS:
         rows = rows[next(n for n, row in enumerate(rows) if row.get("works_on")) :]
     ops = sorted({op for row in rows for op in row.get("ops", ())})
     modules = sorted({module for row in rows for module in row.pop("modules", ())})
@@ -145,8 +145,8 @@ def write(name: str, rows: list[Row]) -> None:
 
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
-    for name in sys.argv[1:] or (*FLAVOURS, *EXTENSIONS):
-        write(name, list(tensorflow_rows(name) if name in FLAVOURS else extension_rows(name)))
+    for name in sys.argv[1:] or (*FLAVORS, *EXTENSIONS):
+        write(name, list(tensorflow_rows(name) if name in FLAVORS else extension_rows(name)))
 
 
 if __name__ == "__main__":

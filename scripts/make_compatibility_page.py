@@ -5,8 +5,8 @@ from pathlib import Path
 
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Package, Release
-from abicheck.db.releases import FLAVOURS, releases
-from abicheck.platforms.target import LINUX, MACOS, WINDOWS, Target, spans
+from abicheck.db.releases import FLAVORS, releases
+from abicheck.platforms.target import LINUX, MACOS, WINDOWS, TargetPython, spans
 
 PAGE = Path(__file__).parent.parent / "docs" / "compatibility.md"
 HEAD = """\
@@ -19,23 +19,23 @@ The tables are generated from [the catalogue](architecture.md#generated-data). "
 the release's wheel for Linux x86-64 passes `abicheck wheel` on that TensorFlow; nothing was run.
 The other platforms are those that have a wheel of the release, and were not checked."""
 PLATFORMS = {
-    "Linux ARM": Target(None, LINUX, "aarch64"),
-    "macOS Intel": Target(None, MACOS, "x86_64"),
-    "macOS ARM": Target(None, MACOS, "aarch64"),
-    "Windows": Target(None, WINDOWS),
+    "Linux ARM": TargetPython(None, LINUX, "aarch64"),
+    "macOS Intel": TargetPython(None, MACOS, "x86_64"),
+    "macOS ARM": TargetPython(None, MACOS, "aarch64"),
+    "Windows": TargetPython(None, WINDOWS),
 }
-X86 = Target(None, LINUX, "x86_64")
+X86 = TargetPython(None, LINUX, "x86_64")
 
 
 def row(minor: str, release: Release) -> str:
     table, working = releases(), set()
     limits = []
-    for flavour in FLAVOURS:
-        known = [b.version for b in table.builds if (b.distribution, b.minor) == (flavour, minor)]
-        good = [version for version in known if release.works_with(flavour, version)]
-        working |= {(flavour, version) for version in good}
+    for flavor in FLAVORS:
+        known = [b.version for b in table.builds if (b.distribution, b.minor) == (flavor, minor)]
+        good = [version for version in known if release.works_with(flavor, version)]
+        working |= {(flavor, version) for version in good}
         if known and good != known:
-            limits.append(f"`{flavour}` {', '.join(good)} only" if good else f"not `{flavour}`")
+            limits.append(f"`{flavor}` {', '.join(good)} only" if good else f"not `{flavor}`")
     tensorflows = [r for r in catalogue.tensorflows(X86) if (r.name, r.version) in working]
     pythons = {python for each in tensorflows for python in X86.pythons(each.wheels)}
     cells = (

@@ -13,7 +13,7 @@ from abicheck.abi import names
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda
 from abicheck.inputs.listing import listing
-from abicheck.layout.model import TABLE, Computed, LayoutTable
+from abicheck.layout.model import TABLE, ComputedLayouts, LayoutTable
 from abicheck.layout.of_host import compute_for
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
@@ -31,7 +31,7 @@ def identify(text: str) -> tuple[Version, str, str]:
     return Version(host.version), host.header_digest, text
 
 
-def compute(text: str) -> Computed:
+def compute(text: str) -> ComputedLayouts:
     return compute_for(Host(locate(text, "x86_64")), COMPILER)
 
 

@@ -14,19 +14,19 @@ from packaging.version import Version
 
 from abicheck.abi import names
 from abicheck.commands.matrix import ends_of_each_minor
-from abicheck.db.releases import FLAVOURS, TABLE, Build, is_left_out
+from abicheck.db.releases import FLAVORS, TABLE, PublishedBuild, is_left_out
 from abicheck.inputs.listing import listing
 from abicheck.tensorflow.headers import CachedHeaders
 from abicheck.tensorflow.host import Host
-from abicheck.tensorflow.host_cache import Parts
+from abicheck.tensorflow.host_cache import HostCache
 from abicheck.tensorflow.locate import locate
 from abicheck.util.table_file import pack
 
 
 def published() -> Iterator[str]:
-    for flavour in FLAVOURS:
-        versions = [v for v in listing(flavour).versions("x86_64") if v >= Version("2.2")]
-        yield from (f"{flavour}=={version}" for version in ends_of_each_minor(versions))
+    for flavor in FLAVORS:
+        versions = [v for v in listing(flavor).versions("x86_64") if v >= Version("2.2")]
+        yield from (f"{flavor}=={version}" for version in ends_of_each_minor(versions))
 
 
 def symbol_sets(profiles: list[Host]) -> dict[str, tuple[int, int]]:
@@ -55,9 +55,9 @@ def make_table(profiles: list[Host]) -> bytes:
     lines: dict[str, int] = defaultdict(int)
     for bit, host in enumerate(profiles):
         for name, layout in host.framework.layouts.starting_with(""):
-            if names.is_own_type(name):
+            if names.is_tf_type(name):
                 classes[name][layout] |= 1 << bit
-        for header, numbers in CachedHeaders(Parts(host.source)).lines.starting_with(""):
+        for header, numbers in CachedHeaders(HostCache(host.source)).lines.starting_with(""):
             if "/kernels/" not in header:
                 for number in numbers.split():
                     lines[f"{header}:{number}"] |= 1 << bit
@@ -73,7 +73,9 @@ def make_table(profiles: list[Host]) -> bytes:
     }
     rows["classes"] = {name.encode(): json.dumps(list(v.items())) for name, v in classes.items()}
     builds = [
-        Build(p.distribution, p.version, p.traits.abseil, p.traits.cxx11_abi, p.traits.cxx_standard)
+        PublishedBuild(
+            p.distribution, p.version, p.profile.abseil, p.profile.cxx11_abi, p.profile.cxx_standard
+        )
         for p in profiles
     ]
     return pack(

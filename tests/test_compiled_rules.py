@@ -94,8 +94,8 @@ def registers(op, kernel=None):
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_an_op_that_tensorflow_has(mini, build, level):
     assert rules(checked(build(registers("Unique"), level), mini.prefix)) == {"duplicate-op"}
-    twin = checked(build(registers("UniqueRowsOfAMatrix"), level), mini.prefix)
-    assert twin.passes(strict=True)
+    abi_variant = checked(build(registers("UniqueRowsOfAMatrix"), level), mini.prefix)
+    assert abi_variant.passes(strict=True)
 
 
 @pytest.mark.parametrize("op", [None, "Mine"])

@@ -14,9 +14,9 @@ from abicheck.isa.flow import program
 from abicheck.layout import matching
 from abicheck.layout.compute import compute
 from abicheck.layout.model import LayoutTable
-from abicheck.library.info import Fact, LibraryFacts
+from abicheck.library.info import InfoKind, LibraryInfo
 from abicheck.tensorflow.op_headers import ROOTS
-from abicheck.util.table_file import Store
+from abicheck.util.table_file import TableFile
 from tests.support import downloads
 from tests.support.build import SOURCES, compile_library
 from tests.support.fuzzing import fuzz
@@ -71,7 +71,7 @@ def releases():
         name: compute(headers, downloads.compiler(), flags, lambda symbol: True)
         for name, flags in (("old", []), ("new", ["-DMOVED"]))
     }
-    table = LayoutTable(Store(LayoutTable.pack(computed, {})))
+    table = LayoutTable(TableFile(LayoutTable.pack(computed, {})))
     return {name: table.of_digest(name) for name in computed}
 
 
@@ -95,7 +95,7 @@ def build(folder, code, release, style="gcc -O2"):
         text=True,
         check=True,
     )
-    return LibraryFacts(open_path(path).libraries[0])
+    return LibraryInfo(open_path(path).libraries[0])
 
 
 def changed(library, built, here):
@@ -110,7 +110,7 @@ def test_each_use_dates_a_library_and_is_named(releases, style, tmp_path):
             continue  # its jump tables are not read
         for built, other in (("old", "new"), ("new", "old")):
             library = build(tmp_path, code, built, style)
-            fitting = matching.fitting(library, releases)
+            fitting = matching.best_matching_releases(library, releases)
             names = changed(library, releases[built], releases[other])
             if fitting != [built] or name not in names:
                 missed.append((use, built, fitting, names))
@@ -120,26 +120,29 @@ def test_each_use_dates_a_library_and_is_named(releases, style, tmp_path):
 @pytest.mark.parametrize("style", STYLES)
 def test_an_allocation_gives_the_most_derived_class_its_size(releases, style, tmp_path):
     library = build(tmp_path, "c->Keep(new Var)", "old", style)
-    assert matching.fitting(library, releases) == ["old"]
+    assert matching.best_matching_releases(library, releases) == ["old"]
     (change,) = matching.changes(library, releases["old"], releases["new"])
     assert change.description == "it leaves 16 bytes for tensorflow::Var, which has 24 here"
     # As large as the other release's Var, which says nothing of Var.
     subclass = build(tmp_path, "struct Own : Var { long more; }; c->Keep(new Own)", "old", style)
-    assert "old" in matching.fitting(subclass, releases)
+    assert "old" in matching.best_matching_releases(subclass, releases)
 
 
 def test_what_did_not_move_is_no_change(releases, tmp_path):
     library = build(tmp_path, "c->Report(c->step())", "old")
-    assert matching.fitting(library, releases) == ["old", "new"]
+    assert matching.best_matching_releases(library, releases) == ["old", "new"]
     assert changed(library, releases["old"], releases["new"]) == []
 
 
 @pytest.mark.parametrize("style", ["gcc -O2", "clang -O2 -fstandalone-debug"])
 def test_debug_information_decides_what_the_code_cannot(releases, style, tmp_path):
     code = "c->Report(*c->frame())"  # the next member is such a pointer too
-    assert matching.fitting(build(tmp_path, code, "new", style), releases) == ["old", "new"]
+    assert matching.best_matching_releases(build(tmp_path, code, "new", style), releases) == [
+        "old",
+        "new",
+    ]
     library = build(tmp_path, code, "new", f"{style} -g")
-    assert matching.fitting(library, releases) == ["new"]
+    assert matching.best_matching_releases(library, releases) == ["new"]
     (change,) = matching.debug_changes(library, releases["old"])
     assert change.description == "it uses tensorflow::Params::frame at byte 64; here it is at 56"
 
@@ -154,8 +157,8 @@ def test_debug_information_that_leads_in_a_circle_is_skipped(tmp_path):
         + entry.attributes["DW_AT_sibling"].offset
     )
     struct.pack_into("<I", data, place, entry.offset)
-    library = LibraryFacts(artifact_of("a.so", bytes(data)).libraries[0])
-    assert (library.debug_classes, list(library.unreadable)) == ({}, [Fact.DEBUG])
+    library = LibraryInfo(artifact_of("a.so", bytes(data)).libraries[0])
+    assert (library.debug_classes, list(library.unreadable)) == ({}, [InfoKind.DEBUG])
 
 
 @pytest.mark.parametrize("address", [0x100000, 0x9000000, 0x24000000])
@@ -170,7 +173,7 @@ def test_a_call_is_followed_through_a_veneer(tmp_path, address):
     ]
     flags = "-Wl,--section-start=.text=0x10000", f"-Wl,--section-start=.plt={address:#x}"
     path = compile_library(tmp_path / "a.so", code, *flags, compiler=compiler)
-    assert LibraryFacts(open_path(path).libraries[0]).registrations.kernels == {"Far"}
+    assert LibraryInfo(open_path(path).libraries[0]).registrations.kernels == {"Far"}
 
 
 def test_a_templates_copies_are_sampled_and_its_neighbours_are_not(releases, tmp_path, monkeypatch):
@@ -182,7 +185,7 @@ def test_a_templates_copies_are_sampled_and_its_neighbours_are_not(releases, tmp
     monkeypatch.setattr(sys.modules[__name__], "KERNEL", KERNEL + code)
     monkeypatch.setattr(program, "_BYTES_BEFORE_SPARING", 0)
     library = build(tmp_path, "c->Report(c->num_inputs())", "old")
-    assert matching.fitting(library, releases) == ["old"]
+    assert matching.best_matching_releases(library, releases) == ["old"]
     methods = library._read_trace().methods
     assert 0 < sum("Copy" in method.line[0] for method in methods) < 10
 
@@ -190,8 +193,8 @@ def test_a_templates_copies_are_sampled_and_its_neighbours_are_not(releases, tmp
 def test_too_much_code_is_skipped(releases, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ANALYSED_CODE_BYTES", 10)
     library = build(tmp_path, "c->Report(c->num_inputs())", "old")
-    assert matching.fitting(library, releases) == ["old", "new"]
-    assert "than the limit" in library.unreadable[Fact.CODE]
+    assert matching.best_matching_releases(library, releases) == ["old", "new"]
+    assert "than the limit" in library.unreadable[InfoKind.CODE]
 
 
 @pytest.fixture(scope="module")
@@ -203,9 +206,11 @@ def samples(tmp_path_factory):
 
 def test_damaged_code_gives_an_answer_or_a_clear_error(releases, samples):
     def check(data):
-        for library in map(LibraryFacts, artifact_of("a.so", data).libraries):
+        for library in map(LibraryInfo, artifact_of("a.so", data).libraries):
             try:
-                assert not library.binary.is_readable or matching.fitting(library, releases)
+                assert not library.binary.is_readable or matching.best_matching_releases(
+                    library, releases
+                )
             except AbicheckError as error:
                 assert "a.so" in str(error)
 

@@ -80,9 +80,9 @@ def test_a_project_chooses_its_flavours(index, wheel_for, tmp_path):
     text = abicheck("wheel", wheel, "--matrix", env=index).stdout
     assert "tensorflow>=2.98.0,<=2.98.0\n    or\n    Requires-Dist: tensorflow-cpu>=" in text
     (tmp_path / "pyproject.toml").write_text("[tool.abicheck]\nflavors = ['tensorflow-cpu']")
-    for options, flavour in (([], "tensorflow-cpu"), (["--flavor=tensorflow"], "tensorflow")):
+    for options, flavor in (([], "tensorflow-cpu"), (["--flavor=tensorflow"], "tensorflow")):
         (matrix,) = report("wheel", wheel, "--matrix", *options, env=index)["matrices"]
-        assert matrix["grid"] == {"2.98.0": {flavour: "compatible"}}
+        assert matrix["grid"] == {"2.98.0": {flavor: "compatible"}}
     assert "did you mean" in abicheck("wheel", wheel, "--matrix", "--flavor=tensorflow_cpu").stderr
 
 

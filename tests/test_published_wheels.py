@@ -12,7 +12,7 @@ from abicheck import check_library, check_wheel
 from abicheck.inputs.files import open_path
 from abicheck.inputs.wheel import open_wheel
 from abicheck.layout import matching
-from abicheck.library.info import LibraryFacts
+from abicheck.library.info import LibraryInfo
 from tests.support.build import FRAMEWORK, ROOT, compile_library
 from tests.support.downloads import wheel
 from tests.support.running import abicheck, finding, report, rules
@@ -73,8 +73,11 @@ def test_a_subclasss_first_member_is_not_taken_for_one_that_its_base_gained_late
     """It runs on 2.7, and its resource has a member where 2.8's ResourceBase has `data_`."""
     with zipfile.ZipFile(wheel("scann==1.2.4")) as archive:
         path = archive.extract("scann/scann_ops/cc/_scann_ops.so", tmp_path)
-    library = LibraryFacts(open_path(Path(path)).libraries[0])
-    assert matching.fitting(library, matching.layouts_of(["2.7", "2.8"])) == ["2.7", "2.8"]
+    library = LibraryInfo(open_path(Path(path)).libraries[0])
+    assert matching.best_matching_releases(library, matching.layouts_of(["2.7", "2.8"])) == [
+        "2.7",
+        "2.8",
+    ]
 
 
 def test_line_numbers_date_a_library_that_has_no_metadata(tmp_path):
@@ -151,7 +154,7 @@ def test_a_copy_that_is_never_loaded_registers_nothing():
 
 def test_a_stray_piece_of_one_name_does_not_misname_the_next_op():
     (library,) = open_wheel(wheel("glidekv==4.6.9.3")).libraries
-    found = LibraryFacts(library).registrations
+    found = LibraryInfo(library).registrations
     assert (found.ops, found.repeated) == (
         {"LookupFind", "LookupInsert", "HashTableOfTensors"},
         set(),

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from abicheck.tensorflow import files
-from abicheck.tensorflow.host_cache import Parts
+from abicheck.tensorflow.host_cache import HostCache
 from abicheck.tensorflow.sources import IndexSource, WheelSource
 from benchmarks.index import Handler, serving
 from tests.support import downloads
@@ -28,11 +28,11 @@ def test_a_third_of_a_real_wheel_gives_the_profile_of_all_of_it(tmp_path, monkey
     with serving([wheel]) as index:
         for name, value in index.variables.items():
             monkeypatch.setenv(name, value)
-        ranged = Parts(IndexSource(requirement, "x86_64"))
+        ranged = HostCache(IndexSource(requirement, "x86_64"))
         libraries = ranged["binaries"].facts["libraries"]
         assert index.sent <= wheel.stat().st_size / 3
     monkeypatch.setattr(files, "outlines_of_size", lambda size: [])
-    whole = Parts(WheelSource(wheel))
+    whole = HostCache(WheelSource(wheel))
     symbols = (f"symbols-{number}" for number in range(len(libraries)))
     for name in ("binaries", "texts", "digest", "kernels", "ops", *symbols):
         assert content(ranged[name]) == content(whole[name]), name

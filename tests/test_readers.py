@@ -22,12 +22,12 @@ from abicheck.engine.suppression import Suppressions
 from abicheck.errors import Unreadable
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.wheel import open_wheel
-from abicheck.library.info import LibraryFacts
-from abicheck.loader.glibc.libraries import System
+from abicheck.library.info import LibraryInfo
+from abicheck.loader.glibc.libraries import SystemLibraries
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
 from abicheck.util import table_file
-from abicheck.util.table_file import Store, pack
+from abicheck.util.table_file import TableFile, pack
 from tests.support import downloads
 from tests.support.build import hide_everything, make_wheel
 from tests.support.fuzzing import fuzz
@@ -36,7 +36,7 @@ from tests.test_compiled_rules import RESOURCE, SECOND_BASE, registers
 
 def real_library(name, folder):
     if name.startswith("lib"):
-        return System("x86_64").find(name).location
+        return SystemLibraries("x86_64").find(name).location
     with zipfile.ZipFile(downloads.wheel("tensorflow-text==2.19.0", name)) as archive:
         return archive.extract("tensorflow_text/python/ops/_sentencepiece_tokenizer.so", folder)
 
@@ -96,10 +96,10 @@ def artifact_of(name, data):
 
 def assert_tables_or_clear_error(name, data):
     """Ten times as quick as a check, and reads what a check stops short of."""
-    for facts in map(LibraryFacts, artifact_of(name, data).libraries):
+    for facts in map(LibraryInfo, artifact_of(name, data).libraries):
         binary = facts.binary
         readers = (
-            lambda b=binary: (b.linkage, b.demands, b.compilers, b.has_resolvers),
+            lambda b=binary: (b.linkage, b.requirements, b.compilers, b.has_resolvers),
             lambda s=binary: (s.symbols.imports, s.symbols.exports, s.symbols.version_needs),
             lambda s=binary: (s.symbols.replaceable(), s.symbols.fixed_thread_locals()),
             lambda f=facts: (f.classes, f.markers, f.registrations, f.gpu_code),
@@ -117,7 +117,7 @@ def assert_result_or_clear_error(open_artifact, tf):
     with suppress(AbicheckError):
         artifact = open_artifact()
         checker = Checker(artifact, Suppressions(Config()))
-        result = checker.judge(checker.case(tf))
+        result = checker.judge(checker.context(tf))
         assert all(library.loads for library in result.libraries) or not result.passes()
         describe_artifact(artifact)
 
@@ -155,8 +155,8 @@ def test_a_damaged_store_is_refused():
     content = pack({"a": 1}, {"t": [(b"key", "value")]})
 
     def check(data):
-        with suppress(table_file.DamagedStore):
-            assert Store(data).tables["t"].get("key") == "value"
+        with suppress(table_file.DamagedTableFile):
+            assert TableFile(data).tables["t"].get("key") == "value"
 
     fuzz(check, [content], 100)
 
@@ -164,7 +164,7 @@ def test_a_damaged_store_is_refused():
 def test_a_store_that_is_sorted_on_disk_is_the_same(monkeypatch):
     rows = [(b"%d" % (n * 7 % 50), str(n)) for n in range(120)]
     expected = pack(None, {"t": rows})
-    assert Store(expected).tables["t"].get("7") == "1 51 101"
+    assert TableFile(expected).tables["t"].get("7") == "1 51 101"
     for size in (1, 7, 120):
         monkeypatch.setattr(table_file, "_ROWS_IN_MEMORY", size)
         assert pack(None, {"t": rows}) == expected
@@ -173,9 +173,9 @@ def test_a_store_that_is_sorted_on_disk_is_the_same(monkeypatch):
 @given(st.dictionaries(st.text("ab_é", min_size=1), st.text("xy ")), st.text("ab_é", max_size=2))
 def test_a_store_returns_what_was_put_in(rows, prefix):
     rows = {key: value * 5000 for key, value in rows.items()}  # long enough for several blocks
-    table = Store(pack(None, {"t": [(key.encode(), value) for key, value in rows.items()]})).tables[
-        "t"
-    ]
+    table = TableFile(
+        pack(None, {"t": [(key.encode(), value) for key, value in rows.items()]})
+    ).tables["t"]
     assert all(table.get(key) == rows.get(key) for key in [*rows, prefix])
     assert dict(table.starting_with(prefix)) == {
         k: v for k, v in rows.items() if k.startswith(prefix)
@@ -207,12 +207,12 @@ def test_no_lost_page_of_the_loaders_tables_passes(tmp_path):
     with zipfile.ZipFile(downloads.wheel("tensorflow-text==2.18.1")) as archive:
         data = archive.read("tensorflow_text/python/ops/_constrained_sequence_op.so")
     sections = ELFFile(io.BytesIO(data)).get_section_by_name
-    assert not ElfLibrary(data, "whole.so").demands.defect
+    assert not ElfLibrary(data, "whole.so").requirements.defect
     host = Host(locate(str(downloads.wheel("tensorflow-cpu==2.18.0"))))
 
     def loads(content):
         checker = Checker(artifact_of("op.so", content), Suppressions(Config()))
-        return checker.judge(checker.case(host)).libraries[0].loads
+        return checker.judge(checker.context(host)).libraries[0].loads
 
     assert loads(data)
     assert not loads(data[:0x3000] + bytes(0x1000) + data[0x4000:])

@@ -221,7 +221,7 @@ def test_an_assembly_file_brings_no_executable_stack(python, tmp_path):
     (tmp_path / "cache").symlink_to(downloads.KEPT / "abicheck")  # as on many clusters
     done = rebuild(python, "op.cc", "fast.S", "--strict", env={"ABICHECK_CACHE_DIR": "cache"})
     assert done.returncode == 0, done.stderr + done.stdout
-    assert not read_binary(tmp_path / "abicheck-out/op.so").demands.executable_stack
+    assert not read_binary(tmp_path / "abicheck-out/op.so").requirements.executable_stack
 
 
 @pytest.mark.parametrize("option", [[], ["--into"], ["--workspace"]])

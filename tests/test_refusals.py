@@ -12,7 +12,7 @@ import pytest
 
 from abicheck import AbicheckError, check_library, check_wheel
 from abicheck.binary.formats import read_binary
-from abicheck.loader.glibc.libraries import System
+from abicheck.loader.glibc.libraries import SystemLibraries
 from abicheck.loader.python_api import is_python_api
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, install, make_wheel
@@ -85,7 +85,7 @@ def test_an_executable_stack_is_an_error_from_glibc_2_41(mini, tmp_path, monkeyp
     library = mini.extension(tmp_path / "a.so", "", "-Wl,-z,execstack")
     assert finding(predict(mini, library), "unloadable")
     for glibc, severity in ((40, "warning"), (41, "error")):
-        monkeypatch.setattr(System, "glibc", glibc)
+        monkeypatch.setattr(SystemLibraries, "glibc", glibc)
         assert finding(check_library(library, mini.prefix), "unloadable").severity == severity
 
 

@@ -23,7 +23,7 @@ from abicheck.platforms.target import target_of
 from abicheck.rebuild.backends import failure
 from abicheck.rebuild.backends.bazel import modules, starlark
 from abicheck.rebuild.backends.bazel.events import Events
-from abicheck.rebuild.sources.tree import Tree
+from abicheck.rebuild.sources.tree import SourceTree
 from abicheck.tensorflow import op_headers, texts
 from abicheck.tensorflow.declared_range import always_required, declared_range
 from tests.support import downloads
@@ -218,11 +218,11 @@ def test_clangs_metadata():
 
 
 def test_starlark(tmp_path):
-    tree = Tree(tmp_path, only=(Path("WORKSPACE"),))
+    tree = SourceTree(tmp_path, only=(Path("WORKSPACE"),))
 
     def check(text):
         (tmp_path / "WORKSPACE").write_bytes(as_bytes(text))
-        assert all(name[0].isalpha() for name in starlark.Mentions(tree).repositories)
+        assert all(name[0].isalpha() for name in starlark.RepositoryReferences(tree).repositories)
         kept = starlark.without_setup(text, tree, lambda load: "tensorflow" in load.repository)
         assert kept.count("\n") == text.count("\n")
         assert all(isinstance(name, str) for name in modules.dependencies(text))

@@ -9,7 +9,7 @@ from abicheck.platforms.manylinux import newest_versions
 
 
 @dataclass(frozen=True)
-class Traits:
+class BuildProfile:
     machine: str
     cxx11_abi: bool
     cxx_standard: int
@@ -25,7 +25,7 @@ class Traits:
 DEBUG_CHECK = b"ref_.load() == 0"  # the text of a DCHECK in RefCounted's destructor
 
 
-def read_traits(framework: Binary, libraries: list[Binary]) -> Traits:
+def read_traits(framework: Binary, libraries: list[Binary]) -> BuildProfile:
     # Old-ABI releases export __cxx11 symbols too, but none of them in TensorFlow's namespace.
     own = [
         name.decode(errors="replace")
@@ -35,7 +35,7 @@ def read_traits(framework: Binary, libraries: list[Binary]) -> Traits:
     op_api = " ".join(name for name in own if "OpKernel" in name or "OpDefBuilder" in name)
     namespaces = Counter(filter(None, map(names.abseil_namespace, own)))
     compiler = "".join(framework.compilers[:1])
-    return Traits(
+    return BuildProfile(
         machine=str(framework.architecture),
         cxx11_abi=names.has_new_strings(op_api),
         cxx_standard=17 if "17basic_string_view" in op_api else 14,
@@ -47,5 +47,5 @@ def read_traits(framework: Binary, libraries: list[Binary]) -> Traits:
         needs=newest_versions(
             n.version for binary in libraries for n in binary.symbols.version_needs
         ),
-        oldest_macos=list(max(binary.demands.oldest_macos for binary in libraries)),
+        oldest_macos=list(max(binary.requirements.oldest_macos for binary in libraries)),
     )

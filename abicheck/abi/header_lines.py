@@ -10,7 +10,7 @@ from abicheck.tensorflow.texts import HEADER_PATH
 _TAKES_A_LOCATION = re.compile(r"LogMessage\w*C[12]EPKci|CtxFailure\w*EPKci|^__assert_fail$")
 
 
-class Marker(NamedTuple):
+class HeaderLine(NamedTuple):
     header: str  # relative to TensorFlow's include folder
     line: int
 
@@ -18,7 +18,7 @@ class Marker(NamedTuple):
         return f"{self.header}:{self.line}"
 
 
-def read_markers(binary: Binary, code: Code) -> list[Marker]:
+def read_header_lines(binary: Binary, code: Code) -> list[HeaderLine]:
     headers = {}
     for end in binary.find_constants(b".h\0"):
         path = binary.string_ending_at(end + 2)
@@ -28,5 +28,5 @@ def read_markers(binary: Binary, code: Code) -> list[Marker]:
         return []
     calls = code.calls_passing(headers.keys())
     return sorted(
-        {Marker(headers[a], n) for callee, a, n in calls if _TAKES_A_LOCATION.search(callee)}
+        {HeaderLine(headers[a], n) for callee, a, n in calls if _TAKES_A_LOCATION.search(callee)}
     )

@@ -14,9 +14,9 @@ CLANG18_MANGLING = "TnNSt9enable_if"
 _OWN = "10tensorflow|3tsl"
 _BUNDLED = "4absl|6google8protobuf|6tflite4shim|15stream_executor|3xla|5nsync"
 _START = r"_Z(?:T[VIS]|T[hv][n\d_]+|GV)?Z?N[rVK]*[RO]?"
-_OWN_SYMBOL = re.compile(f"{_START}(?:{_OWN})")
+_TF_SYMBOL = re.compile(f"{_START}(?:{_OWN})")
 _CXX_SYMBOL = re.compile(f"{_START}(?:{_OWN}|{_BUNDLED})|AbslInternal")
-_OWN_TYPE = re.compile(f"N(?:{_OWN})")
+_TF_TYPE = re.compile(f"N(?:{_OWN})")
 _C_SYMBOL = re.compile(r"TFE?_[A-Z]")
 _GPU_SYMBOL = re.compile(r"(__)?(cuda|hip)[A-Z]")
 _ABSEIL = re.compile(r"(?:4absl\d\d|^Absl\w+_)(lts_\d{8}|lts_\d{4}_\d\d_\d\d)")
@@ -32,17 +32,17 @@ def is_plugin(path: str) -> bool:
     return path.split("/")[-2:-1] == [PLUGINS]
 
 
-def is_own_symbol(name: str) -> bool:
+def is_tf_symbol(name: str) -> bool:
     """In TensorFlow's own C++ namespaces."""
-    return bool(_OWN_SYMBOL.match(name))
+    return bool(_TF_SYMBOL.match(name))
 
 
-def is_own_type(name: str) -> bool:
-    return bool(_OWN_TYPE.match(name)) and "_GLOBAL__N_" not in name
+def is_tf_type(name: str) -> bool:
+    return bool(_TF_TYPE.match(name)) and "_GLOBAL__N_" not in name
 
 
-def is_own_class(name: str) -> bool:
-    """Like `is_own_type`, for a name as C++ spells it."""
+def is_tf_class(name: str) -> bool:
+    """Like `is_tf_type`, for a name as C++ spells it."""
     return name.partition("::")[0] in NAMESPACES
 
 
@@ -55,8 +55,8 @@ def is_c_symbol(name: str) -> bool:
     return bool(_C_SYMBOL.match(name))
 
 
-def is_own_api(name: str) -> bool:
-    return is_own_symbol(name) or is_c_symbol(name)
+def is_tf_api(name: str) -> bool:
+    return is_tf_symbol(name) or is_c_symbol(name)
 
 
 def is_gpu_symbol(name: str) -> bool:
@@ -94,6 +94,6 @@ def minor_of(version: str) -> str:
     return ".".join(version.split(".")[:2])
 
 
-def flavour_of(distribution: str) -> str:
+def flavor_of(distribution: str) -> str:
     """Up to 2.15, `tensorflow` had another name on Apple's chips."""
     return distribution.removesuffix("-macos")

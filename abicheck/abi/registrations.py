@@ -9,7 +9,7 @@ from typing import Any
 from abicheck.binary.model import Binary
 from abicheck.errors import Unreadable
 from abicheck.isa.code import Code
-from abicheck.isa.patterns.instructions import Call, Constant
+from abicheck.isa.patterns.instructions import CallInstruction, Constant
 
 _BUILDERS = {
     "op": re.compile(r"_ZN10tensorflow12OpDefBuilderC[12]E(Ss|NSt)|TF_NewOpDefinitionBuilder"),
@@ -144,7 +144,7 @@ class _Scan:
             goes_on |= uses_builder
         return found, goes_on
 
-    def _builder(self, call: Call, depth: int) -> str:
+    def _builder(self, call: CallInstruction, depth: int) -> str:
         """The builder that a call constructs, directly or through a wrapper."""
         symbol, address = self._code.callee(call)
         kind = _role(symbol)[0]

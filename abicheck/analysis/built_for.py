@@ -7,18 +7,18 @@ from functools import reduce
 from operator import and_
 
 from abicheck.abi import names
-from abicheck.abi.header_lines import Marker
+from abicheck.abi.header_lines import HeaderLine
 from abicheck.abi.stamp import Stamp
 from abicheck.abi.vtables import VtableLayout
 from abicheck.analysis import vtables
 from abicheck.cxx.classes import Class
 from abicheck.db.releases import releases
-from abicheck.library.info import LibraryFacts
-from abicheck.tensorflow.declared_range import Declared
+from abicheck.library.info import LibraryInfo
+from abicheck.tensorflow.declared_range import DeclaredRange
 
 
 @dataclass(frozen=True)
-class Clue:
+class Evidence:
     source: str
     builds: int  # the known builds that fit it
 
@@ -28,8 +28,8 @@ class Clue:
 
 
 @dataclass(frozen=True)
-class Origin:
-    clues: tuple[Clue, ...]
+class InferredReleases:
+    clues: tuple[Evidence, ...]
     builds: int  # every flavour and patch of the minor releases that fit
     working: int  # those among them that export all that is needed
 
@@ -42,46 +42,46 @@ class Origin:
 
 
 def own_clues(
-    libraries: Sequence[LibraryFacts], cxx_libraries: Sequence[LibraryFacts], imports: set[str]
-) -> list[Clue]:
+    libraries: Sequence[LibraryInfo], cxx_libraries: Sequence[LibraryInfo], imports: set[str]
+) -> list[Evidence]:
     """What can be read from some libraries without decoding them."""
     return [
         *_from_stamps(library.stamp for library in libraries if library.stamp),
         *_from_abseil(imports),
-        *_from_imports(libraries[0].datable(imports) if libraries else imports),
+        *_from_imports(libraries[0].comparable_with_table(imports) if libraries else imports),
         *_from_vtables([found for library in cxx_libraries for found in library.classes]),
-        *_from_markers(marker for library in cxx_libraries for marker in library.markers),
+        *_from_header_lines(line for library in cxx_libraries for line in library.header_lines),
     ]
 
 
-def open_minors(clues: Iterable[Clue]) -> list[str]:
+def open_minors(clues: Iterable[Evidence]) -> list[str]:
     """The known releases that these clues leave open."""
     origin = _combine(clues, releases().everything)
     return origin.minors if origin.clues else releases().minors(releases().everything)
 
 
 def weigh(
-    clues: Iterable[Clue],
+    clues: Iterable[Evidence],
     code: Iterable[int],
     imports: set[str],
-    declared: Declared,
+    declared: DeclaredRange,
     exporters: int,
-) -> Origin:
+) -> InferredReleases:
     """`code` has the builds that each library's machine code allows, and `exporters` are those on
     which all the imports resolve."""
     allowed = reduce(and_, code, releases().everything)
     clues = [
         *clues,
-        *([Clue("machine code", allowed)] if allowed else []),
+        *([Evidence("machine code", allowed)] if allowed else []),
         *_from_metadata(declared),
     ]
-    return _combine(clues if any(map(names.is_own_symbol, imports)) else [], exporters)
+    return _combine(clues if any(map(names.is_tf_symbol, imports)) else [], exporters)
 
 
-def _combine(clues: Iterable[Clue], exporters: int) -> Origin:
+def _combine(clues: Iterable[Evidence], exporters: int) -> InferredReleases:
     """Clues come most reliable first. One that contradicts those before it is left out."""
     table = releases()
-    kept: list[Clue] = []
+    kept: list[Evidence] = []
     builds = table.everything
     for clue in clues:
         fitting = table.whole_minors(clue.builds)
@@ -89,20 +89,22 @@ def _combine(clues: Iterable[Clue], exporters: int) -> Origin:
             kept.append(clue)
             builds &= fitting
     is_choosy = kept or exporters != table.everything  # as a plugin for the C API may be
-    return Origin(tuple(kept), builds if kept else 0, builds & exporters if is_choosy else 0)
+    return InferredReleases(
+        tuple(kept), builds if kept else 0, builds & exporters if is_choosy else 0
+    )
 
 
-def _from_stamps(stamps: Iterable[Stamp]) -> Iterator[Clue]:
+def _from_stamps(stamps: Iterable[Stamp]) -> Iterator[Evidence]:
     for name, version in sorted({(stamp.distribution, stamp.version) for stamp in stamps}):
-        yield Clue(f"stamp of {name} {version}", releases().of_minor(names.minor_of(version)))
+        yield Evidence(f"stamp of {name} {version}", releases().of_minor(names.minor_of(version)))
 
 
-def _from_abseil(imports: Iterable[str]) -> Iterator[Clue]:
-    found = Counter(names.abseil_namespace(name) for name in imports if names.is_own_symbol(name))
+def _from_abseil(imports: Iterable[str]) -> Iterator[Evidence]:
+    found = Counter(names.abseil_namespace(name) for name in imports if names.is_tf_symbol(name))
     del found[""]
     if found:
         namespace = found.most_common(1)[0][0]
-        yield Clue(f"abseil {namespace}", releases().where(lambda b: b.abseil == namespace))
+        yield Evidence(f"abseil {namespace}", releases().where(lambda b: b.abseil == namespace))
 
 
 def exporting_all(imports: Iterable[str], *, framework_only: bool = False) -> int:
@@ -114,13 +116,13 @@ def exporting_all(imports: Iterable[str], *, framework_only: bool = False) -> in
     return builds
 
 
-def _from_imports(imports: Iterable[str]) -> Iterator[Clue]:
+def _from_imports(imports: Iterable[str]) -> Iterator[Evidence]:
     # A CUDA stub says which flavour a library needs, not which headers it saw.
     if builds := exporting_all(name for name in imports if not names.is_gpu_symbol(name)):
-        yield Clue("imported symbols", builds)
+        yield Evidence("imported symbols", builds)
 
 
-def _from_vtables(classes: list[Class]) -> Iterator[Clue]:
+def _from_vtables(classes: list[Class]) -> Iterator[Evidence]:
     table = releases()
     builds = table.everything
 
@@ -135,20 +137,20 @@ def _from_vtables(classes: list[Class]) -> Iterator[Clue]:
             if having & builds and vtables.compare(inheritance, layout):
                 builds &= ~having
     if builds:
-        yield Clue("class layouts", builds)
+        yield Evidence("class layouts", builds)
 
 
-def _from_markers(markers: Iterable[Marker]) -> Iterator[Clue]:
+def _from_header_lines(header_lines: Iterable[HeaderLine]) -> Iterator[Evidence]:
     table = releases()
     builds = table.everything
-    for located in {table.locating(*marker) for marker in markers} - {0}:
+    for located in {table.locating(*line) for line in header_lines} - {0}:
         builds &= table.whole_minors(located)
     if builds:
-        yield Clue("header line numbers", builds)
+        yield Evidence("header line numbers", builds)
 
 
-def _from_metadata(declared: Declared) -> Iterator[Clue]:
+def _from_metadata(declared: DeclaredRange) -> Iterator[Evidence]:
     if declared.is_bounded:
         table = releases()
         admitted = set(filter(declared.admits_minor, table.minors(table.everything)))
-        yield Clue(f"Requires-Dist {declared}", table.where(lambda b: b.minor in admitted))
+        yield Evidence(f"Requires-Dist {declared}", table.where(lambda b: b.minor in admitted))

@@ -6,12 +6,12 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from abicheck.abi import names
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.binary.model import Binding, Symbol
 from abicheck.cxx.classes import Class
 from abicheck.cxx.mangling import demangle_type, member_name, plain_name
 from abicheck.errors import Unreadable
-from abicheck.isa.patterns.instructions import Call
+from abicheck.isa.patterns.instructions import CallInstruction
 
 _KERNEL = re.compile(r"N10tensorflow\w*OpKernelE")
 _PROTO_TABLE = "descriptor_table_"
@@ -29,39 +29,39 @@ class ReplacedKernel(NamedTuple):
     proof: str  # that the library's is not the one in TensorFlow's headers
 
 
-def replaced_kernels(subject: Subject) -> Iterator[ReplacedKernel]:
+def replaced_kernels(lib: LibraryContext) -> Iterator[ReplacedKernel]:
     """One that was compiled from TensorFlow's header is meant to be shared, and is left out."""
-    library, symbols = subject.library, subject.binary.symbols
-    for found in library.classes if subject.uses_cxx_api else ():
+    library, symbols = lib.library, lib.binary.symbols
+    for found in library.classes if lib.uses_cxx_api else ():
         is_kernel = any(_KERNEL.fullmatch(base.type.name) for base in found.lineage()[1:])
-        if is_kernel and names.is_own_type(found.name):
+        if is_kernel and names.is_tf_type(found.name):
             parts = [s for s in symbols.containing(found.name[1:-1]) if _is_part(s, found)]
-            taken = subject.case.loader.taken_over(symbols.replaceable(parts))
-            if taken and (proof := _own_source(subject, found, parts)):
+            taken = lib.context.loader.taken_over(symbols.replaceable(parts))
+            if taken and (proof := _own_source(lib, found, parts)):
                 yield ReplacedKernel(demangle_type(found.name), taken, proof)
 
 
-def replaced_functions(subject: Subject) -> list[str]:
+def replaced_functions(lib: LibraryContext) -> list[str]:
     """Those that are not inline. Inline ones come from the headers, and so are the same."""
-    symbols = subject.binary.symbols
+    symbols = lib.binary.symbols
     # With TensorFlow's very abseil inside, it was built in TensorFlow's source tree. Its copies of
     # protobuf and the rest are then the same ones, and often work only because they are replaced.
-    abseil = subject.host.traits.abseil
+    abseil = lib.host.profile.abseil
     copies = (s for s in symbols.containing("AbslInternal") if s.defined)
     if abseil and any(names.abseil_namespace(symbol.name) == abseil for symbol in copies):
         return []
     own = (symbol for symbol in symbols.replaceable() if not _UBIQUITOUS.match(symbol.name))
-    return subject.case.loader.taken_over(own)
+    return lib.context.loader.taken_over(own)
 
 
-def repeated_protos(subject: Subject) -> tuple[str, list[str]]:
+def repeated_protos(lib: LibraryContext) -> tuple[str, list[str]]:
     """An earlier library that adds some of the same .proto files to the host's protobuf."""
-    case = subject.case
-    tables = _registered_protos(subject) if len(case.subjects) > 1 else set()
-    for other in takewhile(lambda each: each is not subject, case.subjects if tables else ()):
+    context = lib.context
+    tables = _registered_protos(lib) if len(context.libraries) > 1 else set()
+    for other in takewhile(lambda each: each is not lib, context.libraries if tables else ()):
         name = other.library.path
         # Where one needs the other, the loader makes them share one table.
-        is_apart = not (subject.is_linked_with(other) or subject.is_a_build_of(name))
+        is_apart = not (lib.is_linked_with(other) or lib.is_a_build_of(name))
         if is_apart and (shared := tables & _registered_protos(other)):
             return name, sorted(shared)
     return "", []
@@ -72,14 +72,14 @@ def proto_file(table: str) -> str:
     return re.sub(r"_([0-9a-f]{2})", lambda m: chr(int(m[1], 16)), table.removeprefix(_PROTO_TABLE))
 
 
-def _registered_protos(subject: Subject) -> set[str]:
-    symbols, host = subject.binary.symbols, subject.host
-    if not (subject.loads and symbols.mentions(_PROTO_TABLE)):
+def _registered_protos(lib: LibraryContext) -> set[str]:
+    symbols, host = lib.binary.symbols, lib.host
+    if not (lib.loads and symbols.mentions(_PROTO_TABLE)):
         return set()
     registrars = symbols.containing("8internal20AddDescriptorsRunner")
-    is_imported = any(each.name in subject.tf_imports for each in registrars)
+    is_imported = any(each.name in lib.tf_imports for each in registrars)
     own = symbols.replaceable(registrars) if host.is_global else []
-    if not (is_imported or subject.case.loader.taken_over(own)):
+    if not (is_imported or lib.context.loader.taken_over(own)):
         return set()
     tables = (each.name for each in symbols.containing(_PROTO_TABLE) if each.defined)
     exported = (name for name in tables if name.startswith(_PROTO_TABLE))
@@ -90,28 +90,26 @@ def _is_part(symbol: Symbol, kernel: Class) -> bool:
     return symbol.name == f"_ZTV{kernel.name}" or member_name(symbol.name, kernel.name) in _WORK
 
 
-def _own_source(subject: Subject, kernel: Class, parts: list[Symbol]) -> str:
+def _own_source(lib: LibraryContext, kernel: Class, parts: list[Symbol]) -> str:
     name = demangle_type(kernel.name).partition("<")[0].rpartition("::")[2]
-    verbs = subject.host.header_verbs(name)
-    if verbs is None and not subject.host.header_digest:
+    verbs = lib.host.header_verbs(name)
+    if verbs is None and not lib.host.header_digest:
         if not any(p.defined and p.binding is Binding.GLOBAL for p in parts):
             raise Unreadable(f"this TensorFlow has no headers to say whether {name} is from them")
         return "It is not inline, so the library's is from its own source."
     if verbs is None:
         return "No header of TensorFlow's has this class, so the library's is from its own source."
-    code = subject.library.code
+    code = lib.library.code
     for method in (part for part in parts if part.defined and not part.name.startswith("_ZTV")):
         title = f"The library's {plain_name(method.name)}"
         if method.binding is Binding.GLOBAL:
             return f"{title} is not inline, so it is from its own source."
         for step in code.steps(method.address):
-            if isinstance(step, Call):
+            if isinstance(step, CallInstruction):
                 called = member_name(code.callee(step)[0], "N10tensorflow15OpKernelContextE") or ""
                 verb = called.partition("_")[0]
                 if verb.islower() and verb not in verbs:
                     return f"{title} calls {called}, which the one in TensorFlow's header does not."
-            elif step.address and _SOURCE_FILE.fullmatch(
-                text := subject.binary.text_at(step.address)
-            ):
+            elif step.address and _SOURCE_FILE.fullmatch(text := lib.binary.text_at(step.address)):
                 return f"{title} is from {text}, and not from TensorFlow's header."
     return ""

@@ -8,44 +8,44 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from abicheck.analysis.context import Case
+from abicheck.analysis.context import CheckContext
 from abicheck.errors import AbicheckError, Unreadable
-from abicheck.library.info import LibraryFacts
+from abicheck.library.info import LibraryInfo
 from abicheck.util import workers
 
 _WORTHWHILE_CODE_BYTES = 4 << 20  # below this, starting processes costs more than it saves
 Job = Callable[[], Any]
 
 
-def prefetch_tables(libraries: Iterable[LibraryFacts], beside: Sequence[Job] = ()) -> list[Job]:
+def prefetch_tables(libraries: Iterable[LibraryInfo], beside: Sequence[Job] = ()) -> list[Job]:
     """What every check needs. The jobs `beside` go first, and their outcomes are returned."""
     unread = (x for x in libraries if x.uses_tensorflow and not x.is_copy_of_tensorflow)
     return _prefetch({x: partial(_tables, x) for x in unread if not x.memo.has("")}, beside)
 
 
-def prefetch_code(case: Case) -> None:
+def prefetch_code(context: CheckContext) -> None:
     """The machine code that this case has to decode."""
-    unread = (x for x in case.cxx_subjects if x.comparison and not x.comparison.is_decoded)
+    unread = (x for x in context.cxx_libraries if x.comparison and not x.comparison.is_decoded)
     _prefetch({x.library: partial(getattr, x.comparison, "changes") for x in unread}, ())
 
 
-def _tables(library: LibraryFacts) -> object:
-    return library.classes, library.markers, library.registrations, library.features
+def _tables(library: LibraryInfo) -> object:
+    return library.classes, library.header_lines, library.registrations, library.features
 
 
-def _prefetch(jobs: Mapping[LibraryFacts, Job], beside: Sequence[Job]) -> list[Job]:
+def _prefetch(jobs: Mapping[LibraryInfo, Job], beside: Sequence[Job]) -> list[Job]:
     sizes = {library: library.code_bytes for library in jobs}
     saved = sum(sizes.values()) - (0 if beside else max(sizes.values(), default=0))
     is_worthwhile = saved >= _WORTHWHILE_CODE_BYTES and workers.are_available()
     ordered = sorted(sizes, key=sizes.__getitem__, reverse=True) if is_worthwhile else []
     own: list[Job] = [partial(_entries_after, jobs[library], library) for library in ordered]
-    outcomes = workers.side_by_side("Reading TensorFlow" if beside else "Reading", [*beside, *own])
+    outcomes = workers.run_parallel("Reading TensorFlow" if beside else "Reading", [*beside, *own])
     for library, outcome in zip(ordered, outcomes[len(beside) :], strict=True):
         library.memo.entries |= outcome()
     return outcomes[: len(beside)]
 
 
-def _entries_after(job: Job, library: LibraryFacts) -> object:
+def _entries_after(job: Job, library: LibraryInfo) -> object:
     with suppress(AbicheckError, Unreadable):
         job()
     library.release()

@@ -87,7 +87,7 @@ def open_slices(data: Buffer, name: str) -> list[Binary]:
         raise AbicheckError(f"{name}: not an ELF library, nor a Mach-O one")
     for each in (each for each in found if each.is_readable):
         # Damage must show now, not halfway through a check.
-        _ = each.linkage, each.symbols.imports, each.demands
+        _ = each.linkage, each.symbols.imports, each.requirements
     return found
 
 

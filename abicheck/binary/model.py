@@ -36,7 +36,7 @@ class Binding(Enum):
     UNIQUE = auto()  # one for the whole process, whatever the scope
 
 
-class Kind(Enum):
+class SymbolKind(Enum):
     DATA = auto()
     THREAD_LOCAL = auto()
     OTHER = auto()  # a function, or of no stated kind
@@ -46,7 +46,7 @@ class Symbol(NamedTuple):
     name: str
     number: int  # its row in the library's table
     binding: Binding
-    kind: Kind
+    kind: SymbolKind
     defined: bool
     address: int
     size: int
@@ -77,7 +77,7 @@ class Linkage(NamedTuple):
     passed_on: tuple[str, ...] = ()
 
 
-class Demands(NamedTuple):
+class LoaderRequirements(NamedTuple):
     """What a file asks of the loader, besides libraries and symbols."""
 
     defect: str = ""  # why no loader would take it, in the loader's words
@@ -176,7 +176,7 @@ class Binary(Protocol):
     def symbols(self) -> Symbols: ...
 
     @property
-    def demands(self) -> Demands: ...
+    def requirements(self) -> LoaderRequirements: ...
 
     @property
     def compilers(self) -> list[str]:

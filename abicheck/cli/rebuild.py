@@ -74,7 +74,7 @@ def rebuild(config: "Config", dry_run: bool, **options: Any) -> "Report":
     from abicheck.engine.session import Session
     from abicheck.rebuild.job import Job
 
-    conda.require_supported_host()
+    conda.require_supported_machine()
     job = Job(_request(options), Session(config))
     if dry_run:
         show("".join(f"{command}\n" for command in job.dry_run()))
@@ -119,6 +119,6 @@ def toolchain(name: str, tensorflow: str | None, with_bazel: bool, channel: str)
     from abicheck.tensorflow.host import Host
     from abicheck.tensorflow.locate import locate
 
-    conda.require_supported_host()
+    conda.require_supported_machine()
     host = Host(locate(tensorflow))
     show(f"{prepare_toolchain(host, name, conda.Conda(channel, announce), with_bazel)}\n")

@@ -58,4 +58,4 @@ def _check(
     chosen = next(iter(config.tensorflow), None) if tf is None else os.fspath(tf)
     checker = Checker(artifact, Suppressions(config))
     with eviction.trimming():
-        return checker.judge(checker.case(Host(locate(chosen))))
+        return checker.judge(checker.context(Host(locate(chosen))))

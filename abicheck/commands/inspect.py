@@ -14,7 +14,7 @@ from abicheck.engine.suppression import Suppressions
 from abicheck.inputs.artifact import Artifact
 from abicheck.isa.cuda import GpuCode
 from abicheck.layout import matching
-from abicheck.library.info import Fact, LibraryFacts, may_be_tensorflows
+from abicheck.library.info import InfoKind, LibraryInfo, may_be_tensorflows
 from abicheck.platforms import manylinux
 from abicheck.tensorflow.declared_range import declared_range
 from abicheck.tensorflow.host import Host
@@ -23,7 +23,7 @@ Description = dict[str, object]  # None stands for "the file does not tell"
 
 
 def describe_tensorflow(host: Host) -> Description:
-    traits = host.traits
+    traits = host.profile
     return {
         "distribution": host.distribution,
         "version": host.version,
@@ -85,22 +85,22 @@ def _describe_gpu_code(code: GpuCode) -> Description:
     }
 
 
-def _own_imports(library: LibraryFacts) -> list[str]:
-    return list(filter(names.is_own_symbol, library.api_imports))
+def _own_imports(library: LibraryInfo) -> list[str]:
+    return list(filter(names.is_tf_symbol, library.api_imports))
 
 
-def _fitting(library: LibraryFacts) -> tuple[list[str], bool]:
+def _fitting(library: LibraryInfo) -> tuple[list[str], bool]:
     """The releases that its code allows, and whether those are fewer than its other clues do."""
     minors = built_for.open_minors(
         built_for.own_clues([library], [library], set(_own_imports(library)))
     )
     if library.binary.architecture.is_macos:  # the table of layouts is for libstdc++
         return minors, False
-    allowed = matching.fitting(library, matching.layouts_of(minors))
+    allowed = matching.best_matching_releases(library, matching.layouts_of(minors))
     return allowed, allowed != minors
 
 
-def _relies_on(library: LibraryFacts, allowed: list[str]) -> list[str]:
+def _relies_on(library: LibraryInfo, allowed: list[str]) -> list[str]:
     """What it uses that differs in some release whose symbols are spelled alike."""
     table, found = releases(), set()
     for minor, built in matching.layouts_of(allowed).items():
@@ -111,7 +111,7 @@ def _relies_on(library: LibraryFacts, allowed: list[str]) -> list[str]:
     return sorted(f"{owner}::{name}" if name else f"sizeof({owner})" for owner, name in found)
 
 
-def _describe_library(library: LibraryFacts, allowed: list[str]) -> Description:
+def _describe_library(library: LibraryInfo, allowed: list[str]) -> Description:
     binary, imports = library.binary, _own_imports(library)
     if not binary.is_readable:
         return {"path": library.path, "machine": str(binary.architecture)}
@@ -121,7 +121,7 @@ def _describe_library(library: LibraryFacts, allowed: list[str]) -> Description:
     policy = None if machine.is_macos else manylinux.oldest_policy(versions, machine.name)
     gpu_code = library.gpu_code
     instruction_sets: list[str] = library.attempt(
-        Fact.CODE, lambda: [x.name for x in library.features], []
+        InfoKind.CODE, lambda: [x.name for x in library.features], []
     )
     found, stamp, classes = library.registrations, library.stamp, library.classes if imports else []
     relies_on = [] if machine.is_macos else _relies_on(library, allowed)
@@ -140,7 +140,7 @@ def _describe_library(library: LibraryFacts, allowed: list[str]) -> Description:
         "cxx_standard": 17 if "std::string_view" in api else 14 if uses_absl_view else None,
         "abseil": next(filter(None, map(names.abseil_namespace, imports)), None),
         "needs": manylinux.newest_versions(versions),
-        "baseline": _macos(binary.demands.oldest_macos) or (policy and policy.name),
+        "baseline": _macos(binary.requirements.oldest_macos) or (policy and policy.name),
         **_describe_gpu_code(gpu_code),
         "instruction_sets": instruction_sets,
         "libraries": list(binary.linkage.needed),

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from packaging.version import Version
 
-from abicheck.db.releases import FLAVOURS, releases
+from abicheck.db.releases import FLAVORS, releases
 from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
@@ -16,12 +16,12 @@ from abicheck.inputs.listing import Listing, listing
 from abicheck.platforms.target import target_of
 from abicheck.results import Matrix, Report, Result
 from abicheck.rules import all_rules
-from abicheck.rules.rule import Trait
+from abicheck.rules.rule import RuleFlag
 from abicheck.tensorflow.declared_range import declared_range
 from abicheck.tensorflow.sources import IndexSource
 from abicheck.util import workers
 
-_NIGHTLIES = dict(zip(FLAVOURS, ("tf-nightly", "tf-nightly-cpu"), strict=True))
+_NIGHTLIES = dict(zip(FLAVORS, ("tf-nightly", "tf-nightly-cpu"), strict=True))
 NOT_FETCHED, NOT_PUBLISHED = "not fetched", "not published"
 _OLDEST = Version("2.2")
 
@@ -34,7 +34,7 @@ def ends_of_each_minor(versions: Iterable[Version]) -> list[Version]:
 class MatrixRun:
     def __init__(self, session: Session, all_patches: bool = False, nightly: bool = False) -> None:
         self._session, self._all_patches, self._nightly = session, all_patches, nightly
-        self._flavours = [f for f in FLAVOURS if f in (session.config.flavors or FLAVOURS)]
+        self._flavors = [f for f in FLAVORS if f in (session.config.flavors or FLAVORS)]
         self._listings: dict[str, Listing] = {}
         self._published: dict[tuple[str, str], list[Version]] = {}
         self._warnings: list[str] = []
@@ -57,30 +57,30 @@ class MatrixRun:
                 f"{artifact.label}: its metadata requires no TensorFlow, so --matrix has no range. "
                 "Add a Requires-Dist, or name releases with --tf"
             )
-        flavours = self._flavours
-        published = {flavour: self._versions(flavour, machine) for flavour in flavours}
+        flavors = self._flavors
+        published = {flavor: self._versions(flavor, machine) for flavor in flavors}
         cells = {}
-        for flavour, versions in published.items():
+        for flavor, versions in published.items():
             admitted = [v for v in versions if declared.admits(str(v))]
             for version in admitted if self._all_patches else ends_of_each_minor(admitted):
-                source = IndexSource(f"{flavour}=={version}", machine, self._listings.get(flavour))
-                cells[flavour, str(version)] = source
+                source = IndexSource(f"{flavor}=={version}", machine, self._listings.get(flavor))
+                cells[flavor, str(version)] = source
         self._session.prepare(checker, {(x.label, machine): x for x in cells.values()})
         grid: dict[str, dict[str, str]] = {}
         ignored: list[str] = []
-        for (flavour, text), source in cells.items():
+        for (flavor, text), source in cells.items():
             result = self._judge(checker, source.label, machine)
-            grid.setdefault(text, {})[flavour] = _cell(result)
+            grid.setdefault(text, {})[flavor] = _cell(result)
             ignored += [source.label] if result and _passes_by_ignoring(result) else []
         if not grid:
             raise AbicheckError(f"{artifact.label}: no published TensorFlow satisfies {declared}")
         grid = {version: grid[version] for version in sorted(grid, key=Version)}
         for text, row in grid.items():
-            row |= {f: NOT_PUBLISHED for f in flavours if Version(text) not in published[f]}
-        supported = tuple(supported_ranges(grid, published[flavours[0]], ignored))
+            row |= {f: NOT_PUBLISHED for f in flavors if Version(text) not in published[f]}
+        supported = tuple(supported_ranges(grid, published[flavors[0]], ignored))
         if self._nightly:
             grid["nightly"] = {
-                flavours[0]: _cell(self._judge(checker, _NIGHTLIES[flavours[0]], machine))
+                flavors[0]: _cell(self._judge(checker, _NIGHTLIES[flavors[0]], machine))
             }
         requirements = tuple(map(str, declared.requirements))
         label = artifact.label + f" ({machine})" * (len(checker.libraries[0].slices) > 1)
@@ -91,27 +91,27 @@ class MatrixRun:
 
     @cached_property
     def _answers(self) -> dict[str, Callable[[], Listing]]:
-        jobs = [partial(listing, flavour) for flavour in self._flavours]
-        answers = workers.side_by_side("Listing TensorFlow's releases", jobs)
-        return dict(zip(self._flavours, map(cache, answers), strict=True))
+        jobs = [partial(listing, flavor) for flavor in self._flavors]
+        answers = workers.run_parallel("Listing TensorFlow's releases", jobs)
+        return dict(zip(self._flavors, map(cache, answers), strict=True))
 
-    def _versions(self, flavour: str, machine: str) -> list[Version]:
-        if (flavour, machine) not in self._published:
-            is_expected = flavour == FLAVOURS[0] or machine == "x86_64"
-            known = [Version(b.version) for b in releases().builds if b.distribution == flavour]
+    def _versions(self, flavor: str, machine: str) -> list[Version]:
+        if (flavor, machine) not in self._published:
+            is_expected = flavor == FLAVORS[0] or machine == "x86_64"
+            known = [Version(b.version) for b in releases().builds if b.distribution == flavor]
             # Without the index, the known releases still get checked, but the run cannot pass.
             versions = known
-            with self._session.attempt(tensorflow=flavour):
-                found = self._listings[flavour] = self._answers[flavour]()
+            with self._session.attempt(tensorflow=flavor):
+                found = self._listings[flavor] = self._answers[flavor]()
                 listed, silent = found.versions(machine), found.silent_indexes
                 if not listed and is_expected:
-                    absence = f"{flavour}: the index lists no wheel for {target_of(None, machine)}"
+                    absence = f"{flavor}: the index lists no wheel for {target_of(None, machine)}"
                     raise AbicheckError("; ".join([absence, *silent]))
                 self._warnings += [f"{why}, so its releases were not listed" for why in silent]
                 # The index that is silent may be the one that has the rest.
                 versions = sorted({*listed, *(known if silent and machine == "x86_64" else ())})
-            self._published[flavour, machine] = [v for v in versions if v >= _OLDEST]
-        return self._published[flavour, machine]
+            self._published[flavor, machine] = [v for v in versions if v >= _OLDEST]
+        return self._published[flavor, machine]
 
 
 def _cell(result: Result | None) -> str:
@@ -121,7 +121,7 @@ def _cell(result: Result | None) -> str:
 def _passes_by_ignoring(result: Result) -> bool:
     """A fault that lies in which systems it runs on says nothing against a TensorFlow."""
     hidden = (all_rules()[each.rule] for each in result.suppressed if each.would_fail)
-    is_hiding = any(Trait.ABOUT_PORTABILITY not in rule.traits for rule in hidden)
+    is_hiding = any(RuleFlag.ABOUT_PORTABILITY not in rule.flags for rule in hidden)
     return result.verdict == "compatible" and is_hiding
 
 
@@ -129,12 +129,12 @@ def supported_ranges(
     grid: dict[str, dict[str, str]], published: list[Version], ignored: list[str]
 ) -> Iterator[str]:
     """For each flavour, a requirement that admits what passed and nothing that did not."""
-    for flavour in FLAVOURS:
-        tried = {Version(v): row[flavour] for v, row in grid.items() if flavour in row}
+    for flavor in FLAVORS:
+        tried = {Version(v): row[flavor] for v, row in grid.items() if flavor in row}
         passed = [
             v
             for v, verdict in tried.items()
-            if verdict == "compatible" and f"{flavour}=={v}" not in ignored
+            if verdict == "compatible" and f"{flavor}=={v}" not in ignored
         ]
         if not passed:
             continue
@@ -147,4 +147,4 @@ def supported_ranges(
         for version in (v for v in tried if first < v < last and v not in passed):
             is_partial = any(v.release[:2] == version.release[:2] for v in passed)
             clauses.append(f"!={version}" if is_partial else f"!={version.major}.{version.minor}.*")
-        yield flavour + ",".join(dict.fromkeys(clauses))
+        yield flavor + ",".join(dict.fromkeys(clauses))

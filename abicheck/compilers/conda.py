@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _UNPACKED_PER_DOWNLOADED = 4.5
 
 
-def require_supported_host() -> None:
+def require_supported_machine() -> None:
     if (sys.platform, platform.machine(), platform.libc_ver()[0]) != ("linux", "x86_64", "glibc"):
         raise AbicheckError(
             f"rebuilding needs x86-64 Linux with glibc, and this is {sys.platform} on "

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from abicheck.binary.elf import constants as elf
 from abicheck.binary.elf.constants import MAGIC, SYMBOL
-from abicheck.binary.elf.image import Image
+from abicheck.binary.elf.image import ElfImage
 from abicheck.binary.elf.library import ElfLibrary
 from abicheck.binary.files import read_file
-from abicheck.binary.model import Kind, Symbol
+from abicheck.binary.model import Symbol, SymbolKind
 from abicheck.platforms.manylinux import Policy
 
 # These must be one per process, or std::regex and std::locale abort.
@@ -62,9 +62,9 @@ def _old_symbols(shared: Path, other: Path, policy: Policy) -> Iterator[tuple[Sy
 
 def _placeholder(symbol: Symbol) -> str:
     section, kind, size = ".text", "function", 1
-    if symbol.kind is Kind.THREAD_LOCAL:
+    if symbol.kind is SymbolKind.THREAD_LOCAL:
         section, kind, size = '.section .tbss, "awT", @nobits', "tls_object", symbol.size
-    elif symbol.kind is Kind.DATA:
+    elif symbol.kind is SymbolKind.DATA:
         section, kind, size = ".data", "object", max(symbol.size, 1)
     name = symbol.name
     header = f"{section}\n.globl {name}\n.type {name}, @{kind}\n.size {name}, {size}\n"
@@ -83,7 +83,7 @@ def _members(archive: bytearray) -> Iterator[tuple[int, int]]:
 
 def _keep_only_new(archive: bytearray, start: int, size: int, shared: set[bytes]) -> None:
     """Turn what the old library has into references to it, and hide the rest."""
-    sections = Image(bytes(archive[start : start + size]), "libstdc++.a").sections
+    sections = ElfImage(bytes(archive[start : start + size]), "libstdc++.a").sections
     if ".symtab" not in sections:
         return
     table, strings = sections[".symtab"], start + sections[".strtab"].offset

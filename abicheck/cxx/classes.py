@@ -23,7 +23,7 @@ _TYPEINFO, _FIRST_SLOT = WORD, 2 * WORD
 PURE_VIRTUAL = "__cxa_pure_virtual"
 
 
-class Base(NamedTuple):
+class BaseClass(NamedTuple):
     type: "Class"
     offset: int | None  # None for a virtual base, whose place is known only at run time
 
@@ -38,16 +38,16 @@ class Vtable(NamedTuple):
 class Class:
     name: str  # mangled, as in N10tensorflow8OpKernelE
     imported: bool = False
-    bases: list[Base] = field(default_factory=list)
+    bases: list[BaseClass] = field(default_factory=list)
     vtables: dict[int, Vtable] = field(default_factory=dict)  # by the subobject's offset
 
-    def lineage(self) -> list[Base]:
+    def lineage(self) -> list[BaseClass]:
         """The class itself and each of its ancestors, with its offset in the whole object."""
-        found = [Base(self, 0)]
+        found = [BaseClass(self, 0)]
         for ancestor, start in found:  # grows as it is read
             for base, offset in ancestor.bases:
                 found.append(
-                    Base(base, None if offset is None or start is None else start + offset)
+                    BaseClass(base, None if offset is None or start is None else start + offset)
                 )
             if len(found) > _MOST_ANCESTORS:
                 raise Unreadable("a class inherits from itself, or from too many others")
@@ -70,7 +70,7 @@ def to_rows(classes: list[Class]) -> list[Any]:
 def from_rows(rows: list[Any]) -> list[Class]:
     every = [Class(name, imported) for _, name, imported, _, _ in rows]
     for each, (*_, bases, vtables) in zip(every, rows, strict=True):
-        each.bases = [Base(every[number], offset) for number, offset in bases]
+        each.bases = [BaseClass(every[number], offset) for number, offset in bases]
         each.vtables = {at: Vtable(tuple(slots), *rest) for at, (slots, *rest) in vtables}
     return [each for each, (is_listed, *_) in zip(every, rows, strict=True) if is_listed]
 
@@ -151,9 +151,9 @@ class _Reader:
                 }
         return found
 
-    def _bases(self, place: int, kind: str) -> Iterator[Base]:
+    def _bases(self, place: int, kind: str) -> Iterator[BaseClass]:
         if kind == _ONE_BASE:
-            yield Base(self._class_at(place + _BASE), 0)
+            yield BaseClass(self._class_at(place + _BASE), 0)
         elif kind == _MANY_BASES:
             count = self._word(place + _BASE_COUNT) >> 32
             if not 0 <= count <= _MOST_BASES:
@@ -162,7 +162,7 @@ class _Reader:
             for entry in range(first, first + _BASE_ENTRY * count, _BASE_ENTRY):
                 flags = self._word(entry + WORD)
                 offset = None if flags & _VIRTUAL_BASE else flags >> _OFFSET_SHIFT
-                yield Base(self._class_at(entry), offset)
+                yield BaseClass(self._class_at(entry), offset)
 
     def _class_at(self, place: int) -> Class:
         symbol, address = self._pointers.at(place) or ("", None)

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from abicheck.abi import names
-from abicheck.db.releases import FLAVOURS, releases
-from abicheck.platforms.target import Target, Wheels, in_order
+from abicheck.db.releases import FLAVORS, releases
+from abicheck.platforms.target import TargetPython, Wheels, in_order
 
 FOLDER = Path(__file__).parent.parent / "data" / "catalogue"
 
@@ -50,7 +50,7 @@ class Release:
 
     def works_with(self, distribution: str, version: str) -> bool:
         """A patch that the table of releases lacks is taken to be like all that it has."""
-        minor, distribution = names.minor_of(version), names.flavour_of(distribution)
+        minor, distribution = names.minor_of(version), names.flavor_of(distribution)
         known = [
             build.version
             for build in releases().builds
@@ -70,11 +70,11 @@ class Package:
     def release(self, version: str) -> Release | None:
         return next((each for each in self.releases if each.version == version), None)
 
-    def available(self, target: Target) -> list[Release]:
+    def available(self, target: TargetPython) -> list[Release]:
         """Newest first."""
         return [each for each in reversed(self.releases) if target.accepts(each.wheels)]
 
-    def pairs(self, target: Target) -> dict[str, Release]:
+    def pairs(self, target: TargetPython) -> dict[str, Release]:
         """By minor release of TensorFlow, newest first, where both have a wheel."""
         available, found = self.available(target), {}
         for minor in reversed(in_order(each.minor for each in tensorflows(target))):
@@ -95,12 +95,12 @@ def package(name: str) -> Package | None:
 
 
 def extensions() -> Iterator[Package]:
-    return (_read(name) for name in _names() if name not in FLAVOURS)
+    return (_read(name) for name in _names() if name not in FLAVORS)
 
 
-def tensorflows(target: Target) -> list[Release]:
+def tensorflows(target: TargetPython) -> list[Release]:
     """Those of both flavours that have a wheel."""
-    return [release for flavour in FLAVOURS for release in _read(flavour).available(target)]
+    return [release for flavor in FLAVORS for release in _read(flavor).available(target)]
 
 
 def surest_first(candidates: Iterable[Release], minor: str) -> list[Release]:

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abicheck.binary.files import Buffer, digest_of
-from abicheck.util.table_file import Store, pack
+from abicheck.util.table_file import TableFile, pack
 
 TABLE = Path(__file__).parent.parent / "data" / "outlines.bin"
 
 
-class Outline(NamedTuple):
+class PrecomputedInfo(NamedTuple):
     size: int
     crc: int
     head_bytes: int  # how much of its start holds the symbols
@@ -28,35 +28,37 @@ class Outline(NamedTuple):
         return digest_of(data, self.head_bytes) == self.head_digest
 
 
-def outlines_of_size(size: int) -> list[Outline]:
+def precomputed_for_size(size: int) -> list[PrecomputedInfo]:
     return _starting_with(f"{size} ")
 
 
-def all_outlines() -> list[Outline]:
+def all_precomputed() -> list[PrecomputedInfo]:
     return _starting_with("")
 
 
-def _starting_with(prefix: str) -> list[Outline]:
+def _starting_with(prefix: str) -> list[PrecomputedInfo]:
     names, found = _table().facts["ops"], []
     for _, row in _table().tables["rows"].starting_with(prefix):
         *fields, digits = json.loads(row)
         bits = int(digits, 16)
-        found.append(Outline._make([*fields, [op for n, op in enumerate(names) if bits >> n & 1]]))
+        found.append(
+            PrecomputedInfo._make([*fields, [op for n, op in enumerate(names) if bits >> n & 1]])
+        )
     return found
 
 
-def pack_outlines(outlines: list[Outline]) -> bytes:
-    names = sorted({op for outline in outlines for op in outline.ops})
+def pack_precomputed(entries: list[PrecomputedInfo]) -> bytes:
+    names = sorted({op for precomputed in entries for op in precomputed.ops})
     bits = {op: 1 << number for number, op in enumerate(names)}
     rows = {
         b"%d %d" % (each.size, each.crc): json.dumps(
             [*each[:-1], hex(sum(map(bits.__getitem__, each.ops)))]
         )
-        for each in outlines
+        for each in entries
     }
     return pack({"ops": names}, {"rows": rows.items()}, level=9)
 
 
 @cache
-def _table() -> Store:
-    return Store(TABLE.read_bytes())
+def _table() -> TableFile:
+    return TableFile(TABLE.read_bytes())

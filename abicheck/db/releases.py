@@ -14,10 +14,10 @@ from pathlib import Path
 
 from abicheck.abi import names
 from abicheck.abi.vtables import VtableLayout
-from abicheck.util.table_file import Store
+from abicheck.util.table_file import TableFile
 
 TABLE = Path(__file__).parent.parent / "data" / "releases.bin"
-FLAVOURS = ("tensorflow", "tensorflow-cpu")
+FLAVORS = ("tensorflow", "tensorflow-cpu")
 # The minor releases that load a library under each name
 _SONAMES = {
     "libtensorflow_framework.so.2": range(1000),
@@ -38,7 +38,7 @@ def is_left_out(symbol: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Build:
+class PublishedBuild:
     distribution: str
     version: str
     abseil: str
@@ -50,21 +50,21 @@ class Build:
         return names.minor_of(self.version)
 
 
-class Releases:
-    def __init__(self, store: Store) -> None:
+class ReleaseTable:
+    def __init__(self, store: TableFile) -> None:
         self._tables = store.tables
         self._sets: list[list[int]] = store.facts["sets"]
-        self.builds = [Build(**build) for build in store.facts["builds"]]  # oldest first
+        self.builds = [PublishedBuild(**build) for build in store.facts["builds"]]  # oldest first
         self.everything = (1 << len(self.builds)) - 1
         self._layouts: dict[str, list[tuple[VtableLayout, int]]] = {}
         self._by_minor: dict[str, int] = {}
         for bit, build in enumerate(self.builds):
             self._by_minor[build.minor] = self.of_minor(build.minor) | 1 << bit
 
-    def where(self, test: Callable[[Build], bool]) -> int:
+    def where(self, test: Callable[[PublishedBuild], bool]) -> int:
         return sum(1 << bit for bit, build in enumerate(self.builds) if test(build))
 
-    def members(self, builds: int) -> list[Build]:
+    def members(self, builds: int) -> list[PublishedBuild]:
         return [build for bit, build in enumerate(self.builds) if builds >> bit & 1]
 
     def minors(self, builds: int) -> list[str]:
@@ -73,7 +73,7 @@ class Releases:
     def whole_minors(self, builds: int) -> int:
         return sum(group for group in self._by_minor.values() if group & builds)
 
-    def of_flavour(self, distribution: str) -> int:
+    def of_flavor(self, distribution: str) -> int:
         return self.where(lambda build: build.distribution == distribution)
 
     def of_minor(self, minor: str) -> int:
@@ -131,5 +131,5 @@ class Releases:
 
 
 @cache
-def releases() -> Releases:
-    return Releases(Store(TABLE.read_bytes()))
+def releases() -> ReleaseTable:
+    return ReleaseTable(TableFile(TABLE.read_bytes()))

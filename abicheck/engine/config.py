@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from abicheck.db.releases import FLAVOURS
+from abicheck.db.releases import FLAVORS
 from abicheck.errors import AbicheckError, reason, require_known
 from abicheck.rules import all_rules
 
@@ -37,7 +37,7 @@ class Config:
                     f"ignore entry '{entry}' names no library: add a pattern, or write '{rule}'"
                 )
         for flavor in self.flavors:
-            require_known("flavor", flavor, FLAVOURS)
+            require_known("flavor", flavor, FLAVORS)
 
     def extended(self, other: "Config") -> "Config":
         """Lists add up, except that `other` chooses the TensorFlows and flavors if it names any."""

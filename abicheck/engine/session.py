@@ -14,7 +14,7 @@ from abicheck.results import Failure, Report, Result
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.host_cache import is_worth_profiling_ahead, profile
 from abicheck.tensorflow.locate import locate
-from abicheck.tensorflow.sources import Source
+from abicheck.tensorflow.sources import HostSource
 
 Key = tuple[str | None, str]  # what --tf says, and the machine
 
@@ -28,7 +28,7 @@ class Session:
         self.doubts: list[str] = []
         self.left_out: list[str] = []  # installed packages whose every library is excluded
         self._hosts: dict[Key, Host | None] = {}
-        self._prepared: dict[Key, tuple[Source, Callable[[], None] | None]] = {}
+        self._prepared: dict[Key, tuple[HostSource, Callable[[], None] | None]] = {}
 
     @contextmanager
     def attempt(self, artifact: str | None = None, tensorflow: str | None = None) -> Iterator[None]:
@@ -50,7 +50,7 @@ class Session:
                 self._hosts[key] = Host(source)
         return self._hosts[key]
 
-    def prepare(self, checker: Checker, sources: Mapping[Key, Source]) -> None:
+    def prepare(self, checker: Checker, sources: Mapping[Key, HostSource]) -> None:
         """Read an artifact's libraries while these wheels are fetched and profiled."""
         new = {key: each for key, each in sources.items() if key not in self._hosts}
         cold = [key for key, each in new.items() if is_worth_profiling_ahead(each)]
@@ -75,8 +75,8 @@ class Session:
     def judge(self, checker: Checker, host: Host | None) -> Result | None:
         if host:
             with self.attempt(checker.artifact.label, host.label):
-                prefetch_code(case := checker.case(host))
-                self.results.append(checker.judge(case))
+                prefetch_code(context := checker.context(host))
+                self.results.append(checker.judge(context))
                 return self.results[-1]
         return None
 
@@ -89,7 +89,7 @@ class Session:
                 self.judge(checker, self.host(*key))
         return self.report()
 
-    def _located(self, keys: Iterable[Key]) -> Iterator[tuple[Key, Source]]:
+    def _located(self, keys: Iterable[Key]) -> Iterator[tuple[Key, HostSource]]:
         for key in (key for key in keys if key not in self._hosts):
             try:
                 yield key, locate(*key)

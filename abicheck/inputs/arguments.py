@@ -57,7 +57,7 @@ def _expand(text: str) -> list[Path]:
 
 def _fetch(requirement: str, machine: str) -> Artifact:
     from abicheck.inputs.index import download, find_wheel
-    from abicheck.platforms.target import host_machine
+    from abicheck.platforms.target import local_machine
 
-    with download(find_wheel(requirement, machine or host_machine()), requirement) as wheel:
+    with download(find_wheel(requirement, machine or local_machine()), requirement) as wheel:
         return open_wheel(wheel, label=requirement)

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 from abicheck.binary.model import AARCH64, X86_64, Architecture, Binary, Pointers
 from abicheck.isa.patterns import aarch64, x86_64
-from abicheck.isa.patterns.instructions import Call, Constant, InstructionSet
+from abicheck.isa.patterns.instructions import CallInstruction, Constant, InstructionSet
 
 _INSTRUCTION_SETS: dict[Architecture | None, InstructionSet] = {X86_64: x86_64, AARCH64: aarch64}
 _LONGEST_STUB = 20
@@ -15,18 +15,18 @@ class Code:
     def __init__(self, binary: Binary, pointers: Pointers) -> None:
         self._binary, self._pointers = binary, pointers
         self._instructions = _INSTRUCTION_SETS[binary.architecture.processor]
-        self._callees: dict[Call, tuple[str, int | None]] = {}
+        self._callees: dict[CallInstruction, tuple[str, int | None]] = {}
         self.initializers = pointers.initializers
 
     @cached_property
     def function_size(self) -> Callable[[int], int]:
         return cache(self._binary.read_functions().size)
 
-    def steps(self, function: int) -> Iterator[Call | Constant]:
+    def steps(self, function: int) -> Iterator[CallInstruction | Constant]:
         code = self._binary.peek(function, self.function_size(function))
         return self._instructions.steps(code, function)
 
-    def calls(self, function: int) -> set[Call]:
+    def calls(self, function: int) -> set[CallInstruction]:
         code = self._binary.peek(function, self.function_size(function))
         return set(self._instructions.calls(code, function))
 
@@ -35,13 +35,13 @@ class Code:
         pointer = self._pointers.at(address)
         return pointer.address if pointer and pointer.address is not None else address
 
-    def callee(self, call: Call) -> tuple[str, int | None]:
+    def callee(self, call: CallInstruction) -> tuple[str, int | None]:
         """The symbol that a call reaches, if any, and its address, if it is in this library."""
         if call not in self._callees:
             self._callees[call] = self._resolve(call)
         return self._callees[call]
 
-    def _resolve(self, call: Call) -> tuple[str, int | None]:
+    def _resolve(self, call: CallInstruction) -> tuple[str, int | None]:
         if call.indirect:
             return self._pointers.at(call.target) or ("", None)
         target, code = call.target, self._binary.peek(call.target, _LONGEST_STUB)

@@ -51,7 +51,7 @@ def guessed_signature(symbol: str) -> Signature | None:
 
     A constructor has none, and a function that fills in a pointer returns a status.
     """
-    text = names.without_abseil_namespace(demangle(symbol)) if names.is_own_symbol(symbol) else ""
+    text = names.without_abseil_namespace(demangle(symbol)) if names.is_tf_symbol(symbol) else ""
     kinds = _leading_parameters(parameters(text))
     if _makes_or_destroys(symbol) and (owner := _CONSTRUCTOR.match(text)):
         return Signature("", True, [POINTER + owner[1], *kinds], OPAQUE, False)

@@ -8,16 +8,16 @@ from abicheck.errors import Unreadable
 from abicheck.layout import matching
 from abicheck.layout.model import Layouts, known_layouts
 from abicheck.layout.scoring import UNBEATEN
-from abicheck.layout.uses import Change
-from abicheck.library.info import LibraryFacts
+from abicheck.layout.uses import LayoutChange
+from abicheck.library.info import LibraryInfo
 from abicheck.tensorflow.host import Host
 
 HERE, ELSEWHERE = "this TensorFlow", "other headers"  # candidates that are no known release
 
 
 @dataclass(frozen=True)
-class Comparison:
-    library: LibraryFacts
+class LayoutComparison:
+    library: LibraryInfo
     host: Host
     minors: list[str]  # the releases that its symbols, vtables and line numbers leave open
 
@@ -35,10 +35,13 @@ class Comparison:
         return self.library.memo.has(UNBEATEN)
 
     @cached_property
-    def changes(self) -> dict[str, list[Change]]:
+    def changes(self) -> dict[str, list[LayoutChange]]:
         """For each release that its own code allows, what it would get wrong here."""
         candidates = self._candidates()
-        allowed = {name: candidates[name] for name in matching.fitting(self.library, candidates)}
+        allowed = {
+            name: candidates[name]
+            for name in matching.best_matching_releases(self.library, candidates)
+        }
         is_known = any(matching.is_described_by(self.library, each) for each in allowed.values())
         if not is_known and (exact := list(matching.debug_changes(self.library, self.here))):
             return {ELSEWHERE: exact}

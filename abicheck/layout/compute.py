@@ -9,7 +9,7 @@ from pathlib import Path
 from abicheck.compilers.compiler import Compiler
 from abicheck.errors import Unreadable
 from abicheck.layout.debug_metadata import read_layouts
-from abicheck.layout.model import Computed
+from abicheck.layout.model import ComputedLayouts
 from abicheck.tensorflow.op_headers import ROOTS
 
 _ALL_TYPES = ["-g", "-fstandalone-debug", "-fno-eliminate-unused-debug-types", "-S", "-emit-llvm"]
@@ -22,7 +22,7 @@ def compute(
     compiler: Compiler,
     flags: Sequence[str],
     is_exported: Callable[[str], bool],
-) -> Computed:
+) -> ComputedLayouts:
     driver = compiler.driver(is_gcc=False)
     command = [driver.program, *driver.compile_flags, *flags, *_ALL_TYPES, "-DEIGEN_USE_THREADS"]
     command += ["-w", "-Wfatal-errors", "-I.", "-xc++", "-", "-o", "-"]

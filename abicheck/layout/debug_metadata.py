@@ -21,7 +21,7 @@ from abicheck.layout.model import (
     POINTER,
     VTABLE,
     ClassLayout,
-    Computed,
+    ComputedLayouts,
     Member,
     Signature,
 )
@@ -33,10 +33,10 @@ _POINTERS = ("pointer_type", "reference_type", "rvalue_reference_type")
 _CLASSES = ("class_type", "structure_type", "union_type")
 _FLOAT = "float"  # a number that travels in a vector register
 _LONGEST_NAME, _MOST_SLOTS = 100, 10_000
-Node = dict[str, str]
+DebugNode = dict[str, str]
 
 
-def read_layouts(ir: str, is_exported: Callable[[str], bool]) -> Computed:
+def read_layouts(ir: str, is_exported: Callable[[str], bool]) -> ComputedLayouts:
     """TensorFlow's classes, those that they point to, and the methods that it exports."""
     try:
         return _read(_Reader(ir), is_exported)
@@ -44,13 +44,13 @@ def read_layouts(ir: str, is_exported: Callable[[str], bool]) -> Computed:
         raise Unreadable("Clang's account of TensorFlow's classes is not understood") from error
 
 
-def _read(reader: "_Reader", is_exported: Callable[[str], bool]) -> Computed:
-    computed = Computed({}, {})
+def _read(reader: "_Reader", is_exported: Callable[[str], bool]) -> ComputedLayouts:
+    computed = ComputedLayouts({}, {})
     for reference in reader.classes.values():
         for method in reader.elements(reference, "DISubprogram"):
             if (symbol := method.get("linkageName")) and is_exported(symbol):
                 computed.functions[symbol] = reader.signature(method)
-    pending = [name for name in reader.classes if names.is_own_class(name) and "<" not in name]
+    pending = [name for name in reader.classes if names.is_tf_class(name) and "<" not in name]
     pending += [kind for each in computed.functions.values() for kind in _types_of(each)]
     while pending:
         name = pending.pop().lstrip(POINTER + VTABLE)
@@ -79,11 +79,11 @@ class _Reader:
             if line.startswith("DICompositeType") and self._is_class(reference)
         }
 
-    def elements(self, reference: str, kind: str) -> Iterator[Node]:
+    def elements(self, reference: str, kind: str) -> Iterator[DebugNode]:
         nodes = map(self._node, self._list(self._node(reference).get("elements", "")))
         return (node for node in nodes if kind in (node["kind"], node["tag"]))
 
-    def signature(self, method: Node) -> Signature:
+    def signature(self, method: DebugNode) -> Signature:
         result, *parameters = self._list(self._node(method["type"])["types"])
         passings = [kind for each in parameters if (kind := self._passing(each))]
         returned = self._passing(result)
@@ -93,7 +93,7 @@ class _Reader:
         kind = self._type(result) if is_indirect or returned.startswith(POINTER) else OPAQUE
         return Signature(name, has_this, passings, kind, is_indirect)
 
-    def _parse(self, reference: str) -> Node:
+    def _parse(self, reference: str) -> DebugNode:
         line = self._lines.get(reference, "")
         fields = {key: value.strip('"') for key, value in _FIELD.findall(line)}
         tag = fields.get("tag", "").removeprefix("DW_TAG_")
@@ -189,7 +189,7 @@ class _Reader:
         table = [slots.get(slot) for slot in range(count)]
         return ClassLayout(size, members, dict(parts), bases, table)
 
-    def _leaf(self, field: Node, owner: str) -> Member:
+    def _leaf(self, field: DebugNode, owner: str) -> Member:
         name, first = field.get("name", ""), int(field.get("offset", 0))
         last = first + int(field.get("size", 0)) - 1  # both in bits
         kind = (

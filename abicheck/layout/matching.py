@@ -7,15 +7,15 @@ from abicheck.abi import names
 from abicheck.binary.model import DebugClass
 from abicheck.cxx.mangling import demangle_type
 from abicheck.layout.model import ClassLayout, Layouts, known_layouts
-from abicheck.layout.uses import Change, Reliance, change_of, shown
-from abicheck.library.info import Fact, LibraryFacts
+from abicheck.layout.uses import LayoutChange, LayoutUse, change_of, member_label
+from abicheck.library.info import InfoKind, LibraryInfo
 
 
 def layouts_of(minors: list[str]) -> dict[str, Layouts]:
     return {minor: found for minor in minors if (found := known_layouts().of_minor(minor))}
 
 
-def fitting(library: LibraryFacts, candidates: Mapping[str, Layouts]) -> list[str]:
+def best_matching_releases(library: LibraryInfo, candidates: Mapping[str, Layouts]) -> list[str]:
     """Those that no other explains better. Without evidence, that is all of them."""
     misses = {
         name: len([*_debug_misses(library, each), *_vtable_misses(library, each)])
@@ -23,48 +23,48 @@ def fitting(library: LibraryFacts, candidates: Mapping[str, Layouts]) -> list[st
     }
     exact = [name for name in candidates if misses[name] == min(misses.values())]
     readable = {name: candidates[name] for name in exact}
-    return library.attempt(Fact.CODE, lambda: library.readings.unbeaten(readable), []) or exact
+    return library.attempt(InfoKind.CODE, lambda: library.readings.unbeaten(readable), []) or exact
 
 
-def _reliances(library: LibraryFacts, layouts: Layouts) -> list[Reliance]:
-    if Fact.CODE in library.unreadable:
+def _uses(library: LibraryInfo, layouts: Layouts) -> list[LayoutUse]:
+    if InfoKind.CODE in library.unreadable:
         return []
-    return library.attempt(Fact.CODE, lambda: library.readings.reliances(layouts), [])
+    return library.attempt(InfoKind.CODE, lambda: library.readings.uses(layouts), [])
 
 
-def changes(library: LibraryFacts, built: Layouts, here: Layouts) -> list[Change]:
+def changes(library: LibraryInfo, built: Layouts, here: Layouts) -> list[LayoutChange]:
     """What a library that was `built` with some layouts gets wrong `here`."""
-    found = (change_of(reliance, built, here) for reliance in _reliances(library, built))
+    found = (change_of(use, built, here) for use in _uses(library, built))
     return list(dict.fromkeys(filter(None, found)))
 
 
-def is_described_by(library: LibraryFacts, layouts: Layouts) -> bool:
+def is_described_by(library: LibraryInfo, layouts: Layouts) -> bool:
     """Whether its debug information, if it has any, agrees with these."""
     return not any(_debug_misses(library, layouts))
 
 
-def debug_changes(library: LibraryFacts, here: Layouts) -> Iterator[Change]:
+def debug_changes(library: LibraryInfo, here: Layouts) -> Iterator[LayoutChange]:
     """For a library built with headers that no table has: its own record of them."""
-    for owner, kind, offset, _ in _reliances(library, here):
+    for owner, kind, offset, _ in _uses(library, here):
         then, now = library.debug_classes.get(owner), here.of_class(owner)
         if then and now and kind == "member":
             before = [(at, name) for name, at in then.members.items() if at <= offset]
             at, name = max(before, default=(0, ""))
             if (moved := _offsets(now).get(name, at)) != at:
                 text = f"it uses {owner}::{name} at byte {at}; here it is at {moved}"
-                yield Change(owner, name, text)
+                yield LayoutChange(owner, name, text)
 
 
-def _debug_misses(library: LibraryFacts, layouts: Layouts) -> Iterator[str]:
+def _debug_misses(library: LibraryInfo, layouts: Layouts) -> Iterator[str]:
     for name, described in library.debug_classes.items():
         if (layout := layouts.of_class(name)) and not _agrees(described, layout):
             yield name
 
 
-def _vtable_misses(library: LibraryFacts, layouts: Layouts) -> Iterator[str]:
+def _vtable_misses(library: LibraryInfo, layouts: Layouts) -> Iterator[str]:
     """Yield the classes that have a vtable in the library, and no virtual method in `layouts`."""
     for found in library.classes:
-        if found.vtables and names.is_own_type(found.name):
+        if found.vtables and names.is_tf_type(found.name):
             layout = layouts.of_class(name := demangle_type(found.name))
             if layout and not layout.slots:
                 yield name
@@ -80,6 +80,6 @@ def _agrees(described: DebugClass, layout: ClassLayout) -> bool:
 def _offsets(layout: ClassLayout) -> dict[str, int]:
     """Where a subclass hides a base's member by name, the subclass's."""
     offsets: dict[str, int] = {}
-    for name, members in groupby(layout.members, shown):
+    for name, members in groupby(layout.members, member_label):
         offsets[name] = next(members).offset
     return offsets

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.util.table_file import Store, pack
+from abicheck.util.table_file import TableFile, pack
 
 TABLE = Path(__file__).parent.parent / "data" / "layouts.bin"
 POINTER, VTABLE, NUMBER, OPAQUE = "*", "^", "#", "?"
@@ -74,7 +74,7 @@ def _class_from(text: str) -> ClassLayout:
     return ClassLayout(size, [Member(*member) for member in members], parts, bases, signatures)
 
 
-class Computed(NamedTuple):
+class ComputedLayouts(NamedTuple):
     classes: dict[str, ClassLayout]
     functions: dict[str, Signature]  # by symbol
 
@@ -82,7 +82,7 @@ class Computed(NamedTuple):
 class Layouts:
     """Those of one set of headers."""
 
-    def __init__(self, store: Store, bit: int) -> None:
+    def __init__(self, store: TableFile, bit: int) -> None:
         self._tables, self._bit = store.tables, bit
         self.key = f"{store.checksum} {bit}"
         self.of_class, self.of_function = cache(self._of_class), cache(self._of_function)
@@ -106,7 +106,7 @@ class Layouts:
 class LayoutTable:
     """The layouts of several sets of headers, each under its digest."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: TableFile) -> None:
         self._layouts = [Layouts(store, bit) for bit in range(store.facts["count"])]
         self._digests: dict[str, int] = store.facts["digests"]
         self._minors: dict[str, int] = store.facts["minors"]
@@ -119,7 +119,7 @@ class LayoutTable:
         return self._layouts[self._minors[minor]] if minor in self._minors else None
 
     @staticmethod
-    def pack(computed: Mapping[str, Computed], minors: Mapping[str, str]) -> bytes:
+    def pack(computed: Mapping[str, ComputedLayouts], minors: Mapping[str, str]) -> bytes:
         """`computed` is by digest, and `minors` gives each minor release's digest."""
         variants: dict[tuple[str, str], dict[str, int]] = defaultdict(lambda: defaultdict(int))
         for bit, (classes, functions) in enumerate(computed.values()):
@@ -138,4 +138,4 @@ class LayoutTable:
 
 @cache
 def known_layouts() -> LayoutTable:
-    return LayoutTable(Store(TABLE.read_bytes()))
+    return LayoutTable(TableFile(TABLE.read_bytes()))

@@ -8,11 +8,11 @@ from abicheck.cache import folders
 from abicheck.compilers.compiler import CONFIGS, Compiler
 from abicheck.errors import Unreadable
 from abicheck.layout.compute import compute
-from abicheck.layout.model import Computed, Layouts, LayoutTable
+from abicheck.layout.model import ComputedLayouts, Layouts, LayoutTable
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.op_headers import read_closure
 from abicheck.util import progress
-from abicheck.util.table_file import DamagedStore, Store
+from abicheck.util.table_file import DamagedTableFile, TableFile
 
 
 def computed_layouts(host: Host) -> Layouts:
@@ -20,8 +20,8 @@ def computed_layouts(host: Host) -> Layouts:
     if not digest:
         raise Unreadable("this TensorFlow has no headers to say how its classes are laid out")
     file = cache.keyed("profiles", "layouts", [__version__, digest, _flags(host)])
-    with suppress(OSError, DamagedStore):
-        if layouts := LayoutTable(Store(file.read_bytes())).of_digest(digest):
+    with suppress(OSError, DamagedTableFile):
+        if layouts := LayoutTable(TableFile(file.read_bytes())).of_digest(digest):
             return layouts
     compiler = next((c for c in map(Compiler, CONFIGS) if folders.is_ready(c.prefix)), None)
     if not compiler:
@@ -32,10 +32,10 @@ def computed_layouts(host: Host) -> Layouts:
         )
     content = LayoutTable.pack({digest: compute_for(host, compiler)}, {})
     cache.store(file, content)
-    return Layouts(Store(content), 0)
+    return Layouts(TableFile(content), 0)
 
 
-def compute_for(host: Host, compiler: Compiler) -> Computed:
+def compute_for(host: Host, compiler: Compiler) -> ComputedLayouts:
     closure = host.source.read(read_closure)
     with progress.task(f"Computing the class layouts of {host}"):
         return compute(closure, compiler, _flags(host), lambda name: bool(host.exporter(name)))

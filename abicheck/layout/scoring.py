@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from abicheck.cache.entries import Memo
 from abicheck.layout.model import Layouts
-from abicheck.layout.uses import Reliance
+from abicheck.layout.uses import LayoutUse
 
 if TYPE_CHECKING:
     from abicheck.layout.trace import Trace
@@ -33,7 +33,7 @@ class Readings:
         )
         return [name for name, each in candidates.items() if each.key in keys]
 
-    def reliances(self, layouts: Layouts) -> list[Reliance]:
+    def uses(self, layouts: Layouts) -> list[LayoutUse]:
         """What its code uses, if it was built with these."""
         name = Memo.name("reliances", layouts.key)
 
@@ -41,19 +41,19 @@ class Readings:
             self._contest([layouts])
             return self._memo.recall(name, list)
 
-        return [Reliance(*row) for row in self._memo.recall(name, read)]
+        return [LayoutUse(*row) for row in self._memo.recall(name, read)]
 
     def _contest(self, layouts: list[Layouts]) -> list[str]:
         with _as_young_garbage():
             return self._read(layouts)
 
     def _read(self, layouts: list[Layouts]) -> list[str]:
-        from abicheck.layout.type_inference import Reading
+        from abicheck.layout.type_inference import TypeInference
 
         trace = self._read_trace()
-        readings = {each.key: Reading(trace, each) for each in layouts}
+        readings = {each.key: TypeInference(trace, each) for each in layouts}
         for key, reading in readings.items():
-            self._memo.recall(Memo.name("reliances", key), reading.reliances)
+            self._memo.recall(Memo.name("reliances", key), reading.uses)
         best = {
             key: own
             for key, own in readings.items()

@@ -13,22 +13,22 @@ from abicheck.cxx.mangling import demangle_type
 from abicheck.isa.code import Code
 from abicheck.isa.decoders import decoder_needed
 from abicheck.isa.flow.processor import Processor
-from abicheck.isa.flow.program import Program
+from abicheck.isa.flow.program import ProgramAnalyzer
 from abicheck.isa.flow.state import Convention
-from abicheck.isa.flow.values import IMAGE, Allocation, Base, Call, Node, Value
+from abicheck.isa.flow.values import IMAGE, Allocation, CallSite, ConstantBase, Node, Value
 
 # The arguments of a template that choose only a type of element, or a dimension
 _ELEMENT = re.compile(
     r"\b((un)?signed ?|bool|char|short|int|long ?|float|double|\d+u?l*|Eigen::(half|bfloat16))+\b"
 )
 # A line of descent: the names of a class and of the bases that start it, as C++ spells them
-Line = tuple[str, ...]
+Lineage = tuple[str, ...]
 
 
-class Method(NamedTuple):
+class VirtualMethod(NamedTuple):
     """A function in one of the library's vtables."""
 
-    line: Line
+    line: Lineage
     slot: int
     parameters: list[Node]
 
@@ -37,8 +37,8 @@ class Construction(NamedTuple):
     """An allocation whose constructors store vtables: each base's in turn, and then its own."""
 
     allocation: Allocation
-    lines: list[Line]
-    own: set[Line]  # those whose vtable is in the library
+    lines: list[Lineage]
+    own: set[Lineage]  # those whose vtable is in the library
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class Trace:
     """What the code does with its values. It says the same whichever release is assumed."""
 
     convention: Convention
-    methods: list[Method]
-    calls: list[Call]
+    methods: list[VirtualMethod]
+    calls: list[CallSite]
     constructions: list[Construction]
-    lines: dict[str, Line]  # by mangled name
+    lines: dict[str, Lineage]  # by mangled name
 
 
 def read_trace(binary: Binary, pointers: Pointers, code: Code, classes: list[Class]) -> Trace:
@@ -65,10 +65,10 @@ def read_trace(binary: Binary, pointers: Pointers, code: Code, classes: list[Cla
                 if pointer and pointer.address is not None:
                     entries.append((line, slot, pointer.address))
     families = {at: (_ELEMENT.sub("", "".join(line[:1])), slot) for line, slot, at in entries}
-    program = Program(binary, pointers, code, processor, names.is_own_symbol)
+    program = ProgramAnalyzer(binary, pointers, code, processor, names.is_tf_symbol)
     program.read([*(address for _, _, address in entries), *pointers.initializers()], families)
     methods = [
-        Method(line, slot, summary.parameters)
+        VirtualMethod(line, slot, summary.parameters)
         for line, slot, address in entries
         if (summary := program.summaries.get(address))
     ]
@@ -80,7 +80,7 @@ def read_trace(binary: Binary, pointers: Pointers, code: Code, classes: list[Cla
 
 
 def _construction(
-    allocation: Allocation, program: Program, vtables: dict[int, Line]
+    allocation: Allocation, program: ProgramAnalyzer, vtables: dict[int, Lineage]
 ) -> Construction | None:
     found = Construction(allocation, [], set())
     for base, address in _tables_stored(allocation):
@@ -88,11 +88,11 @@ def _construction(
             typeinfo = program.pointer_at(address - WORD)
             name = program.type_at(typeinfo) if typeinfo else ""
         else:
-            symbol = base.symbol if isinstance(base, Base) else ""
+            symbol = base.symbol if isinstance(base, ConstantBase) else ""
             name = symbol[4:] if symbol.startswith("_ZTV") else ""
         if not name:  # of a class without RTTI, which may be the most derived
             return None
-        found.lines.append(vtables.get(address if base is IMAGE else 0) or (spelled(name),))
+        found.lines.append(vtables.get(address if base is IMAGE else 0) or (class_name(name),))
         if base is IMAGE:
             found.own.add(found.lines[-1])
     return found if found.lines else None
@@ -109,9 +109,9 @@ def _tables_stored(allocation: Node) -> Iterator[Value]:
         pending += unseen
 
 
-def _line(found: Class, offset: int) -> Line:
-    return tuple(spelled(base.name) for base, start in found.lineage() if start == offset)
+def _line(found: Class, offset: int) -> Lineage:
+    return tuple(class_name(base.name) for base, start in found.lineage() if start == offset)
 
 
-def spelled(mangled: str) -> str:
+def class_name(mangled: str) -> str:
     return names.without_abseil_namespace(demangle_type(mangled))

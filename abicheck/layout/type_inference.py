@@ -6,11 +6,11 @@ from enum import IntEnum, auto
 
 from abicheck.abi import names
 from abicheck.binary.model import WORD
-from abicheck.isa.flow.values import UNSET, Allocation, Base, Call, Frame, Node, Value
+from abicheck.isa.flow.values import UNSET, Allocation, CallSite, ConstantBase, Frame, Node, Value
 from abicheck.layout import arguments
 from abicheck.layout.model import NUMBER, OPAQUE, POINTER, VTABLE, ClassLayout, Layouts, Signature
-from abicheck.layout.trace import Construction, Line, Trace, spelled
-from abicheck.layout.uses import Reliance
+from abicheck.layout.trace import Construction, Lineage, Trace, class_name
+from abicheck.layout.uses import LayoutUse
 
 _RESOURCE = "tensorflow::ResourceBase"  # what a look-up returns, for the caller to cast
 _NEVER_IN_ARRAYS = 128  # the size from which a class is not indexed
@@ -18,7 +18,7 @@ _FARTHEST = 1 << 12
 _MOST_OFFSETS = 8  # of one type in one value. A recursive function would give it every one
 
 
-class Via(IntEnum):
+class TypeSource(IntEnum):
     """How a value came by its type, and so how much a misfit proves."""
 
     HOST = auto()  # TensorFlow handed it over
@@ -27,7 +27,7 @@ class Via(IntEnum):
     STACK = auto()  # the same, in a slot that other variables use too: it proves nothing
 
 
-class Reading:
+class TypeInference:
     def __init__(self, trace: Trace, layouts: Layouts) -> None:
         self._trace, self._layouts = trace, layouts
         # Uses of a value that its type explains, and uses that it rules out
@@ -39,24 +39,24 @@ class Reading:
         # By use, the classes that explain it, or else the class that it lies past the end of
         self._explained: dict[Hashable, set[str]] = {}
         self._strays: dict[Hashable, str] = {}
-        self._results = {call.result for call in trace.calls if names.is_own_symbol(call.symbol)}
-        self._reliances: dict[Reliance, bool] = {}  # and whether only on objects of its own
+        self._results = {call.result for call in trace.calls if names.is_tf_symbol(call.symbol)}
+        self._uses: dict[LayoutUse, bool] = {}  # and whether only on objects of its own
         self._private: set[str] = set()
         self._passed = self._passed_arguments()
-        self._seen: dict[tuple[Node, str, Via], set[int]] = defaultdict(set)
+        self._seen: dict[tuple[Node, str, TypeSource], set[int]] = defaultdict(set)
         self._inferred: dict[tuple[Node, str], set[int]] = defaultdict(set)
-        self._pending: list[tuple[Node, str, int, Via]] = []
+        self._pending: list[tuple[Node, str, int, TypeSource]] = []
         self._start()
         while self._pending:
             self._visit(*self._pending.pop())
         self.misfits -= self.fits
 
-    def reliances(self) -> list[Reliance]:
+    def uses(self) -> list[LayoutUse]:
         """A class that the library makes for itself, with its own methods, may differ freely."""
-        found = self._reliances.items()
+        found = self._uses.items()
         return sorted(r for r, is_own in found if not (is_own and r.owner in self._private))
 
-    def count_against(self, other: "Reading") -> int:
+    def count_against(self, other: "TypeInference") -> int:
         """The uses that this reading fails on, and that another explains.
 
         A use past the end of a class may be of a subclass, unless the other needs no cast for it
@@ -66,10 +66,10 @@ class Reading:
         needless = {use for use, kind in strays if kind not in other._explained.get(use, {kind})}
         return len((self.misfits | needless - self.fits) & other.fits)
 
-    def is_doubted_beside(self, other: "Reading") -> bool:
+    def is_doubted_beside(self, other: "TypeInference") -> bool:
         """Whether the stack speaks for the other reading, and nowhere for this one."""
 
-        def against(one: Reading, rival: Reading) -> bool:
+        def against(one: TypeInference, rival: TypeInference) -> bool:
             return not (one.stack_misfits - one.stack_fits).isdisjoint(rival.stack_fits)
 
         return against(self, other) and not against(other, self)
@@ -86,11 +86,13 @@ class Reading:
                 passed.setdefault(node, []).append((offset, kind))
         return passed
 
-    def _typed_arguments(self, call: Call, method: Signature | None) -> Iterator[tuple[Value, str]]:
+    def _typed_arguments(
+        self, call: CallSite, method: Signature | None
+    ) -> Iterator[tuple[Value, str]]:
         kinds = arguments.by_position(method, self._trace.convention) if method else {}
         for number, kind in kinds.items():
             value = call.arguments[number]
-            if value and not isinstance(value[0], Base) and kind.startswith(POINTER):
+            if value and not isinstance(value[0], ConstantBase) and kind.startswith(POINTER):
                 yield value, kind
 
     def _start(self) -> None:
@@ -101,31 +103,31 @@ class Reading:
                 receiver = arguments.receiver_of(method, trace.convention)
                 for number, kind in arguments.by_position(method, trace.convention).items():
                     if number == receiver:
-                        self._type(parameters[number], POINTER + base, 0, Via.OWN)
+                        self._type(parameters[number], POINTER + base, 0, TypeSource.OWN)
                     else:
-                        self._type(parameters[number], kind, 0, Via.HOST)
+                        self._type(parameters[number], kind, 0, TypeSource.HOST)
         for call in trace.calls:
             if call.symbol == "__dynamic_cast":
-                self._type(call.result, POINTER + self._mentioned(call), 0, Via.HOST)
+                self._type(call.result, POINTER + self._mentioned(call), 0, TypeSource.HOST)
             elif signature := self._signature(call.symbol):
                 self._follow(call, signature)
         for construction in trace.constructions:
             self._weigh(construction)
 
-    def _nearest(self, line: Line) -> tuple[str, ClassLayout | None]:
+    def _nearest(self, line: Lineage) -> tuple[str, ClassLayout | None]:
         known = ((name, self._layouts.of_class(name)) for name in line)
         return next(((name, layout) for name, layout in known if layout), ("", None))
 
-    def _mentioned(self, call: Call) -> str:
-        line = self._trace.lines.get(call.mention) or (spelled(call.mention),)
+    def _mentioned(self, call: CallSite) -> str:
+        line = self._trace.lines.get(call.mention) or (class_name(call.mention),)
         return self._nearest(line)[0] if call.mention else ""
 
-    def _follow(self, call: Call, signature: Signature) -> None:
+    def _follow(self, call: CallSite, signature: Signature) -> None:
         """Type what a call takes and gives."""
         for value, kind in self._typed_arguments(call, signature):
             self._infer(value, kind)
         if not signature.is_indirect:
-            self._type(call.result, signature.result, 0, Via.HOST)
+            self._type(call.result, signature.result, 0, TypeSource.HOST)
         kinds = arguments.by_position(signature, self._trace.convention)
         for number, output in call.outputs.items():
             kind = kinds.get(number, "")
@@ -133,7 +135,7 @@ class Reading:
                 cast = self._layouts.of_class(name := self._mentioned(call))
                 kind = 2 * POINTER + name if cast and _RESOURCE in cast.bases else kind
             if kind.startswith(POINTER):
-                self._type(output, self._word_in(kind[1:], 0), 0, Via.HOST)
+                self._type(output, self._word_in(kind[1:], 0), 0, TypeSource.HOST)
 
     def _infer(self, value: Value, kind: str) -> None:
         """A value that is passed as a type has it, and so has whatever it came from."""
@@ -145,42 +147,42 @@ class Reading:
                 is_stack = isinstance(node, Frame)
                 if is_stack and kind.startswith(2 * POINTER):
                     continue  # an output, which is followed from the call that fills it
-                via = Via.HOST if node in self._results and not offset else Via.USE
-                self._type(node, kind, -offset, Via.STACK if is_stack else via)
+                source = TypeSource.HOST if node in self._results and not offset else TypeSource.USE
+                self._type(node, kind, -offset, TypeSource.STACK if is_stack else source)
                 pending += ((source, offset + step) for source, step in node.sources)
                 if layout and (is_stack or isinstance(node, Allocation)) and not layout.slots:
-                    self._rely(Reliance(kind[1:], "size"), Via.USE)
+                    self._record_use(LayoutUse(kind[1:], "size"), TypeSource.USE)
 
-    def _type(self, node: Node, kind: str, offset: int, via: Via) -> None:
+    def _type(self, node: Node, kind: str, offset: int, source: TypeSource) -> None:
         """The node is a value of this type, plus the offset."""
         is_known = kind.startswith((POINTER, VTABLE, NUMBER))
-        if is_known and _is_new(offset, self._seen[node, kind, via]):
-            self._pending.append((node, kind, offset, via))
+        if is_known and _is_new(offset, self._seen[node, kind, source]):
+            self._pending.append((node, kind, offset, source))
 
-    def _judge(self, use: Hashable, fits: bool | None, via: Via, kind: str = "") -> None:
-        if fits is not None and via is not Via.STACK:
+    def _judge(self, use: Hashable, fits: bool | None, source: TypeSource, kind: str = "") -> None:
+        if fits is not None and source is not TypeSource.STACK:
             (self.fits if fits else self.misfits).add(use)
             if fits and kind:
                 self._explained.setdefault(use, set()).add(kind)
 
-    def _rely(self, reliance: Reliance, via: Via) -> None:
-        if names.is_own_class(reliance.owner):
-            self._reliances[reliance] = self._reliances.get(reliance, True) and via is Via.OWN
+    def _record_use(self, use: LayoutUse, source: TypeSource) -> None:
+        if names.is_tf_class(use.owner):
+            self._uses[use] = self._uses.get(use, True) and source is TypeSource.OWN
 
-    def _visit(self, node: Node, kind: str, offset: int, via: Via) -> None:
+    def _visit(self, node: Node, kind: str, offset: int, source: TypeSource) -> None:
         for step, target in node.links:
-            if via is Via.HOST or -_FARTHEST < offset + step < _FARTHEST:
-                self._type(target, kind, max(min(offset + step, _FARTHEST), -_FARTHEST), via)
+            if source is TypeSource.HOST or -_FARTHEST < offset + step < _FARTHEST:
+                self._type(target, kind, max(min(offset + step, _FARTHEST), -_FARTHEST), source)
         is_pointer = kind.startswith((POINTER, VTABLE))
-        if (is_pointer or kind == NUMBER) and via is not Via.USE:
+        if (is_pointer or kind == NUMBER) and source is not TypeSource.USE:
             if node.accesses or node in self._passed:
-                self._judge((node, "is a pointer"), is_pointer, via)
+                self._judge((node, "is a pointer"), is_pointer, source)
             if node.is_number and kind != POINTER + OPAQUE:
-                self._judge((node, "is a number"), not is_pointer, via)
+                self._judge((node, "is a number"), not is_pointer, source)
         if kind.startswith(VTABLE):
-            self._visit_vtable(node, kind[1:], via)
+            self._visit_vtable(node, kind[1:], source)
         elif kind.startswith(POINTER):
-            self._visit_pointer(node, kind[1:], offset, via)
+            self._visit_pointer(node, kind[1:], offset, source)
 
     def _word_in(self, kind: str, offset: int) -> str:
         """The type of the word at an offset in a value of this type."""
@@ -190,40 +192,50 @@ class Reading:
         found = layout.members_within(offset, 1)
         return found[0].type if found and found[0][:2] == (offset, WORD) else OPAQUE
 
-    def _visit_pointer(self, node: Node, kind: str, start: int, via: Via) -> None:
-        inner = {Via.USE: Via.HOST}.get(via, via)
+    def _visit_pointer(self, node: Node, kind: str, start: int, source: TypeSource) -> None:
+        inner = {TypeSource.USE: TypeSource.HOST}.get(source, source)
         if layout := self._layouts.of_class(kind):
             for access in node.accesses:
                 offset, width, is_write = access[0] + start, *access[1:]
                 if 0 <= offset < layout.data_size:
-                    self._rely(Reliance(kind, "member", offset, width), via)
+                    self._record_use(LayoutUse(kind, "member", offset, width), source)
                     fits = _fit(layout, offset, width, is_write)
-                    self._judge((node, access), fits, via, kind)
-                    if via is Via.STACK and fits is not None and _is_left_by_a_callee(node, access):
+                    self._judge((node, access), fits, source, kind)
+                    if (
+                        source is TypeSource.STACK
+                        and fits is not None
+                        and _is_left_by_a_callee(node, access)
+                    ):
                         (self.stack_fits if fits else self.stack_misfits).add((node, access))
-                elif via is Via.HOST and not layout.slots and layout.size >= _NEVER_IN_ARRAYS:
-                    self._judge((node, access), False, via)
-                elif via is Via.HOST and layout.slots:
+                elif (
+                    source is TypeSource.HOST
+                    and not layout.slots
+                    and layout.size >= _NEVER_IN_ARRAYS
+                ):
+                    self._judge((node, access), False, source)
+                elif source is TypeSource.HOST and layout.slots:
                     self._strays[node, access] = kind
-            if via is Via.HOST and not start and not layout.slots:
+            if source is TypeSource.HOST and not start and not layout.slots:
                 for call in _virtual_calls(node):
-                    self._judge(call, False, via)
-            for step, passed in self._passed.get(node, ()) if via is not Via.USE else ():
+                    self._judge(call, False, source)
+            for step, passed in self._passed.get(node, ()) if source is not TypeSource.USE else ():
                 if 0 <= start + step < layout.data_size:
-                    self._weigh_part(node, step, passed[1:], kind, start + step, via)
+                    self._weigh_part(node, step, passed[1:], kind, start + step, source)
         for offset, loaded in node.loads.items():
             self._type(loaded, self._word_in(kind, offset + start), 0, inner)
 
-    def _weigh_part(self, node: Node, step: int, part: str, kind: str, at: int, via: Via) -> None:
+    def _weigh_part(
+        self, node: Node, step: int, part: str, kind: str, at: int, source: TypeSource
+    ) -> None:
         """The address of something within an object is passed as a pointer to class `part`."""
         whole, wanted = self._layouts.of_class(kind), self._layouts.of_class(part)
         if at:
-            self._rely(Reliance(kind, "address", at, 1), via)
+            self._record_use(LayoutUse(kind, "address", at, 1), source)
         if whole and wanted and "<" not in part:
             is_cast = not at and kind in (part, *wanted.bases)
-            self._judge((node, step, part), is_cast or at in whole.parts.get(part, ()), via)
+            self._judge((node, step, part), is_cast or at in whole.parts.get(part, ()), source)
 
-    def _visit_vtable(self, node: Node, owner: str, via: Via) -> None:
+    def _visit_vtable(self, node: Node, owner: str, source: TypeSource) -> None:
         layout = self._layouts.of_class(owner)
         slots = layout.slots if layout else []
         for offset, function in node.loads.items():
@@ -231,13 +243,13 @@ class Reading:
             # A later slot is a subclass's, to which the object was cast.
             if 0 <= slot < len(slots) and (method := slots[slot]) and not offset % WORD:
                 for call in function.calls:
-                    self._rely(Reliance(owner, "slot", slot), via)
-                    self._judge(call, self._suits(call, method, node), via, owner)
+                    self._record_use(LayoutUse(owner, "slot", slot), source)
+                    self._judge(call, self._suits(call, method, node), source, owner)
                     self._follow(call, method)
-            elif slot >= len(slots) and via is Via.HOST:
+            elif slot >= len(slots) and source is TypeSource.HOST:
                 self._strays |= dict.fromkeys(function.calls, owner)
 
-    def _suits(self, call: Call, method: Signature, vtable: Node) -> bool:
+    def _suits(self, call: CallSite, method: Signature, vtable: Node) -> bool:
         convention = self._trace.convention
         taken = arguments.by_position(method, convention).keys()
         if call.given - taken or any(call.arguments[number] is UNSET for number in taken):
@@ -251,16 +263,16 @@ class Reading:
         base, layout = self._nearest(line)
         if not layout:
             return
-        self._type(allocation, POINTER + base, 0, Via.OWN)
+        self._type(allocation, POINTER + base, 0, TypeSource.OWN)
         if base == line[0]:
             self._private |= {base} if line in construction.own else set()
-            self._rely(Reliance(base, "size"), Via.OWN)
-            self._judge((allocation, "size"), allocation.size == layout.size, Via.OWN)
+            self._record_use(LayoutUse(base, "size"), TypeSource.OWN)
+            self._judge((allocation, "size"), allocation.size == layout.size, TypeSource.OWN)
         else:
-            self._rely(Reliance(base, "base"), Via.OWN)
-            self._judge((allocation, "size"), allocation.size >= layout.size, Via.OWN)
+            self._record_use(LayoutUse(base, "base"), TypeSource.OWN)
+            self._judge((allocation, "size"), allocation.size >= layout.size, TypeSource.OWN)
 
-    def _depth(self, line: Line) -> int:
+    def _depth(self, line: Lineage) -> int:
         base, layout = self._nearest(line)
         return line.index(base) + len(layout.bases) if layout else 0
 
@@ -281,7 +293,7 @@ def _is_left_by_a_callee(node: Node, access: tuple[int, int, bool]) -> bool:
     )
 
 
-def _virtual_calls(node: Node) -> Iterator[Call]:
+def _virtual_calls(node: Node) -> Iterator[CallSite]:
     """Those through a table that is the first word of a value, and that are given the value."""
     table = node.loads.get(0)
     for function in table.loads.values() if table else ():

@@ -7,7 +7,7 @@ from abicheck.cxx.mangling import DESTRUCTOR
 from abicheck.layout.model import POINTER, ClassLayout, Layouts, Member, Signature
 
 
-class Reliance(NamedTuple):
+class LayoutUse(NamedTuple):
     owner: str
     # "size": it makes room for one. "base": it puts members of its own after one.
     # "address": it only hands on the address of a member.
@@ -16,7 +16,7 @@ class Reliance(NamedTuple):
     width: int = 0
 
 
-class Change(NamedTuple):
+class LayoutChange(NamedTuple):
     owner: str
     name: str  # of the member or the method, or "" for the size
     description: str  # in which "here" is the host
@@ -24,20 +24,22 @@ class Change(NamedTuple):
     may_be_harmless: bool = False
 
 
-def change_of(reliance: Reliance, built: Layouts, here: Layouts) -> Change | None:
+def change_of(use: LayoutUse, built: Layouts, here: Layouts) -> LayoutChange | None:
     """What goes wrong `here` for code that was `built` with other layouts."""
-    owner, kind, position, width = reliance
+    owner, kind, position, width = use
     then, now = built.of_class(owner), here.of_class(owner)
     if not then or not now or then is now:
         return None
     if kind in ("member", "address"):
         moved = (m for m in then.members_within(position, width) if not _is_kept(m, then, now))
-        return next((_member_change(reliance, member, now) for member in moved), None)
+        return next((_member_change(use, member, now) for member in moved), None)
     if kind == "slot":
         return _slot_change(owner, position, then, now)
     before, after = (then.size, now.size) if kind == "size" else (then.data_size, now.data_size)
     if after > before:  # more room than is needed does no harm
-        return Change(owner, "", f"it leaves {before} bytes for {owner}, which has {after} here")
+        return LayoutChange(
+            owner, "", f"it leaves {before} bytes for {owner}, which has {after} here"
+        )
     return None
 
 
@@ -58,31 +60,32 @@ def _named(layout: ClassLayout, name: str) -> Member | None:
     return next((member for member in layout.members if member.name == name), None)
 
 
-def shown(member: Member) -> str:
+def member_label(member: Member) -> str:
     """Its name in its own class, without the insides of its type."""
     return member.name.partition(".")[0]
 
 
-def _member_change(reliance: Reliance, member: Member, now: ClassLayout) -> Change:
-    owner, name = reliance.owner, shown(member)
+def _member_change(use: LayoutUse, member: Member, now: ClassLayout) -> LayoutChange:
+    owner, name = use.owner, member_label(member)
     found = now.members_within(member.offset, 1)
-    other = shown(found[0]) if found else "nothing"
+    other = member_label(found[0]) if found else "nothing"
     is_in_place = (
-        other == name and min(m.offset for m in now.members if shown(m) == name) == member.offset
+        other == name
+        and min(m.offset for m in now.members if member_label(m) == name) == member.offset
     )
     there = "it is laid out otherwise" if other == name else f"that is {other}"
     text = f"it uses {owner}::{name} at byte {member.offset}; here {there}"
-    return Change(owner, name, text, is_in_place and reliance.kind == "address")
+    return LayoutChange(owner, name, text, is_in_place and use.kind == "address")
 
 
-def _slot_change(owner: str, slot: int, then: ClassLayout, now: ClassLayout) -> Change | None:
+def _slot_change(owner: str, slot: int, then: ClassLayout, now: ClassLayout) -> LayoutChange | None:
     meant, found = then.slots[slot], now.slots[slot] if slot < len(now.slots) else None
     if not meant or (found and _identity(found) == _identity(meant)):
         return None
-    other = spelled_method(found) if found else "nothing"
+    other = method_label(found) if found else "nothing"
     there = "it takes other arguments" if found and found.name == meant.name else f"that is {other}"
-    text = f"it calls {owner}::{spelled_method(meant)} in virtual slot {slot}; here {there}"
-    return Change(owner, meant.name, text)
+    text = f"it calls {owner}::{method_label(meant)} in virtual slot {slot}; here {there}"
+    return LayoutChange(owner, meant.name, text)
 
 
 def _identity(method: Signature) -> tuple[str, bool, Sequence[bool]]:
@@ -90,5 +93,5 @@ def _identity(method: Signature) -> tuple[str, bool, Sequence[bool]]:
     return method.name, method.is_indirect, [kind[:1] == POINTER for kind in method.parameters]
 
 
-def spelled_method(method: Signature) -> str:
+def method_label(method: Signature) -> str:
     return "the destructor" if method.name == DESTRUCTOR else f"{method.name}()"

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from abicheck.abi import names
-from abicheck.abi.header_lines import Marker, read_markers
+from abicheck.abi.header_lines import HeaderLine, read_header_lines
 from abicheck.abi.registrations import Registrations, read_registrations
 from abicheck.abi.stamp import Stamp, read_stamp
 from abicheck.abi.vtables import is_exposed
@@ -30,37 +30,37 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Fact(Enum):
+class InfoKind(Enum):
     """Those that a library can make unreadable."""
 
     STAMP = "stamp"
     CLASSES = "classes"
-    MARKERS = "header line numbers"
+    HEADER_LINES = "header line numbers"
     OPS = "ops"
     DEBUG = "debug information"
     CODE = "machine code"
     GPU = "GPU code"
 
 
-class LibraryFacts:
+class LibraryInfo:
     """Each fact is read on first use. One that cannot be is empty, and goes into `unreadable`."""
 
     def __init__(self, library: Library) -> None:
         self.path, self.location, self.binary = library.path, library.location, library.binary
         self.file_name = posixpath.basename(library.path)
-        self.unreadable: dict[Fact, str] = {}
+        self.unreadable: dict[InfoKind, str] = {}
         self.memo = Memo(library.identity and f"{library.identity} {self.binary.architecture}")
         others = (replace(library, binary=each, other_slices=()) for each in library.other_slices)
-        self.slices = [self, *map(LibraryFacts, others)]
+        self.slices = [self, *map(LibraryInfo, others)]
 
-    def attempt(self, fact: Fact, read: Callable[[], T], empty: T) -> T:
+    def attempt(self, fact: InfoKind, read: Callable[[], T], empty: T) -> T:
         try:
             return read()
         except Unreadable as error:
             self.unreadable[fact] = str(error)
             return empty
 
-    def _recall(self, fact: Fact, read: Callable[[], object], empty: object) -> Any:
+    def _recall(self, fact: InfoKind, read: Callable[[], object], empty: object) -> Any:
         """For a costly fact, in the form that JSON can hold."""
         return self.attempt(fact, lambda: self.memo.recall(fact.name.lower(), read), empty)
 
@@ -80,7 +80,7 @@ class LibraryFacts:
         imports = self.binary.symbols.imports if self.binary.is_readable else []
         return [s.name for s in imports if not s.weak and names.is_api_symbol(s.name)]
 
-    def datable(self, symbols: Iterable[str]) -> list[str]:
+    def comparable_with_table(self, symbols: Iterable[str]) -> list[str]:
         """Those that the table of releases, which is Linux's, can speak for.
 
         On macOS an int64_t is a `long long`, and a string needs no tag, as in old releases here.
@@ -100,7 +100,7 @@ class LibraryFacts:
 
     @cached_property
     def uses_tensorflow(self) -> bool:
-        return self.links_tensorflow or any(map(names.is_own_api, self.api_imports))
+        return self.links_tensorflow or any(map(names.is_tf_api, self.api_imports))
 
     @cached_property
     def is_copy_of_tensorflow(self) -> bool:
@@ -109,7 +109,7 @@ class LibraryFacts:
 
     @cached_property
     def stamp(self) -> Stamp | None:
-        return self.attempt(Fact.STAMP, lambda: read_stamp(self.binary), None)
+        return self.attempt(InfoKind.STAMP, lambda: read_stamp(self.binary), None)
 
     @cached_property
     def classes(self) -> list[Class]:
@@ -120,21 +120,25 @@ class LibraryFacts:
                 read_classes(self.binary, self._pointers, may_be_tensorflows, with_roots=False)
             )
 
-        return from_rows(self._recall(Fact.CLASSES, read, []))
+        return from_rows(self._recall(InfoKind.CLASSES, read, []))
 
     @cached_property
-    def markers(self) -> list[Marker]:
-        rows = self._recall(Fact.MARKERS, lambda: read_markers(self.binary, self.code), [])
-        return [Marker(*row) for row in rows]
+    def header_lines(self) -> list[HeaderLine]:
+        rows = self._recall(
+            InfoKind.HEADER_LINES, lambda: read_header_lines(self.binary, self.code), []
+        )
+        return [HeaderLine(*row) for row in rows]
 
     @cached_property
     def registrations(self) -> Registrations:
-        row = self._recall(Fact.OPS, lambda: read_registrations(self.binary, self.code).row(), None)
+        row = self._recall(
+            InfoKind.OPS, lambda: read_registrations(self.binary, self.code).row(), None
+        )
         return Registrations.from_row(row) if row else Registrations()
 
     @cached_property
     def gpu_code(self) -> GpuCode:
-        return self.attempt(Fact.GPU, lambda: read_gpu_code(self.binary), GpuCode())
+        return self.attempt(InfoKind.GPU, lambda: read_gpu_code(self.binary), GpuCode())
 
     @property
     def features(self) -> list[Feature]:
@@ -149,7 +153,7 @@ class LibraryFacts:
     @cached_property
     def debug_classes(self) -> dict[str, DebugClass]:
         rows = self._recall(
-            Fact.DEBUG, lambda: self.binary.read_debug_classes(names.NAMESPACES), {}
+            InfoKind.DEBUG, lambda: self.binary.read_debug_classes(names.NAMESPACES), {}
         )
         return {name: DebugClass(*row) for name, row in rows.items()}
 
@@ -175,10 +179,10 @@ class LibraryFacts:
 
 def may_be_tensorflows(found: Class) -> bool:
     """A library's own copy of protobuf or abseil is private to it, and may differ freely."""
-    return is_exposed(found.name) if found.imported else names.is_own_type(found.name)
+    return is_exposed(found.name) if found.imported else names.is_tf_type(found.name)
 
 
-def for_machine(libraries: Sequence[LibraryFacts], machine: str) -> list[LibraryFacts]:
+def for_machine(libraries: Sequence[LibraryInfo], machine: str) -> list[LibraryInfo]:
     """The slice of each that fits, without the .dylib files that come along with Linux's."""
     chosen = [
         next((each for each in x.slices if each.binary.architecture.name == machine), x)

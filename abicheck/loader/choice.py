@@ -1,13 +1,13 @@
 """The loader that suits a scene."""
 
 from abicheck.binary.model import Architecture
-from abicheck.loader.glibc.ld_so import Process
-from abicheck.loader.model import Loader, Scene
+from abicheck.loader.glibc.ld_so import LdSo
+from abicheck.loader.model import Loader, LoaderInput
 
 
-def loader_for(scene: Scene) -> Loader:
-    if Architecture(scene.machine).is_macos:
+def loader_for(inputs: LoaderInput) -> Loader:
+    if Architecture(inputs.machine).is_macos:
         from abicheck.loader.darwin.dyld import Dyld
 
-        return Dyld(scene)
-    return Process(scene)
+        return Dyld(inputs)
+    return LdSo(inputs)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 from abicheck.binary.model import Binary, Import, Linkage
 
 
-class Provider(Protocol):
+class SymbolProvider(Protocol):
     @property
     def linkage(self) -> Linkage: ...
 
@@ -17,29 +17,29 @@ class Provider(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Object:
+class SharedObject:
     """A file in the loader's eyes: something with dependencies that provides symbols."""
 
     location: str
-    provider: Provider
+    provider: SymbolProvider
     # "checked" is under test, "host" the TensorFlow that loads it, "system" everything else
     role: Literal["checked", "host", "system"]
     binary: Binary | None = None  # None if only a profile or a policy describes it
 
     @staticmethod
-    def of(binary: Binary, location: str, role: Literal["checked", "system"]) -> "Object":
-        return Object(location, binary, role, binary)
+    def of(binary: Binary, location: str, role: Literal["checked", "system"]) -> "SharedObject":
+        return SharedObject(location, binary, role, binary)
 
 
 @dataclass(frozen=True)
-class Scene:
+class LoaderInput:
     """A process that has loaded its host, and the files that are about to be loaded into it."""
 
     machine: str
     program: str | None  # the executable's path, if it is known
-    host: Sequence[Object]
+    host: Sequence[SharedObject]
     host_is_global: bool
-    checked: Sequence[Object]  # these may not be on disk yet
+    checked: Sequence[SharedObject]  # these may not be on disk yet
     # A wheel is not installed yet: the files that it adds besides `checked`, and those of its older
     # copy. It will be installed on other machines, where this one's own folders are not.
     added: Set[str]
@@ -50,17 +50,17 @@ class Scene:
 
 
 class Preload(NamedTuple):
-    library: Object
+    library: SharedObject
     is_global: bool
 
 
 class MissingLibrary(NamedTuple):
-    needer: Object
+    needer: SharedObject
     name: str
     only_here: str = ""  # a copy that this machine has, and a wheel's users will not
 
 
-class Obstacle(Enum):
+class RefusalReason(Enum):
     """A reason, other than something missing, for the loader to refuse a file."""
 
     DEFECT = auto()
@@ -77,29 +77,29 @@ class Obstacle(Enum):
 
 
 class Refusal(NamedTuple):
-    culprit: Object
-    obstacle: Obstacle
+    culprit: SharedObject
+    reason: RefusalReason
     detail: str
     is_certain: bool = True  # if not, it loads on this system and fails on some others
 
 
 class MissingVersion(NamedTuple):
-    needer: Object
+    needer: SharedObject
     version: str
-    provider: Object
+    provider: SharedObject
 
 
 class MissingSymbol(NamedTuple):
-    needer: Object
+    needer: SharedObject
     name: str
 
 
 @dataclass
-class Load:
+class LoadResult:
     """The outcome of one `dlopen` with immediate binding."""
 
     # The library and all that it needs, breadth first, each with the objects that its names mean
-    scope: dict[Object, dict[str, Object]] = field(default_factory=dict)
+    scope: dict[SharedObject, dict[str, SharedObject]] = field(default_factory=dict)
     missing_libraries: list[MissingLibrary] = field(default_factory=list)
     missing_versions: list[MissingVersion] = field(default_factory=list)
     missing_symbols: list[MissingSymbol] = field(default_factory=list)
@@ -114,9 +114,9 @@ class Load:
 class Loader(Protocol):
     description: str  # of the system whose libraries it uses
     is_stand_in: bool  # a policy stands in for that system
-    host_scope: list[Object]  # the host's libraries, and all that they need
+    host_scope: list[SharedObject]  # the host's libraries, and all that they need
 
-    def load(self, library: Object, after: Sequence[Preload] = ()) -> Load:
+    def load(self, library: SharedObject, after: Sequence[Preload] = ()) -> LoadResult:
         """Load one library, alone or `after` others. Nothing stays loaded."""
 
     def taken_over(self, definitions: Iterable[Import]) -> list[str]:

@@ -19,7 +19,7 @@ _MACHINES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetPython:
     python: str | None = None  # None, like an empty machine, stands for any
     system: str = LINUX
     machine: str = ""
@@ -54,16 +54,16 @@ class Target:
         return system == self.system and is_for_machine and not is_too_new
 
 
-def target_of(python: str | None, machine: str) -> Target:
+def target_of(python: str | None, machine: str) -> TargetPython:
     """With this machine's glibc, if it is such a machine."""
     if machine.startswith(MACOS_PREFIX):
-        return Target(python, MACOS, platform_of(machine)[1])
+        return TargetPython(python, MACOS, platform_of(machine)[1])
     library, version = platform.libc_ver()
-    is_here = library == "glibc" and machine == host_machine()
-    return Target(python, LINUX, machine, int(version.split(".")[1]) if is_here else None)
+    is_here = library == "glibc" and machine == local_machine()
+    return TargetPython(python, LINUX, machine, int(version.split(".")[1]) if is_here else None)
 
 
-def host_machine() -> str:
+def local_machine() -> str:
     processor = platform.machine().lower()
     if sys.platform == "darwin":
         return MACOS_PREFIX + processor

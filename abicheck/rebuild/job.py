@@ -17,16 +17,16 @@ from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.files import add_files
 from abicheck.inputs.wheel import open_wheel
 from abicheck.platforms import manylinux
-from abicheck.rebuild.backends import Backend, Built
+from abicheck.rebuild.backends import Backend, BuildOutput
 from abicheck.rebuild.backends.bazel import build as bazel
-from abicheck.rebuild.backends.bazel.project import Project as BazelProject
+from abicheck.rebuild.backends.bazel.project import BazelProject
 from abicheck.rebuild.backends.project import build as own
 from abicheck.rebuild.packaging.bundle import Bundler
-from abicheck.rebuild.packaging.package import Package
+from abicheck.rebuild.packaging.package import OutputPackage
 from abicheck.rebuild.packaging.publish import publish
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources import migrate
-from abicheck.rebuild.sources.find import OwnBuild, find_project
+from abicheck.rebuild.sources.find import SelfBuildingProject, find_project
 from abicheck.rebuild.sources.tree import Rewrites, write_text
 from abicheck.results import Failure, Report
 from abicheck.tensorflow.host import Host
@@ -40,8 +40,10 @@ class Job:
         """Bad input is refused here, before it costs a download."""
         self._request, self._session = request, session
         found = find_project(request)
-        self._project = found if isinstance(found, OwnBuild) else BazelProject(found)
-        if isinstance(self._project, OwnBuild) or not self._project.defines_config(request.config):
+        self._project = found if isinstance(found, SelfBuildingProject) else BazelProject(found)
+        if isinstance(self._project, SelfBuildingProject) or not self._project.defines_config(
+            request.config
+        ):
             Compiler(request.config)
         if request.output.exists() and not request.output.is_dir():
             raise AbicheckError(f"{request.output}: not a folder")
@@ -73,9 +75,9 @@ class Job:
         return migrate.migrated(self._project.tree, host) if self._request.migrate else {}
 
     def _backend(self, host: Host, migrated: Rewrites) -> Backend:
-        if isinstance(self._project, OwnBuild):
-            return own.Build(self._project, host, self._request, migrated)
-        return bazel.Build(self._project, host, self._request, migrated)
+        if isinstance(self._project, SelfBuildingProject):
+            return own.ProjectBackend(self._project, host, self._request, migrated)
+        return bazel.BazelBackend(self._project, host, self._request, migrated)
 
     def _build(self, host: Host, output: Path) -> None:
         request, tree, migrated = self._request, self._project.tree, self._migrated(host)
@@ -102,12 +104,14 @@ class Job:
         for artifact in self._artifacts(package, places, output, glibc_minor):
             self._session.judge(Checker(artifact, self._session.suppressions), host)
 
-    def _package(self, built: Built, host: Host, stage: Path) -> tuple[Package, Bundler]:
+    def _package(
+        self, built: BuildOutput, host: Host, stage: Path
+    ) -> tuple[OutputPackage, Bundler]:
         request, suppressions = self._request, self._session.suppressions
         policy = manylinux.policy(self._glibc_minor, "x86_64")
         is_external = suppressions.external_library
         bundler = Bundler(built.library_folders, policy, is_external, host, request.conda, stage)
-        package = Package(bundler, self._glibc_minor, stage)
+        package = OutputPackage(bundler, self._glibc_minor, stage)
         package.add_libraries({n: f for n, f in built.files.items() if f.suffix != ".whl"})
         for name, file in built.files.items():
             if file.suffix == ".whl":
@@ -133,7 +137,7 @@ class Job:
         return self._glibc_minor if self._session.config.strict else max(newer)
 
     def _artifacts(
-        self, package: Package, places: dict[str, Path], output: Path, glibc_minor: int
+        self, package: OutputPackage, places: dict[str, Path], output: Path, glibc_minor: int
     ) -> Sequence[Artifact]:
         artifacts = [
             dataclasses.replace(open_wheel(places[name]), provenance=provenance)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from abicheck.results import Finding, Matrix, Result, Severity
-from abicheck.rules import traits_of
-from abicheck.rules.rule import Trait
+from abicheck.rules import flags_of
+from abicheck.rules.rule import RuleFlag
 
 
 @dataclass
@@ -15,13 +15,13 @@ class Group:
     paths: list[str] = field(default_factory=list)
 
     @property
-    def traits(self) -> Trait:
-        return traits_of([self.finding])
+    def flags(self) -> RuleFlag:
+        return flags_of([self.finding])
 
     @property
     def level(self) -> Severity:
         """For a CI system, which takes "error" to mean whatever fails the gate."""
-        return "error" if Trait.LEAVES_UNPROVEN in self.traits else self.finding.severity
+        return "error" if RuleFlag.LEAVES_UNPROVEN in self.flags else self.finding.severity
 
 
 def grouped(result: Result) -> list[Group]:
@@ -32,7 +32,7 @@ def grouped(result: Result) -> list[Group]:
             group.paths.append(path)
     return sorted(
         groups.values(),
-        key=lambda g: (g.finding.severity != "error", Trait.SECONDARY in g.traits, -len(g.paths)),
+        key=lambda g: (g.finding.severity != "error", RuleFlag.SECONDARY in g.flags, -len(g.paths)),
     )
 
 
@@ -67,14 +67,14 @@ def tally(result: Result) -> str:
 
 
 def grid_rows(matrix: Matrix) -> list[list[str]]:
-    flavours = sorted({flavour for row in matrix.grid.values() for flavour in row})
+    flavors = sorted({flavor for row in matrix.grid.values() for flavor in row})
 
-    def cell(version: str, flavour: str) -> str:
-        is_ignored = f"{flavour}=={version}" in matrix.ignored
-        return "failure ignored" if is_ignored else matrix.grid[version].get(flavour, "-")
+    def cell(version: str, flavor: str) -> str:
+        is_ignored = f"{flavor}=={version}" in matrix.ignored
+        return "failure ignored" if is_ignored else matrix.grid[version].get(flavor, "-")
 
-    rows = [[version, *(cell(version, f) for f in flavours)] for version in matrix.grid]
-    return [["version", *flavours], *rows]
+    rows = [[version, *(cell(version, f) for f in flavors)] for version in matrix.grid]
+    return [["version", *flavors], *rows]
 
 
 def support(matrix: Matrix) -> tuple[str, list[str]]:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import click
 
-from abicheck.commands.match.command import Answer, Set
+from abicheck.commands.match.command import InstallableSet, MatchAnswer
 from abicheck.platforms.target import spans
 from abicheck.report.safe import plain
 from abicheck.report.text import columns, paint
 
 
-def render(answer: Answer) -> str:
+def render(answer: MatchAnswer) -> str:
     lines = [f"{paint('warning')}: {plain(warning)}" for warning in answer.warnings]
     if answer.found:
         lines += _set(answer.found, "These work together")
@@ -21,7 +21,7 @@ def render(answer: Answer) -> str:
     return "\n".join(lines) + "\n"
 
 
-def fields(answer: Answer) -> dict[str, object]:
+def fields(answer: MatchAnswer) -> dict[str, object]:
     nothing: dict[str, object] = {
         "python": answer.target.python,
         "tensorflow": None,
@@ -37,7 +37,7 @@ def fields(answer: Answer) -> dict[str, object]:
     }
 
 
-def _set(found: Set, heading: str) -> Iterator[str]:
+def _set(found: InstallableSet, heading: str) -> Iterator[str]:
     yield click.style(f"{heading}, with {found.target}:", bold=True)
     tensorflow = found.match.tensorflow
     rows = [[str(tensorflow.release), *(["stays"] if tensorflow.stays else [])]]
@@ -48,7 +48,7 @@ def _set(found: Set, heading: str) -> Iterator[str]:
     yield from ("", f"  {plain(found.line)}")
 
 
-def _fields(found: Set) -> dict[str, object]:
+def _fields(found: InstallableSet) -> dict[str, object]:
     tensorflow = found.match.tensorflow.release
     return {
         "python": found.target.python,

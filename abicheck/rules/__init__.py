@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from abicheck.results import Finding
-from abicheck.rules.rule import Rule, Trait
+from abicheck.rules.rule import Rule, RuleFlag
 
 
 @cache
@@ -17,8 +17,8 @@ def all_rules() -> dict[str, Rule]:
     return {rule.name: rule for rule in sorted(found, key=lambda rule: rule.name)}
 
 
-def traits_of(findings: Iterable[Finding]) -> Trait:
-    traits = Trait.NONE
+def flags_of(findings: Iterable[Finding]) -> RuleFlag:
+    flags = RuleFlag.NONE
     for name in {finding.rule for finding in findings}:
-        traits |= all_rules()[name].traits
-    return traits
+        flags |= all_rules()[name].flags
+    return flags

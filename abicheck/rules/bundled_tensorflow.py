@@ -1,33 +1,35 @@
 from collections.abc import Iterator
 
 from abicheck.abi import names
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.results import Fix
-from abicheck.rules.rule import Fault, Rule
+from abicheck.rules.rule import Diagnostic, Rule
 
 
-def check(subject: Subject) -> Iterator[Fault]:
-    if not subject.fits_machine or not subject.library.is_copy_of_tensorflow:
+def check(lib: LibraryContext) -> Iterator[Diagnostic]:
+    if not lib.fits_machine or not lib.library.is_copy_of_tensorflow:
         return
-    case = subject.case
-    copy = case.objects[subject.library.path]
+    context = lib.context
+    copy = context.objects[lib.library.path]
     users = [
         other.library.path
-        for other in case.subjects
+        for other in context.libraries
         if not other.library.is_copy_of_tensorflow and copy in other.load.scope
     ]
     repair = f"auditwheel repair --exclude {names.FRAMEWORK}.so.2"
     fixes = [Fix("leave it out; with auditwheel", repair)]
-    if users and subject.host.is_macos:  # published wheels do this, and what follows is not known
+    if users and lib.host.is_macos:  # published wheels do this, and what follows is not known
         evidence = [f"{users[0]} binds to this copy, so TensorFlow may never see its ops."]
         fixes = [Fix(f"leave it out, and link to @rpath/{names.FRAMEWORK}.2.dylib")]
-        yield Fault("carries its own copy of TensorFlow", fixes, evidence, severity="warning")
+        yield Diagnostic("carries its own copy of TensorFlow", fixes, evidence, severity="warning")
     elif users:
         evidence = [f"{users[0]} loads this copy, so TensorFlow never sees its ops."]
-        yield Fault("carries its own copy of TensorFlow", fixes, evidence)
+        yield Diagnostic("carries its own copy of TensorFlow", fixes, evidence)
     else:
         evidence = ["TensorFlow's own is loaded first, so this one is unused."]
-        yield Fault("carries an unused copy of TensorFlow", fixes, evidence, severity="warning")
+        yield Diagnostic(
+            "carries an unused copy of TensorFlow", fixes, evidence, severity="warning"
+        )
 
 
 RULES = [

@@ -2,72 +2,72 @@
 
 from collections.abc import Iterator
 
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.rules.advice import missing_symbols, rebuild, switch_or_rebuild
-from abicheck.rules.rule import Fault, Rule, Trait
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 
-def check_string_abi(subject: Subject) -> Iterator[Fault]:
-    if absences := subject.missing.get(Cause.STRING_ABI):
-        ours = int(subject.host.traits.cxx11_abi)
+def check_string_abi(lib: LibraryContext) -> Iterator[Diagnostic]:
+    if missing := lib.missing.get(Cause.STRING_ABI):
+        ours = int(lib.host.profile.cxx11_abi)
         theirs, other = ("old", "new") if ours else ("new", "old")
         yield missing_symbols(
-            absences,
+            missing,
             f"built with the {theirs} kind of C++ string; this TensorFlow has the {other} kind",
-            switch_or_rebuild(subject, f"-D_GLIBCXX_USE_CXX11_ABI={ours}"),
+            switch_or_rebuild(lib, f"-D_GLIBCXX_USE_CXX11_ABI={ours}"),
         )
 
 
-def check_standard(subject: Subject) -> Iterator[Fault]:
-    if absences := subject.missing.get(Cause.CXX_STANDARD):
-        ours = subject.host.traits.cxx_standard
+def check_standard(lib: LibraryContext) -> Iterator[Diagnostic]:
+    if missing := lib.missing.get(Cause.CXX_STANDARD):
+        ours = lib.host.profile.cxx_standard
         theirs = "C++14 or older" if ours >= 17 else "C++17 or newer"
         yield missing_symbols(
-            absences,
+            missing,
             f"compiled as {theirs}; this TensorFlow was compiled as C++{ours}",
-            switch_or_rebuild(subject, f"-std=c++{ours}"),
+            switch_or_rebuild(lib, f"-std=c++{ours}"),
         )
 
 
-def check_standard_library(subject: Subject) -> Iterator[Fault]:
-    if absences := subject.missing.get(Cause.STANDARD_LIBRARY):
+def check_standard_library(lib: LibraryContext) -> Iterator[Diagnostic]:
+    if missing := lib.missing.get(Cause.STANDARD_LIBRARY):
         theirs, ours = (
-            ("libstdc++", "libc++") if subject.host.traits.libcxx else ("libc++", "libstdc++")
+            ("libstdc++", "libc++") if lib.host.profile.libcxx else ("libc++", "libstdc++")
         )
         yield missing_symbols(
-            absences,
+            missing,
             f"built with the C++ library {theirs}; this TensorFlow uses {ours}",
-            switch_or_rebuild(subject, f"-stdlib={ours}"),
+            switch_or_rebuild(lib, f"-stdlib={ours}"),
         )
-    elif _has_private_old_strings(subject):
-        yield Fault(
+    elif _has_private_old_strings(lib):
+        yield Diagnostic(
             "has a hidden copy of libstdc++, whose strings this TensorFlow cannot share",
-            rebuild(subject.host, "libstdc++ linked dynamically"),
+            rebuild(lib.host, "libstdc++ linked dynamically"),
             ["Each copy frees the other's empty string, so the process aborts while loading it."],
         )
 
 
-def _has_private_old_strings(subject: Subject) -> bool:
-    binary = subject.binary
+def _has_private_old_strings(lib: LibraryContext) -> bool:
+    binary = lib.binary
     return (
-        subject.reaches_tensorflow
-        and subject.uses_cxx_api
-        and not (subject.host.traits.cxx11_abi or subject.host.traits.libcxx)
+        lib.reaches_tensorflow
+        and lib.uses_cxx_api
+        and not (lib.host.profile.cxx11_abi or lib.host.profile.libcxx)
         and "libstdc++.so.6" not in binary.linkage.needed
         and not binary.symbols.mentions("_S_empty_rep_storage")
         and binary.has_constant(b"basic_string::_S_create")
     )
 
 
-def check_template_mangling(subject: Subject) -> Iterator[Fault]:
-    if absences := subject.missing.get(Cause.TEMPLATE_MANGLING):
-        is_new = subject.host.traits.clang18_mangling
+def check_template_mangling(lib: LibraryContext) -> Iterator[Diagnostic]:
+    if missing := lib.missing.get(Cause.TEMPLATE_MANGLING):
+        is_new = lib.host.profile.clang18_mangling
         ours = "this TensorFlow spells" if is_new else "it spells"
         yield missing_symbols(
-            absences,
+            missing,
             f"compilers disagree about a template's name: only {ours} it as Clang 18 does",
-            switch_or_rebuild(subject, "Clang 18" if is_new else "-fclang-abi-compat=17"),
+            switch_or_rebuild(lib, "Clang 18" if is_new else "-fclang-abi-compat=17"),
         )
 
 
@@ -81,7 +81,7 @@ RULES = [
         "up to 2.8 and the new kind (1) from 2.9. Use the TensorFlow that the library was built "
         "for, or rebuild with the flags from tf.sysconfig.get_compile_flags().",
         check_string_abi,
-        traits=Trait.DEPENDS_ON_RELEASE | Trait.PROVES_OTHER_RELEASE,
+        flags=RuleFlag.DEPENDS_ON_RELEASE | RuleFlag.PROVES_OTHER_RELEASE,
         cause=Cause.STRING_ABI,
     ),
     Rule(
@@ -91,7 +91,7 @@ RULES = [
         "every function that takes one has another symbol. The published wheels are C++14 up to "
         "2.9 and C++17 from 2.10. Rebuild with TensorFlow's -std.",
         check_standard,
-        traits=Trait.DEPENDS_ON_RELEASE,
+        flags=RuleFlag.DEPENDS_ON_RELEASE,
         cause=Cause.CXX_STANDARD,
         method="A missing symbol differs from TensorFlow's only in `string_view`, `optional`, "
         "`variant` or `any`.",
@@ -112,7 +112,7 @@ RULES = [
         "LOG(INFO) << 1. If only one side spells them that way, they are undefined. Build with "
         "Clang 18 for a TensorFlow that was, and add -fclang-abi-compat=17 for one that was not.",
         check_template_mangling,
-        traits=Trait.DEPENDS_ON_RELEASE,
+        flags=RuleFlag.DEPENDS_ON_RELEASE,
         cause=Cause.TEMPLATE_MANGLING,
     ),
 ]

@@ -1,40 +1,40 @@
 from collections.abc import Iterator
 
 from abicheck.abi.build_profile import DEBUG_CHECK
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.analysis.missing_symbols.signatures import readable
 from abicheck.errors import Unreadable
 from abicheck.rules.advice import rebuild
-from abicheck.rules.rule import Fault, Rule
+from abicheck.rules.rule import Diagnostic, Rule
 
 
-def check(subject: Subject) -> Iterator[Fault]:
-    if not subject.uses_cxx_api:
+def check(lib: LibraryContext) -> Iterator[Diagnostic]:
+    if not lib.uses_cxx_api:
         return
-    if containers := _debug_containers(subject):
-        yield Fault(
+    if containers := _debug_containers(lib):
+        yield Diagnostic(
             "built with _GLIBCXX_DEBUG, which changes the size of every standard container",
-            rebuild(subject.host, "no -D_GLIBCXX_DEBUG"),
+            rebuild(lib.host, "no -D_GLIBCXX_DEBUG"),
             [f"it uses {readable(min(containers, key=len))}"],
             containers,
         )
-    needs_ndebug = subject.host.headers.facts.needs_ndebug
-    if needs_ndebug is False or subject.host.traits.has_debug_checks:
+    needs_ndebug = lib.host.headers.facts.needs_ndebug
+    if needs_ndebug is False or lib.host.profile.has_debug_checks:
         return
-    if subject.binary.has_constant(DEBUG_CHECK):
+    if lib.binary.has_constant(DEBUG_CHECK):
         if needs_ndebug is None:
             raise Unreadable("this TensorFlow has no refcount.h to say whether -DNDEBUG matters")
-        yield Fault(
+        yield Diagnostic(
             "built without -DNDEBUG, which this TensorFlow's reference counting needs",
-            rebuild(subject.host, "-DNDEBUG"),
+            rebuild(lib.host, "-DNDEBUG"),
             [f"Its check '{DEBUG_CHECK.decode()}' aborts when TensorFlow destroys a resource."],
         )
 
 
-def _debug_containers(subject: Subject) -> list[str]:
+def _debug_containers(lib: LibraryContext) -> list[str]:
     """A static libstdc++ defines `__gnu_debug` unused, so only imports and containers count."""
-    symbols = subject.binary.symbols
+    symbols = lib.binary.symbols
     imported = [symbol.name for symbol in symbols.imports if "11__gnu_debug" in symbol.name]
     return imported + [symbol.name for symbol in symbols.containing("St7__debug")]
 

@@ -1,32 +1,32 @@
 from collections.abc import Iterator
 
-from abicheck.analysis.context import Case
+from abicheck.analysis.context import CheckContext
 from abicheck.results import Fix
-from abicheck.rules.rule import Fault, Rule, Trait
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 
-def review(case: Case, errors: Trait) -> Iterator[Fault]:
-    host, declared = case.host, case.declared
-    minors = case.origin.minors
+def review(context: CheckContext, errors: RuleFlag) -> Iterator[Diagnostic]:
+    host, declared = context.host, context.declared
+    minors = context.origin.minors
     can_pin = minors and host.minor not in minors
     # A range speaks of the published wheels, so another build of the right release is no proof.
     is_admitted = declared.admits(host.version) and (can_pin or host.is_published)
-    if Trait.DEPENDS_ON_RELEASE in errors and is_admitted:
+    if RuleFlag.DEPENDS_ON_RELEASE in errors and is_admitted:
         narrower = f"tensorflow=={minors[-1]}.*" if can_pin else "the release that it was built for"
-        yield Fault(
+        yield Diagnostic(
             f"its metadata asks for {declared}, which wrongly admits {host.version}",
             [Fix(f"its maintainers should require {narrower}")],
         )
-    elif Trait.NEEDS_OTHER_FLAVOUR in errors and _offers_this_flavour(case):
-        yield Fault(
+    elif RuleFlag.NEEDS_OTHER_FLAVOR in errors and _offers_this_flavour(context):
+        yield Diagnostic(
             f"its metadata offers {host.distribution}, on which it fails",
             [Fix(f"its maintainers should build for {host.distribution}, or not offer it")],
         )
 
 
-def _offers_this_flavour(case: Case) -> bool:
-    host = case.host
-    return host.distribution != "tensorflow" and case.declared.admits(
+def _offers_this_flavour(context: CheckContext) -> bool:
+    host = context.host
+    return host.distribution != "tensorflow" and context.declared.admits(
         host.version, host.distribution
     )
 
@@ -39,7 +39,7 @@ RULES = [
         "cannot work. One binary nearly always fits one minor release. abicheck wheel --matrix "
         "prints the range that the evidence supports.",
         review=review,
-        traits=Trait.SECONDARY,
+        flags=RuleFlag.SECONDARY,
         method="Raised when the wheel has just failed on this TensorFlow for a reason of release"
         " or flavour.",
     )

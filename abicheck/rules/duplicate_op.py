@@ -1,23 +1,23 @@
 from collections.abc import Iterator
 
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.errors import Unreadable
-from abicheck.library.info import Fact
+from abicheck.library.info import InfoKind
 from abicheck.results import Fix
 from abicheck.rules.advice import sample
-from abicheck.rules.rule import Fault, Rule
+from abicheck.rules.rule import Diagnostic, Rule
 
 
-def check(subject: Subject) -> Iterator[Fault]:
-    path, ops = subject.library.path, subject.registrations.ops
-    if built_in := sorted(op for op in ops if op in subject.host.ops):
-        yield Fault(
+def check(lib: LibraryContext) -> Iterator[Diagnostic]:
+    path, ops = lib.library.path, lib.registrations.ops
+    if built_in := sorted(op for op in ops if op in lib.host.ops):
+        yield Diagnostic(
             f"registers {sample(built_in)}, which TensorFlow already has",
             [Fix("rename the op in REGISTER_OP and REGISTER_KERNEL_BUILDER")],
             ["The library will load, and TensorFlow's own op then stops working."],
         )
-    if repeated := sorted(subject.registrations.repeated.difference(built_in)):
-        yield Fault(
+    if repeated := sorted(lib.registrations.repeated.difference(built_in)):
+        yield Diagnostic(
             f"registers {sample(repeated)} twice",
             [Fix("keep one REGISTER_OP for it, in a source file rather than a header")],
             ["TensorFlow refuses the second, and with it the library."],
@@ -25,21 +25,21 @@ def check(subject: Subject) -> Iterator[Fault]:
     shared: dict[str, list[str]] = {}
     for op in sorted(ops.difference(built_in)):
         # Only the later of two libraries reports it, and names the first.
-        first, *later = subject.case.op_owners[op]
+        first, *later = lib.context.op_owners[op]
         if path in later:
             shared.setdefault(first, []).append(op)
     for other, both in shared.items():
-        if not subject.is_a_build_of(other):
-            yield Fault(
+        if not lib.is_a_build_of(other):
+            yield Diagnostic(
                 f"registers {sample(both)}, as another library does",
                 [Fix("keep one of the two libraries, or rename the op")],
                 [f"the other is {other}", "Both will load, and the op then stops working."],
             )
-    if ops and not subject.host.ops:
+    if ops and not lib.host.ops:
         raise Unreadable("this TensorFlow does not show which ops it has")
-    if ops and subject.host.unread_ops:
-        raise Unreadable(f"not all of this TensorFlow's ops can be read: {subject.host.unread_ops}")
-    if unnamed := subject.registrations.unnamed_ops:
+    if ops and lib.host.unread_ops:
+        raise Unreadable(f"not all of this TensorFlow's ops can be read: {lib.host.unread_ops}")
+    if unnamed := lib.registrations.unnamed_ops:
         raise Unreadable(f"the name of {unnamed} of its ops cannot be read")
 
 
@@ -52,7 +52,7 @@ RULES = [
         "the libraries. Adding a kernel to an existing op is fine, and so are builds of one "
         "library for different processors or releases, such as ops_cpu.so and ops_gpu.so.",
         check,
-        reads=Fact.OPS,
+        reads=InfoKind.OPS,
         method="Libraries count as builds of one if their paths differ only by a variant such as"
         " `avx2`, `haswell`, `generic`, `gpu`, a version number or a leading `lib`. "
         "TensorFlow's own ops are read from its libraries, so those outside `tf.raw_ops` count "

@@ -2,26 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.errors import Unreadable
 from abicheck.isa.cuda import GpuCode
-from abicheck.library.info import Fact
+from abicheck.library.info import InfoKind
 from abicheck.results import Fix
 from abicheck.rules.advice import rebuild
-from abicheck.rules.rule import Fault, Rule
+from abicheck.rules.rule import Diagnostic, Rule
 
 # Compute capabilities, times ten. CUDA 13 has dropped those before, and so have many projects.
 _IN_USE = (70, 75, 80, 86, 89, 90, 100, 120)
 
 
-def check_architecture(subject: Subject) -> Iterator[Fault]:
-    host, code = subject.host.gpu_code, _code_of(subject)
+def check_architecture(lib: LibraryContext) -> Iterator[Diagnostic]:
+    host, code = lib.host.gpu_code, _code_of(lib)
     if not code:
         return
     if not host:
         raise Unreadable("this TensorFlow does not say which GPUs it was built for")
     evidence = [f"it has {code}; TensorFlow has {host}"]
-    is_here = subject.host.source.installed and subject.case.artifact.other_files is None
+    is_here = lib.host.source.installed and lib.context.artifact.other_files is None
     if is_here:
         from abicheck.platforms.gpus import capabilities
 
@@ -29,21 +29,23 @@ def check_architecture(subject: Subject) -> Iterator[Fault]:
             message = (
                 f"has no kernel for this machine's GPU, of compute capability {_spelled(lacking)}"
             )
-            yield _warning(subject, message, evidence, lacking)
+            yield _warning(lib, message, evidence, lacking)
             return
     if lacking := [gpu for gpu in _IN_USE if host.runs_on(gpu) and not code.runs_on(gpu)]:
         message = f"has no kernel for GPUs that TensorFlow runs on: {_spelled(lacking)}"
-        yield _warning(subject, message, evidence, lacking)
+        yield _warning(lib, message, evidence, lacking)
 
 
-def _warning(subject: Subject, message: str, evidence: list[str], lacking: list[int]) -> Fault:
+def _warning(
+    lib: LibraryContext, message: str, evidence: list[str], lacking: list[int]
+) -> Diagnostic:
     flag = f"-gencode arch=compute_{lacking[0]},code=[sm_{lacking[0]},compute_{lacking[0]}]"
     symptom = "It loads, and its GPU kernels then fail with 'no kernel image is available'."
-    return Fault(message, rebuild(subject.host, flag), [*evidence, symptom], severity="warning")
+    return Diagnostic(message, rebuild(lib.host, flag), [*evidence, symptom], severity="warning")
 
 
-def check_version(subject: Subject) -> Iterator[Fault]:
-    ours, theirs = subject.host.gpu_code.cuda_major, _code_of(subject).cuda_major
+def check_version(lib: LibraryContext) -> Iterator[Diagnostic]:
+    ours, theirs = lib.host.gpu_code.cuda_major, _code_of(lib).cuda_major
     if theirs and not ours:
         raise Unreadable("this TensorFlow does not say which CUDA it was built with")
     if ours and theirs and ours != theirs:
@@ -52,18 +54,18 @@ def check_version(subject: Subject) -> Iterator[Fault]:
             if theirs > ours
             else "It was compiled for another runtime, and for other sizes of CUDA's structures."
         )
-        yield Fault(
+        yield Diagnostic(
             f"built with CUDA {theirs}, but this TensorFlow with CUDA {ours}",
-            [Fix(f"install its build for CUDA {ours}"), *rebuild(subject.host, f"CUDA {ours}")],
+            [Fix(f"install its build for CUDA {ours}"), *rebuild(lib.host, f"CUDA {ours}")],
             [risk],
             severity="warning",
         )
 
 
-def _code_of(subject: Subject) -> GpuCode:
-    is_read = subject.fits_machine and not subject.library.is_copy_of_tensorflow
-    may_use_cuda = subject.host.headers.facts.accelerator in ("cuda", None)
-    return subject.library.gpu_code if is_read and may_use_cuda else GpuCode()
+def _code_of(lib: LibraryContext) -> GpuCode:
+    is_read = lib.fits_machine and not lib.library.is_copy_of_tensorflow
+    may_use_cuda = lib.host.headers.facts.accelerator in ("cuda", None)
+    return lib.library.gpu_code if is_read and may_use_cuda else GpuCode()
 
 
 def _spelled(gpus: Sequence[int]) -> str:
@@ -79,7 +81,7 @@ RULES = [
         "any later one. Code for `90a` runs on 9.0 alone, and for `100f` on 10.x alone. On any "
         "other GPU the library loads, and its kernels fail.",
         check_architecture,
-        reads=Fact.GPU,
+        reads=InfoKind.GPU,
         method="It counts GPUs from compute capability 7.0, and needs a TensorFlow with CUDA. Each "
         "source file has its own code, and a GPU is served only if all of them serve it. For "
         "installed files, `nvidia-smi` is asked for this machine's GPUs, if it is on PATH. It is "

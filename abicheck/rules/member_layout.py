@@ -1,63 +1,65 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.db.releases import releases
-from abicheck.library.info import Fact
+from abicheck.library.info import InfoKind
 from abicheck.results import Fix
 from abicheck.rules.advice import rebuild, switch_or_rebuild
-from abicheck.rules.rule import Fault, Rule, Trait
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 if TYPE_CHECKING:
-    from abicheck.layout.uses import Change
+    from abicheck.layout.uses import LayoutChange
 
-Changes = dict[str, list["Change"]]  # by the release that the library may have been built for
+Changes = dict[str, list["LayoutChange"]]  # by the release that the library may have been built for
 _MOST_SHOWN = 3
 
 
-def check(subject: Subject) -> Iterator[Fault]:
-    if not subject.comparison or not any((own := subject.comparison.changes).values()):
+def check(lib: LibraryContext) -> Iterator[Diagnostic]:
+    if not lib.comparison or not any((own := lib.comparison.changes).values()):
         return
     # What is said of a library can choose among the releases that its code allows, and no more.
-    case = subject.case
-    by_files = subject.fitting_layouts
-    can_vouch = case.declared.is_bounded and case.common_builds
-    by_word = _narrowed(by_files, [m for m in own if can_vouch and case.declared.admits_minor(m)])
+    context = lib.context
+    by_files = lib.fitting_layouts
+    can_vouch = context.declared.is_bounded and context.common_builds
+    by_word = _narrowed(
+        by_files, [m for m in own if can_vouch and context.declared.admits_minor(m)]
+    )
     if all(any(not change.may_be_harmless for change in found) for found in by_files.values()):
-        yield _certain(subject, by_word)
+        yield _certain(lib, by_word)
     elif any(by_word.values()):
-        yield _possible(subject, by_word)
+        yield _possible(lib, by_word)
 
 
 def _narrowed(changes: Changes, minors: list[str]) -> Changes:
     return {name: found for name, found in changes.items() if name in minors} or changes
 
 
-def _certain(subject: Subject, changes: Changes) -> Fault:
+def _certain(lib: LibraryContext, changes: Changes) -> Diagnostic:
     found = [change for change in changes[list(changes)[-1]] if not change.may_be_harmless]
-    return Fault(
+    return Diagnostic(
         f"relies on another layout of {found[0].owner}",
-        switch_or_rebuild(subject),
+        switch_or_rebuild(lib),
         [*_lines(found), f"Its code fits {_spelled(changes)}. It will load, then misbehave."],
     )
 
 
-def _possible(subject: Subject, changes: Changes) -> Fault:
+def _possible(lib: LibraryContext, changes: Changes) -> Diagnostic:
     harmed = {name: found for name, found in changes.items() if found}
     found = harmed[list(harmed)[-1]]
     if harmed == changes:
-        doubt, fixes = f"Its code fits {_spelled(changes)}.", switch_or_rebuild(subject)
+        doubt, fixes = f"Its code fits {_spelled(changes)}.", switch_or_rebuild(lib)
     else:
         doubt = (
             f"That is so if it was built for {_spelled(harmed)}, and nothing says whether it was."
         )
         pin = Fix("if it was built for this release, pin that in its Requires-Dist")
-        fixes = [*rebuild(subject.host), pin]
+        fixes = [*rebuild(lib.host), pin]
     message = f"may rely on another layout of {found[0].owner}"
-    return Fault(message, fixes, [*_lines(found), doubt], severity="warning")
+    return Diagnostic(message, fixes, [*_lines(found), doubt], severity="warning")
 
 
-def _lines(found: list["Change"]) -> list[str]:
+def _lines(found: list["LayoutChange"]) -> list[str]:
     lines = list({(change.owner, change.name): change.description for change in found}.values())
     more = f" (and {len(lines) - _MOST_SHOWN} more)" * (len(lines) > _MOST_SHOWN)
     return [*lines[:_MOST_SHOWN][:-1], lines[:_MOST_SHOWN][-1] + more]
@@ -79,8 +81,10 @@ RULES = [
         "Calling context->num_inputs() is enough. Use the release that it was built for, or "
         "rebuild.",
         check,
-        traits=Trait.DEPENDS_ON_RELEASE | Trait.PROVES_OTHER_RELEASE | Trait.LEAVES_A_CRASH_OPEN,
-        reads=Fact.CODE,
+        flags=RuleFlag.DEPENDS_ON_RELEASE
+        | RuleFlag.PROVES_OTHER_RELEASE
+        | RuleFlag.LEAVES_A_CRASH_OPEN,
+        reads=InfoKind.CODE,
         method="The library's machine code is decoded, and read under the layouts of each release "
         "that it may have been built for: see [Member layouts](layouts.md). It is an error if the "
         "files rule this release out and something that it uses has moved. It is a warning if they "

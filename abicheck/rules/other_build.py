@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from abicheck.abi import names
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.db.releases import releases
 from abicheck.results import Fix
@@ -16,25 +16,25 @@ from abicheck.rules.advice import (
     switch_to,
     working_release,
 )
-from abicheck.rules.rule import Fault, Rule, Trait
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 from abicheck.tensorflow.installer import Installer
 
 
-def check_release(subject: Subject) -> Iterator[Fault]:
-    if absences := subject.missing.get(Cause.OTHER_RELEASE):
+def check_release(lib: LibraryContext) -> Iterator[Diagnostic]:
+    if missing := lib.missing.get(Cause.OTHER_RELEASE):
         yield missing_symbols(
-            absences,
+            missing,
             "calls functions of another TensorFlow release",
-            switch_or_rebuild(subject),
+            switch_or_rebuild(lib),
         )
 
 
-def check_flavor(subject: Subject) -> Iterator[Fault]:
-    absences = subject.missing.get(Cause.OTHER_BUILD)
-    if not absences:
+def check_flavor(lib: LibraryContext) -> Iterator[Diagnostic]:
+    missing = lib.missing.get(Cause.OTHER_BUILD)
+    if not missing:
         return
-    host, table = subject.host, releases()
-    builds = other_builds(subject.origin, host)
+    host, table = lib.host, releases()
+    builds = other_builds(lib.origin, host)
     builds = builds & table.of_minor(host.minor) or builds
     switch = switch_to(builds, host, f"it fits the wheel of TensorFlow {table.describe(builds)}")
     if host.installer is Installer.PIP and host.distribution.endswith("-cpu"):
@@ -44,11 +44,11 @@ def check_flavor(subject: Subject) -> Iterator[Fault]:
         switch = switch or [Fix(f"switch to {full}", install_line(host, pin))]
     else:
         message = f"built for another build of TensorFlow than this {host.installer.value} one"
-    is_gpu = all(names.is_gpu_symbol(absence.symbol) for absence in absences)
+    is_gpu = all(names.is_gpu_symbol(info.symbol) for info in missing)
     yield missing_symbols(
-        absences,
+        missing,
         message,
-        best_first(host, working_release(subject), switch),
+        best_first(host, working_release(lib), switch),
         *(["It expects TensorFlow to supply the GPU runtime."] if is_gpu else []),
     )
 
@@ -62,10 +62,10 @@ RULES = [
         "the minor release that it was built for. Install that release, install the extension's "
         "release for your TensorFlow, or rebuild.",
         check_release,
-        traits=Trait.ABOUT_LOADING
-        | Trait.DEPENDS_ON_RELEASE
-        | Trait.PROVES_OTHER_RELEASE
-        | Trait.NEEDS_OTHER_SYMBOLS,
+        flags=RuleFlag.ABOUT_LOADING
+        | RuleFlag.DEPENDS_ON_RELEASE
+        | RuleFlag.PROVES_OTHER_RELEASE
+        | RuleFlag.NEEDS_OTHER_SYMBOLS,
         cause=Cause.OTHER_RELEASE,
         method="The finding shows the symbol beside the nearest one that TensorFlow exports.",
     ),
@@ -76,7 +76,7 @@ RULES = [
         "version: some CUDA stubs and TensorFlow Lite helpers are only in the full wheel. Replace "
         "tensorflow-cpu with tensorflow, which runs without a GPU too, or rebuild.",
         check_flavor,
-        traits=Trait.ABOUT_LOADING | Trait.NEEDS_OTHER_FLAVOUR,
+        flags=RuleFlag.ABOUT_LOADING | RuleFlag.NEEDS_OTHER_FLAVOR,
         cause=Cause.OTHER_BUILD,
     ),
 ]

@@ -2,73 +2,69 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from abicheck.abi import names
-from abicheck.abi.header_lines import Marker
-from abicheck.analysis.context import Subject
+from abicheck.abi.header_lines import HeaderLine
+from abicheck.analysis.context import LibraryContext
 from abicheck.cxx.mangling import demangle_type, plain_name
 from abicheck.db.releases import releases
 from abicheck.errors import Unreadable
 from abicheck.rules.advice import sample, switch_or_rebuild
-from abicheck.rules.rule import Fault, Rule, Trait
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 
-def check(subject: Subject) -> Iterator[Fault]:
-    if (
-        subject.uses_cxx_api
-        and subject.reaches_tensorflow
-        and (evidence := list(_evidence(subject)))
-    ):
-        yield Fault(
-            f"built for another release than TensorFlow {subject.host.minor}",
-            switch_or_rebuild(subject),
+def check(lib: LibraryContext) -> Iterator[Diagnostic]:
+    if lib.uses_cxx_api and lib.reaches_tensorflow and (evidence := list(_evidence(lib))):
+        yield Diagnostic(
+            f"built for another release than TensorFlow {lib.host.minor}",
+            switch_or_rebuild(lib),
             [*evidence, "It loads and may work, but such pairs often crash."],
             severity="warning",
         )
 
 
-def _evidence(subject: Subject) -> Iterator[str]:
-    case, host = subject.case, subject.host
-    if stamp := subject.library.stamp:
+def _evidence(lib: LibraryContext) -> Iterator[str]:
+    context, host = lib.context, lib.host
+    if stamp := lib.library.stamp:
         if names.minor_of(stamp.version) != host.minor:
             yield f"Its stamp says {stamp.distribution} {stamp.version}."
         return
-    if case.declared.is_bounded and not case.declared.admits_minor(host.minor):
+    if context.declared.is_bounded and not context.declared.admits_minor(host.minor):
         # Metadata can be stale, as after a rebuild. The binaries have the last word.
-        minors = subject.origin.minors
-        if host.minor not in minors or any(map(case.declared.admits_minor, minors)):
-            yield f"Its metadata asks for {case.declared}."
-    came_from = case.artifact.provenance
+        minors = lib.origin.minors
+        if host.minor not in minors or any(map(context.declared.admits_minor, minors)):
+            yield f"Its metadata asks for {context.declared}."
+    came_from = context.artifact.provenance
     if came_from and not came_from & releases().of_minor(host.minor):
         yield f"The wheel that it came in was built for {releases().describe(came_from)}."
-    for mismatch in [m for m in subject.mismatches if m.kind == "surplus"][:1]:
+    for mismatch in [m for m in lib.mismatches if m.kind == "surplus"][:1]:
         method = plain_name(mismatch.inheritance.vtable.slots[mismatch.slot])
         base = demangle_type(mismatch.inheritance.base)
         yield f"It knows the virtual method {base}::{method}, which this TensorFlow lacks."
-    yield from _from_layouts(subject)
+    yield from _from_layouts(lib)
     if (
-        subject.library.markers
+        lib.library.header_lines
         and host.headers.located_lines("tensorflow/core/framework/op_kernel.h") is None
     ):
         raise Unreadable("this TensorFlow has no headers to compare line numbers with")
-    if moved := [str(marker) for marker in subject.library.markers if _is_foreign(marker, subject)]:
+    if moved := [str(line) for line in lib.library.header_lines if _is_foreign(line, lib)]:
         yield f"It was built from other headers: these have no check at {sample(moved, 1)}."
 
 
-def _from_layouts(subject: Subject) -> Iterator[str]:
+def _from_layouts(lib: LibraryContext) -> Iterator[str]:
     """Only where it uses something that differs: else it makes no odds what it was built for."""
     with suppress(Unreadable):  # which member-layout reports
-        if (fitting := subject.fitting_layouts) and all(fitting.values()):
+        if (fitting := lib.fitting_layouts) and all(fitting.values()):
             yield f"Its code does not fit this release's {next(iter(fitting.values()))[0].owner}."
 
 
-def _is_foreign(marker: Marker, subject: Subject) -> bool:
-    host, table = subject.host, releases()
-    lines, elsewhere = host.headers.located_lines(marker.header), table.locating(*marker)
-    if (lines and marker.line in lines) or elsewhere & table.of_minor(host.minor):
+def _is_foreign(line: HeaderLine, lib: LibraryContext) -> bool:
+    host, table = lib.host, releases()
+    lines, elsewhere = host.headers.located_lines(line.header), table.locating(*line)
+    if (lines and line.line in lines) or elsewhere & table.of_minor(host.minor):
         return False
     if elsewhere:
         return True
     # No known release has it: a later one, unless the header is its own or its metadata vouches.
-    declared = subject.case.declared
+    declared = lib.context.declared
     return lines is not None and not (declared.is_bounded and declared.admits(host.version))
 
 
@@ -83,7 +79,7 @@ RULES = [
         "'unproven'; --ignore other-release accepts the risk. "
         "Plugins that use only the C API are exempt.",
         check,
-        superseded_by=Trait.PROVES_OTHER_RELEASE,
-        traits=Trait.LEAVES_UNPROVEN,
+        superseded_by=RuleFlag.PROVES_OTHER_RELEASE,
+        flags=RuleFlag.LEAVES_UNPROVEN,
     )
 ]

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from typing import NamedTuple
 
-from abicheck.analysis.context import Case, Subject
+from abicheck.analysis.context import CheckContext, LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
-from abicheck.library.info import Fact
-from abicheck.results import Finding, Fix, Severity, worded
+from abicheck.library.info import InfoKind
+from abicheck.results import Finding, Fix, Severity, format_fixes
 
 
-class Trait(Flag):
+class RuleFlag(Flag):
     """What the engine, the commands and other rules may know of a rule, in place of its name."""
 
     NONE = 0
@@ -25,7 +25,7 @@ class Trait(Flag):
     # Its errors show that a whole package was built for another release.
     PROVES_OTHER_RELEASE = auto()
     # TensorFlow lacks what the library calls, and another of its flavours or releases has it.
-    NEEDS_OTHER_FLAVOUR = auto()
+    NEEDS_OTHER_FLAVOR = auto()
     NEEDS_OTHER_SYMBOLS = auto()
     # Its warnings make the verdict "unproven", and so fail the gate.
     LEAVES_UNPROVEN = auto()
@@ -39,7 +39,7 @@ class Trait(Flag):
     EXPLAINS_SIGILL = auto()
 
 
-class Fault(NamedTuple):
+class Diagnostic(NamedTuple):
     """A finding before it has its rule's name. Reports merge those with the same message."""
 
     message: str
@@ -49,7 +49,7 @@ class Fault(NamedTuple):
     severity: Severity = "error"
 
 
-class Excused(NamedTuple):
+class SuppliedByUsers(NamedTuple):
     """There would be a fault, but for a setting that says what users supply."""
 
     entry: str
@@ -60,20 +60,20 @@ class Rule:
     name: str
     summary: str
     explanation: str
-    check: Callable[[Subject], Iterable[Fault | Excused]] = lambda subject: ()
-    # Judges the artifact as a whole, given the traits of the errors that its libraries have
-    review: Callable[[Case, Trait], Iterable[Fault]] = lambda case, errors: ()
-    traits: Trait = Trait.NONE
-    superseded_by: Trait = Trait.NONE  # errors with these traits say the same more precisely
+    check: Callable[[LibraryContext], Iterable[Diagnostic | SuppliedByUsers]] = lambda lib: ()
+    # Judges the artifact as a whole, given the flags of the errors that its libraries have
+    review: Callable[[CheckContext, RuleFlag], Iterable[Diagnostic]] = lambda context, errors: ()
+    flags: RuleFlag = RuleFlag.NONE
+    superseded_by: RuleFlag = RuleFlag.NONE  # errors with these flags say the same more precisely
     cause: Cause | None = None  # of missing symbols, which it reports and explains
-    reads: Fact | None = None  # it counts as skipped where this cannot be read
+    reads: InfoKind | None = None  # it counts as skipped where this cannot be read
     method: str = ""  # for the manual: its evidence and its limits
 
-    def fails(self, fault: Fault) -> bool:
+    def fails(self, diagnostic: Diagnostic) -> bool:
         """Whether it makes the verdict other than "compatible"."""
-        return fault.severity == "error" or Trait.LEAVES_UNPROVEN in self.traits
+        return diagnostic.severity == "error" or RuleFlag.LEAVES_UNPROVEN in self.flags
 
-    def finding(self, fault: Fault) -> Finding:
-        message, fixes, evidence, symbols, severity = fault
+    def finding(self, diagnostic: Diagnostic) -> Finding:
+        message, fixes, evidence, symbols, severity = diagnostic
         details = tuple(evidence), tuple(symbols), tuple(fixes)
-        return Finding(self.name, severity, message, worded(fixes), *details)
+        return Finding(self.name, severity, message, format_fixes(fixes), *details)

@@ -1,29 +1,27 @@
 from collections.abc import Iterator
 
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.signatures import readable
 from abicheck.cxx.mangling import parameters
 from abicheck.rules.advice import rebuild
-from abicheck.rules.rule import Fault, Rule
+from abicheck.rules.rule import Diagnostic, Rule
 
 _INVOKER = "9_M_invokeERKSt9_Any_data"
 
 
-def check(subject: Subject) -> Iterator[Fault]:
-    if not subject.reaches_tensorflow or not any(
-        "St8function" in name for name in subject.tf_imports
-    ):
+def check(lib: LibraryContext) -> Iterator[Diagnostic]:
+    if not lib.reaches_tensorflow or not any("St8function" in name for name in lib.tf_imports):
         return
-    symbols = subject.binary.symbols
+    symbols = lib.binary.symbols
     for name in (symbol.name for symbol in symbols.containing(_INVOKER)):
         # A lambda inside an invoker has the invoker's name within its own.
         if not name.startswith("_ZNSt17_Function_handler") or name.endswith(_INVOKER):
             continue
         by_value = [kind for kind in parameters(readable(name))[1:] if not _is_reference(kind)]
         if by_value:
-            yield Fault(
+            yield Diagnostic(
                 "built with GCC 4's std::function, which TensorFlow calls in another way",
-                rebuild(subject.host, "GCC 5 or later"),
+                rebuild(lib.host, "GCC 5 or later"),
                 [
                     f"Its callbacks take {by_value[0]} by value; TensorFlow passes a reference.",
                     "It may work eagerly, then crash in tf.function or return wrong numbers.",
@@ -31,11 +29,11 @@ def check(subject: Subject) -> Iterator[Fault]:
                 [name],
             )
             return
-    compiler = "".join(subject.binary.compilers[:1])
+    compiler = "".join(lib.binary.compilers[:1])
     if compiler.startswith("GCC 4.") and not symbols.mentions(_INVOKER):
-        yield Fault(
+        yield Diagnostic(
             f"seems built with {compiler}, whose std::function TensorFlow calls in another way",
-            rebuild(subject.host, "GCC 5 or later"),
+            rebuild(lib.host, "GCC 5 or later"),
             severity="warning",
         )
 

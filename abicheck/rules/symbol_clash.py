@@ -1,25 +1,25 @@
 from collections.abc import Iterator
 
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.signatures import readable
 from abicheck.results import Fix
 from abicheck.rules.advice import rebuild, sample
-from abicheck.rules.rule import Fault, Rule, Trait
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 _BIND = Fix("link it with -Wl,-Bsymbolic")
 
 
-def check(subject: Subject) -> Iterator[Fault]:
-    is_exposed = subject.host.is_global and not subject.library.is_copy_of_tensorflow
-    if not (is_exposed and subject.reaches_tensorflow):
+def check(lib: LibraryContext) -> Iterator[Diagnostic]:
+    is_exposed = lib.host.is_global and not lib.library.is_copy_of_tensorflow
+    if not (is_exposed and lib.reaches_tensorflow):
         return
     from abicheck.analysis import clashes
 
-    kernels = list(clashes.replaced_kernels(subject))
+    kernels = list(clashes.replaced_kernels(lib))
     symbols = [symbol for kernel in kernels for symbol in kernel.symbols]
-    other, tables = clashes.repeated_protos(subject)
+    other, tables = clashes.repeated_protos(lib)
     if tables:
-        yield Fault(
+        yield Diagnostic(
             f"registers {sample([*map(clashes.proto_file, tables)], 1)}, as another library does",
             [
                 Fix("use a TensorFlow outside the global scope, such as the full 2.19 wheel"),
@@ -32,19 +32,19 @@ def check(subject: Subject) -> Iterator[Fault]:
             tables,
         )
     elif replaced := [kernel.name for kernel in kernels]:
-        yield Fault(
+        yield Diagnostic(
             f"TensorFlow's own {sample(replaced)} replaces the library's",
             [
                 Fix("rename the class, or put it in an anonymous namespace"),
                 _BIND,
-                *rebuild(subject.host),
+                *rebuild(lib.host),
             ],
             [kernels[0].proof, "The op will run TensorFlow's code, and may give a wrong answer."],
             symbols,
         )
-    elif others := sorted(clashes.replaced_functions(subject), key=len):
+    elif others := sorted(clashes.replaced_functions(lib), key=len):
         shown = [*map(readable, others[:2]), *others[2:]]
-        yield Fault(
+        yield Diagnostic(
             "defines symbols that TensorFlow replaces with its own",
             [Fix("hide them, with -fvisibility=hidden or a version script"), _BIND],
             [f"it defines {sample(shown, 2)}", "That is harmless only if the two are the same."],
@@ -62,7 +62,7 @@ RULES = [
         "kept its class name, silently runs the original; a library with its own LLVM or protobuf "
         "may abort. Rename the class, hide the library's symbols, or link with -Wl,-Bsymbolic.",
         check,
-        traits=Trait.AFFECTS_ANY_LIBRARY | Trait.LEAVES_A_CRASH_OPEN,
+        flags=RuleFlag.AFFECTS_ANY_LIBRARY | RuleFlag.LEAVES_A_CRASH_OPEN,
         method="It is an error for a kernel class that shows it has a source of its own: no header "
         "has it, or its `Compute` is not inline, names a source file, or calls what the header's "
         "does not. Other functions that are not inline are a warning, since they may be the same "

@@ -4,10 +4,10 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from abicheck.abi import names
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.signatures import readable
 from abicheck.binary.model import Binary
-from abicheck.loader.model import Object
+from abicheck.loader.model import SharedObject
 from abicheck.platforms import manylinux
 from abicheck.platforms.target import machine_of, oldest_macos
 from abicheck.platforms.versions import describe_version, runtime_fix
@@ -18,7 +18,7 @@ from abicheck.rules.advice import (
     sample,
     switch_or_rebuild,
 )
-from abicheck.rules.rule import Excused, Fault, Rule, Trait
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag, SuppliedByUsers
 from abicheck.tensorflow.installer import Installer
 
 
@@ -32,13 +32,13 @@ def _forced_by(binary: Binary | None, versions: Sequence[str]) -> list[str]:
     return lines
 
 
-def _for_older_systems(subject: Subject) -> list[Fix]:
-    return rebuild(subject.host, purpose="for older systems")
+def _for_older_systems(lib: LibraryContext) -> list[Fix]:
+    return rebuild(lib.host, purpose="for older systems")
 
 
-def check_provider(subject: Subject) -> Iterator[Fault]:
-    grouped: dict[tuple[Object, Object], list[str]] = {}
-    for needer, version, provider in subject.load.missing_versions:
+def check_provider(lib: LibraryContext) -> Iterator[Diagnostic]:
+    grouped: dict[tuple[SharedObject, SharedObject], list[str]] = {}
+    for needer, version, provider in lib.load.missing_versions:
         grouped.setdefault((needer, provider), []).append(version)
     for (needer, provider), versions in grouped.items():
         name = posixpath.basename(provider.location)
@@ -46,33 +46,33 @@ def check_provider(subject: Subject) -> Iterator[Fault]:
         evidence = _forced_by(needer.binary, versions)
         if provider.role == "host":
             evidence.append(f"this TensorFlow's has {sample(sorted(offered))}")
-            message, fixes = f"linked to another build of {name}", switch_or_rebuild(subject)
+            message, fixes = f"linked to another build of {name}", switch_or_rebuild(lib)
         else:
             families = {manylinux.split_version(version)[0] for version in versions}
             newest = [v for v in manylinux.newest_versions(offered) if v.split("_")[0] in families]
-            where = provider.location if provider.binary else subject.case.loader.description
+            where = provider.location if provider.binary else lib.context.loader.description
             evidence.append(f"{where} goes up to {sample(newest or sorted(offered))}")
             message = f"needs a newer {name} than would be loaded"
-            fixes = [*_for_older_systems(subject), runtime_fix(max(versions))]
-        yield Fault(message, fixes, evidence)
+            fixes = [*_for_older_systems(lib), runtime_fix(max(versions))]
+        yield Diagnostic(message, fixes, evidence)
 
 
-def _beyond(subject: Subject, policy: manylinux.Policy) -> list[str]:
-    shipped = subject.case.file_names
-    needs = subject.binary.symbols.version_needs
+def _beyond(lib: LibraryContext, policy: manylinux.Policy) -> list[str]:
+    shipped = lib.context.file_names
+    needs = lib.binary.symbols.version_needs
     return [n.version for n in needs if n.file not in shipped and not policy.allows(n.version)]
 
 
-def check_tag(subject: Subject) -> Iterator[Fault | Excused]:
-    case, machine = subject.case, subject.host.machine
-    platforms = case.artifact.metadata.platforms
-    if not subject.fits_machine or not platforms:
+def check_tag(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
+    context, machine = lib.context, lib.host.machine
+    platforms = context.artifact.metadata.platforms
+    if not lib.fits_machine or not platforms:
         return
-    if subject.host.is_macos:
-        yield from _check_macos_tag(subject, platforms)
+    if lib.host.is_macos:
+        yield from _check_macos_tag(lib, platforms)
         return
     if not any(platform.endswith(machine) for platform in platforms):
-        yield Fault(
+        yield Diagnostic(
             f"is for Linux {machine}, but the wheel's tag says {platforms[0]}",
             [Fix("retag it", f"python -m wheel tags --platform-tag linux_{machine} WHEEL")],
             severity="warning",
@@ -81,53 +81,53 @@ def check_tag(subject: Subject) -> Iterator[Fault | Excused]:
     if minor is None:
         return
     policy = manylinux.policy(minor, machine)
-    if policy.versions and (versions := _beyond(subject, policy)):
+    if policy.versions and (versions := _beyond(lib, policy)):
         honest = manylinux.oldest_policy(versions, machine)
         fixes = [Fix(f"tag the wheel {honest.name if honest else 'linux'}_{machine}")]
         if minor >= manylinux.OLDEST_BUILDABLE:
-            fixes = [*_for_older_systems(subject), *fixes]
-        yield Fault(
+            fixes = [*_for_older_systems(lib), *fixes]
+        yield Diagnostic(
             f"needs a newer system than the {policy.name} tag promises",
             fixes,
-            _forced_by(subject.binary, versions),
+            _forced_by(lib.binary, versions),
         )
     outsiders = [
         name
-        for name, found in subject.load.scope[case.objects[subject.library.path]].items()
+        for name, found in lib.load.scope[context.objects[lib.library.path]].items()
         if found.role == "system"
         and "-packages/" not in found.location
         and not (name in policy.libraries or manylinux.is_dynamic_loader(name))
         and not names.is_library(name)
     ]
-    yield from map(Excused, filter(None, map(case.external_library, outsiders)))
-    if outsiders := [name for name in outsiders if not case.external_library(name)]:
-        yield Fault(
+    yield from map(SuppliedByUsers, filter(None, map(context.external_library, outsiders)))
+    if outsiders := [name for name in outsiders if not context.external_library(name)]:
+        yield Diagnostic(
             f"needs {sample(outsiders)}, which the {policy.name} tag does not promise",
             [Fix(f"ship it, or if users supply it: {external_options(outsiders)}")],
             severity="warning",
         )
 
 
-def _check_macos_tag(subject: Subject, platforms: Sequence[str]) -> Iterator[Fault]:
+def _check_macos_tag(lib: LibraryContext, platforms: Sequence[str]) -> Iterator[Diagnostic]:
     """A warning, since dyld loads it on an older macOS unless a symbol is missing there."""
-    machine, promised = subject.host.machine, oldest_macos(platforms)
+    machine, promised = lib.host.machine, oldest_macos(platforms)
     if not any(machine_of(tag) == machine or tag.endswith("universal2") for tag in platforms):
         message = f"is for {machine}, but the wheel's tag says {platforms[0]}"
-        yield Fault(message, [Fix("retag the wheel")], severity="warning")
+        yield Diagnostic(message, [Fix("retag the wheel")], severity="warning")
     elif promised:
         # No ARM Mac has a macOS before 11.
-        yield from _newer_macos(subject, max(promised, _first_macos(machine)), "the wheel's tag")
+        yield from _newer_macos(lib, max(promised, _first_macos(machine)), "the wheel's tag")
 
 
 def _first_macos(machine: str) -> tuple[int, ...]:
     return (11, 0) if machine.endswith("arm64") else (0, 0)
 
 
-def _newer_macos(subject: Subject, promised: Sequence[int], by: str) -> Iterator[Fault]:
-    needed = subject.binary.demands.oldest_macos
+def _newer_macos(lib: LibraryContext, promised: Sequence[int], by: str) -> Iterator[Diagnostic]:
+    needed = lib.binary.requirements.oldest_macos
     if needed > tuple(promised):
         ours, theirs = (".".join(map(str, version)) for version in (needed, promised))
-        yield Fault(
+        yield Diagnostic(
             f"built for macOS {ours}, but {by} allows {theirs}",
             [Fix(f"build it with MACOSX_DEPLOYMENT_TARGET={theirs}"), Fix(f"require macOS {ours}")],
             ["On an older macOS it fails as soon as it needs a symbol that is not there yet."],
@@ -135,22 +135,22 @@ def _newer_macos(subject: Subject, promised: Sequence[int], by: str) -> Iterator
         )
 
 
-def check_baseline(subject: Subject) -> Iterator[Fault]:
-    baseline, host = subject.host.baseline, subject.host
-    if host.is_macos and subject.fits_machine and not subject.case.artifact.metadata.platforms:
-        yield from _newer_macos(subject, host.traits.oldest_macos, "TensorFlow itself")
+def check_baseline(lib: LibraryContext) -> Iterator[Diagnostic]:
+    baseline, host = lib.host.baseline, lib.host
+    if host.is_macos and lib.fits_machine and not lib.context.artifact.metadata.platforms:
+        yield from _newer_macos(lib, host.profile.oldest_macos, "TensorFlow itself")
     # A conda environment brings its own runtime.
-    if not subject.fits_machine or not baseline or subject.host.installer is Installer.CONDA:
+    if not lib.fits_machine or not baseline or lib.host.installer is Installer.CONDA:
         return
     # Nobody can still build for a system older than manylinux2014, so do not ask them to.
     attainable = manylinux.policy(
-        max(baseline.glibc_minor, manylinux.OLDEST_BUILDABLE), subject.host.machine
+        max(baseline.glibc_minor, manylinux.OLDEST_BUILDABLE), lib.host.machine
     )
-    if versions := _beyond(subject, attainable):
-        yield Fault(
+    if versions := _beyond(lib, attainable):
+        yield Diagnostic(
             f"needs a newer system than TensorFlow itself, which runs on {baseline.name}",
-            rebuild(subject.host, purpose="to run wherever TensorFlow does"),
-            _forced_by(subject.binary, versions),
+            rebuild(lib.host, purpose="to run wherever TensorFlow does"),
+            _forced_by(lib.binary, versions),
             severity="warning",
         )
 
@@ -164,7 +164,7 @@ PROVIDER_TOO_OLD = Rule(
     "with a toolchain for older systems, or run with a newer runtime. If the version is "
     "TensorFlow's own, the library was linked to another release.",
     check_provider,
-    traits=Trait.NEEDS_NEWER_SYSTEM,
+    flags=RuleFlag.NEEDS_NEWER_SYSTEM,
     method="The finding names the symbols that force the version, and the GCC or glibc "
     "release behind it.",
 )
@@ -177,7 +177,7 @@ RULES = [
         "symbol versions than the tag allows installs on old systems and then fails to load. Build "
         "for the tag, or change the tag. Needing a library outside the tag's list is a warning.",
         check_tag,
-        traits=Trait.ABOUT_PORTABILITY | Trait.NEEDS_NEWER_SYSTEM | Trait.SECONDARY,
+        flags=RuleFlag.ABOUT_PORTABILITY | RuleFlag.NEEDS_NEWER_SYSTEM | RuleFlag.SECONDARY,
         method="A tag for another architecture is a warning too, and so is a library that was "
         "built for a later macOS than the tag's.",
     ),
@@ -187,8 +187,8 @@ RULES = [
         "A warning: the library loads here, but on some systems this TensorFlow runs and "
         "the library does not. It matters only if you hand the library to others.",
         check_baseline,
-        superseded_by=Trait.NEEDS_NEWER_SYSTEM,
-        traits=Trait.ABOUT_PORTABILITY,
+        superseded_by=RuleFlag.NEEDS_NEWER_SYSTEM,
+        flags=RuleFlag.ABOUT_PORTABILITY,
         method="A library that meets manylinux2014 is never warned of. `abicheck rebuild` mends "
         "it.",
     ),

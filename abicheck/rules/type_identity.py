@@ -1,12 +1,12 @@
 import re
 from collections.abc import Iterator
 
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.binary.model import Binding, Symbol
 from abicheck.cxx.mangling import demangle_type
 from abicheck.errors import Unreadable
 from abicheck.rules.advice import rebuild
-from abicheck.rules.rule import Fault, Rule
+from abicheck.rules.rule import Diagnostic, Rule
 
 _IDENTITY = "_ZZN10tensorflow9TypeIndex4MakeI"
 _IDENTITY_OF = re.compile(rf"{_IDENTITY}NS_((?:\d+[A-Za-z_]+)+)EEES0_\w+hash_bit")
@@ -14,30 +14,30 @@ _NO_RTTI = b"[RTTI disabled]"
 _USES_RESOURCES = re.compile(r"11ResourceMgr|14ResourceHandle|18MakeResourceHandle")
 
 
-def check(subject: Subject) -> Iterator[Fault]:
-    if not subject.reaches_tensorflow or not any(map(_USES_RESOURCES.search, subject.tf_imports)):
+def check(lib: LibraryContext) -> Iterator[Diagnostic]:
+    if not lib.reaches_tensorflow or not any(map(_USES_RESOURCES.search, lib.tf_imports)):
         return
-    identities = subject.binary.symbols.containing(_IDENTITY)
-    if subject.host.headers.facts.types_by_address is None:
+    identities = lib.binary.symbols.containing(_IDENTITY)
+    if lib.host.headers.facts.types_by_address is None:
         raise Unreadable("this TensorFlow has no type_index.h to say how it compares types")
-    if subject.host.headers.facts.types_by_address:
+    if lib.host.headers.facts.types_by_address:
         if not any(symbol.binding is Binding.UNIQUE for symbol in identities):
-            yield from _check_shared_types(subject)
-    elif subject.binary.has_constant(_NO_RTTI) and _keeps_own_identities(subject, identities):
-        yield Fault(
+            yield from _check_shared_types(lib)
+    elif lib.binary.has_constant(_NO_RTTI) and _keeps_own_identities(lib, identities):
+        yield Diagnostic(
             "built with -fno-rtti, so its resource types are not TensorFlow's",
-            rebuild(subject.host, "-frtti"),
+            rebuild(lib.host, "-frtti"),
             ["Looking up a variable or a table fails with 'wrong type'."],
         )
 
 
-def _keeps_own_identities(subject: Subject, identities: list[Symbol]) -> bool:
+def _keeps_own_identities(lib: LibraryContext, identities: list[Symbol]) -> bool:
     if not identities:  # hidden, so they cannot be TensorFlow's
         return True
-    if subject.host.is_global:  # TensorFlow's copies of the same functions take over
+    if lib.host.is_global:  # TensorFlow's copies of the same functions take over
         return False
     types = filter(None, (_type_of(symbol.name) for symbol in identities))
-    return any(subject.host.layout(name, subject.linked) for name in types)
+    return any(lib.host.layout(name, lib.linked) for name in types)
 
 
 def _type_of(identity: str) -> str:
@@ -46,16 +46,16 @@ def _type_of(identity: str) -> str:
     return f"N10tensorflow{match[1]}E" if match else ""
 
 
-def _check_shared_types(subject: Subject) -> Iterator[Fault]:
+def _check_shared_types(lib: LibraryContext) -> Iterator[Diagnostic]:
     """A type is known by the address of a static byte, which only GNU_UNIQUE shares."""
-    binary = subject.binary
-    for library in subject.host.framework_first():
+    binary = lib.binary
+    for library in lib.host.framework_first():
         for symbol, _ in library.exports.starting_with(_IDENTITY):
             name = _type_of(symbol)
-            if name and _refers_to(subject, name) and not _is_only_a_base(subject, name):
-                yield Fault(
+            if name and _refers_to(lib, name) and not _is_only_a_base(lib, name):
+                yield Diagnostic(
                     "its resource types will not compare equal to TensorFlow's",
-                    rebuild(subject.host, "GCC and default symbol visibility"),
+                    rebuild(lib.host, "GCC and default symbol visibility"),
                     [f"Looking up a {demangle_type(name)} fails: 'Expected {name} got {name}'."],
                 )
                 return
@@ -63,13 +63,13 @@ def _check_shared_types(subject: Subject) -> Iterator[Fault]:
         raise Unreadable("without RTTI, the resource types that it uses cannot be told")
 
 
-def _refers_to(subject: Subject, type_name: str) -> bool:
-    binary = subject.binary
+def _refers_to(lib: LibraryContext, type_name: str) -> bool:
+    binary = lib.binary
     return binary.symbols.mentions(f"_ZTS{type_name}") or binary.has_constant(type_name.encode())
 
 
-def _is_only_a_base(subject: Subject, type_name: str) -> bool:
-    return any(inheritance.base == type_name for inheritance in subject.inheritances)
+def _is_only_a_base(lib: LibraryContext, type_name: str) -> bool:
+    return any(inheritance.base == type_name for inheritance in lib.inheritances)
 
 
 RULES = [

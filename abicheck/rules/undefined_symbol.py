@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from abicheck.abi import names
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
-from abicheck.analysis.missing_symbols.lookup import Absence
+from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo
 from abicheck.db.releases import is_left_out
 from abicheck.results import Fix
 from abicheck.rules.advice import (
@@ -15,40 +15,42 @@ from abicheck.rules.advice import (
     search_for_release,
     unless_unused,
 )
-from abicheck.rules.rule import Excused, Fault, Rule, Trait
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag, SuppliedByUsers
 
 
-def check_linked(subject: Subject) -> Iterator[Fault]:
-    by_holder: dict[str, list[Absence]] = {}
-    for absence in subject.missing.get(Cause.NOT_LINKED, []):
-        by_holder.setdefault(absence.held_by, []).append(absence)
-    for holder, absences in by_holder.items():
+def check_linked(lib: LibraryContext) -> Iterator[Diagnostic]:
+    by_holder: dict[str, list[MissingSymbolInfo]] = {}
+    for info in lib.missing.get(Cause.NOT_LINKED, []):
+        by_holder.setdefault(info.held_by, []).append(info)
+    for holder, missing in by_holder.items():
         fixes = [Fix(f"link with -l:{holder} after the object files")]
-        fixes += rebuild(subject.host) if names.FRAMEWORK in holder else []  # which links no other
-        fault = missing_symbols(absences, f"uses {holder} but is not linked to it", fixes)
-        yield unless_unused(fault, subject)
+        fixes += rebuild(lib.host) if names.FRAMEWORK in holder else []  # which links no other
+        diagnostic = missing_symbols(missing, f"uses {holder} but is not linked to it", fixes)
+        yield unless_unused(diagnostic, lib)
 
 
-def check_undefined(subject: Subject) -> Iterator[Fault | Excused]:
-    case = subject.case
-    yield from map(Excused, filter(None, map(case.external_symbol, subject.lacking_symbols)))
-    absences = subject.missing.get(Cause.UNKNOWN)
-    if not absences:
+def check_undefined(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
+    context = lib.context
+    yield from map(SuppliedByUsers, filter(None, map(context.external_symbol, lib.lacking_symbols)))
+    missing = lib.missing.get(Cause.UNKNOWN)
+    if not missing:
         return
-    first, metadata = absences[0].symbol, case.artifact.metadata
-    holders = (p for p, each in case.objects.items() if each.provider.definition(first) is not None)
+    first, metadata = missing[0].symbol, context.artifact.metadata
+    holders = (
+        p for p, each in context.objects.items() if each.provider.definition(first) is not None
+    )
     mend = next((f"link it to {path}" for path in holders), "link in the code that defines it")
     advice = f"the fault is in {metadata.name}, not in TensorFlow; look for another release of it"
-    if any(names.is_api_symbol(each.symbol) and is_left_out(each.symbol) for each in absences):
+    if any(names.is_api_symbol(each.symbol) and is_left_out(each.symbol) for each in missing):
         advice = "another TensorFlow may have it; look for a release that is made for this one"
-    fixes = [*search_for_release(subject, advice), Fix(f"to mend the build, {mend}")]
+    fixes = [*search_for_release(lib, advice), Fix(f"to mend the build, {mend}")]
     message = "needs something that is in neither TensorFlow nor its own files"
-    fault = missing_symbols(absences, message, fixes)
-    if subject.awaits_a_preload and not any(names.is_api_symbol(a.symbol) for a in absences):
+    diagnostic = missing_symbols(missing, message, fixes)
+    if lib.awaits_a_preload and not any(names.is_api_symbol(a.symbol) for a in missing):
         message = "a library that may be optional needs another to be loaded first"
-        yield as_optional(fault, message, "install that one only if you use the feature")
+        yield as_optional(diagnostic, message, "install that one only if you use the feature")
     else:
-        yield unless_unused(fault, subject)
+        yield unless_unused(diagnostic, lib)
 
 
 RULES = [
@@ -59,7 +61,7 @@ RULES = [
         "of the files that it is linked to. Link with tf.sysconfig.get_link_flags(), "
         "placed after the object files: the linker may drop a library that comes before them.",
         check_linked,
-        traits=Trait.ABOUT_LOADING,
+        flags=RuleFlag.ABOUT_LOADING,
         cause=Cause.NOT_LINKED,
         method="Releases that load into the global scope (2.19 to 2.21) hide this fault.",
     ),
@@ -71,7 +73,7 @@ RULES = [
         "extension's build. If something that is loaded earlier supplies the symbol, list it under "
         "external-symbols.",
         check_undefined,
-        traits=Trait.ABOUT_LOADING,
+        flags=RuleFlag.ABOUT_LOADING,
         cause=Cause.UNKNOWN,
     ),
 ]

@@ -1,55 +1,55 @@
 import posixpath
 from collections.abc import Iterator
 
-from abicheck.analysis.context import Case, Subject
-from abicheck.loader.model import Obstacle, Refusal
+from abicheck.analysis.context import CheckContext, LibraryContext
+from abicheck.loader.model import Refusal, RefusalReason
 from abicheck.results import Fix
 from abicheck.rules.advice import sample, unless_unused
-from abicheck.rules.rule import Fault, Rule, Trait
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 # For each: what is wrong, the evidence around the refusal's detail, and the fixes
-_WORDS: dict[Obstacle, tuple[str, str, list[str]]] = {
-    Obstacle.DEFECT: ("is a file that the loader rejects", "{}", ["link it again, for Linux"]),
-    Obstacle.NAMESAKE: (
+_WORDS: dict[RefusalReason, tuple[str, str, list[str]]] = {
+    RefusalReason.DEFECT: ("is a file that the loader rejects", "{}", ["link it again, for Linux"]),
+    RefusalReason.NAMESAKE: (
         "finds a file that is no library under a name that it needs",
         "the search ends at {}",
         ["remove that file, or put the library in its place"],
     ),
-    Obstacle.NO_DLOPEN: ("forbids dlopen", "{}", ["link it without -z nodlopen"]),
-    Obstacle.PAGE_SIZE: (
+    RefusalReason.NO_DLOPEN: ("forbids dlopen", "{}", ["link it without -z nodlopen"]),
+    RefusalReason.PAGE_SIZE: (
         "has segments that are not aligned to a page",
         "{}",
         ["link it without -z max-page-size or -N; if a tool rewrote it, strip before patchelf"],
     ),
-    Obstacle.EXECUTABLE_STACK: (
+    RefusalReason.EXECUTABLE_STACK: (
         "asks for an executable stack",
         "{}",
         ["link it with -Wl,-z,noexecstack; an assembly file is the usual cause",
          "mend the file with patchelf --clear-execstack"],
     ),
-    Obstacle.PACKED_RELOCATIONS: (
+    RefusalReason.PACKED_RELOCATIONS: (
         "has its relocations packed in a way that glibc does not take",
         "{}",
         ["link it without --pack-dyn-relocs, -z pack-relative-relocs or -z rel"],
     ),
-    Obstacle.PROCESSOR_LEVEL: ("needs a newer processor", "{}", ["build it with a lower -march"]),
-    Obstacle.SANITIZER: (
+    RefusalReason.PROCESSOR_LEVEL: ("needs a newer processor", "{}", ["build it with a lower -march"]),
+    RefusalReason.SANITIZER: (
         "was built with a sanitizer",
         "{}'s runtime has to be in the process from its start",
         ["build it without -fsanitize", "put the runtime in LD_PRELOAD"],
     ),
-    Obstacle.STATIC_TLS: (
+    RefusalReason.STATIC_TLS: (
         "needs too much static thread-local storage",
         "{}",
         ["build it without -ftls-model=initial-exec (for jemalloc, --disable-initial-exec-tls)",
          "put it in LD_PRELOAD"],
     ),
-    Obstacle.VERSIONS_OF_STRANGER: (
+    RefusalReason.VERSIONS_OF_STRANGER: (
         "needs symbol versions from a library that it does not link to",
         "the loader aborts unless {} is loaded",
         ["link it again, in place of editing its needed libraries"],
     ),
-    Obstacle.NO_VERSION_TABLE: (
+    RefusalReason.NO_VERSION_TABLE: (
         "needs versioned symbols from a library that has no version table",
         "{} has none, and glibc aborts on that before 2.41",
         ["link it to the very library that it will get"],
@@ -57,11 +57,11 @@ _WORDS: dict[Obstacle, tuple[str, str, list[str]]] = {
 }  # fmt: skip
 
 
-def check(subject: Subject) -> Iterator[Fault]:
-    for refusal in subject.load.refusals:
+def check(lib: LibraryContext) -> Iterator[Diagnostic]:
+    for refusal in lib.load.refusals:
         # A sibling is reported for itself, and a system's own library is no risk of this one's.
-        if refusal.is_certain or refusal.culprit.binary is subject.binary or _is_nearby(refusal):
-            yield unless_unused(_fault(refusal, subject), subject)
+        if refusal.is_certain or refusal.culprit.binary is lib.binary or _is_nearby(refusal):
+            yield unless_unused(_fault(refusal, lib), lib)
 
 
 def _is_nearby(refusal: Refusal) -> bool:
@@ -69,21 +69,23 @@ def _is_nearby(refusal: Refusal) -> bool:
     return culprit.role != "checked" and not culprit.location.startswith(("/usr/lib", "/lib"))
 
 
-def _fault(refusal: Refusal, subject: Subject) -> Fault:
-    message, evidence, fixes = _WORDS[refusal.obstacle]
-    lines = [evidence.format(refusal.detail.replace(f"{subject.host.site}/", ""))]
-    if refusal.culprit.binary is not subject.binary:
+def _fault(refusal: Refusal, lib: LibraryContext) -> Diagnostic:
+    message, evidence, fixes = _WORDS[refusal.reason]
+    lines = [evidence.format(refusal.detail.replace(f"{lib.host.site}/", ""))]
+    if refusal.culprit.binary is not lib.binary:
         message = f"brings in {posixpath.basename(refusal.culprit.location)}, which {message}"
     if refusal.is_certain:
-        return Fault(message, list(map(Fix, fixes)), lines)
-    lines.append(f"It loads on {subject.case.loader.description}, and not on every other.")
-    return Fault(message, list(map(Fix, fixes)), lines, severity="warning")
+        return Diagnostic(message, list(map(Fix, fixes)), lines)
+    lines.append(f"It loads on {lib.context.loader.description}, and not on every other.")
+    return Diagnostic(message, list(map(Fix, fixes)), lines, severity="warning")
 
 
-def review(case: Case, errors: Trait) -> Iterator[Fault]:
+def review(context: CheckContext, errors: RuleFlag) -> Iterator[Diagnostic]:
     for is_unused in (False, True):
-        if links := [x for x in case.artifact.links if case.necessity.is_unused(x) == is_unused]:
-            yield Fault(
+        if links := [
+            x for x in context.artifact.links if context.necessity.is_unused(x) == is_unused
+        ]:
+            yield Diagnostic(
                 f"has a symbolic link in place of {sample(links)}",
                 [Fix("put a copy of the library there, or leave the link out")],
                 ["pip installs a link as a text file, which cannot be loaded."],
@@ -101,7 +103,7 @@ RULES = [
         "without that option.",
         check,
         review,
-        traits=Trait.ABOUT_LOADING,
+        flags=RuleFlag.ABOUT_LOADING,
         method="It follows glibc's own checks, for the library and all that it brings in. It is a "
         "warning if the library loads here but not everywhere: an executable stack before glibc "
         "2.41, or more than 1,024 bytes of static TLS.",

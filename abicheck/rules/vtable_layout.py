@@ -1,17 +1,17 @@
 from collections.abc import Iterator
 
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.vtables import Mismatch
 from abicheck.cxx.mangling import DESTRUCTOR, demangle_type, plain_name
-from abicheck.library.info import Fact
+from abicheck.library.info import InfoKind
 from abicheck.rules.advice import switch_or_rebuild
-from abicheck.rules.rule import Fault, Rule, Trait
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 
-def check(subject: Subject) -> Iterator[Fault]:
+def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     # What cannot load has a plainer fault to report.
     mismatches = (
-        [m for m in subject.mismatches if m.kind != "surplus"] if subject.reaches_tensorflow else []
+        [m for m in lib.mismatches if m.kind != "surplus"] if lib.reaches_tensorflow else []
     )
     # A change in one class shifts all that derive from it, so name only the first in each line.
     roots: dict[str, Mismatch] = {}
@@ -19,9 +19,9 @@ def check(subject: Subject) -> Iterator[Fault]:
         roots.setdefault(mismatch.inheritance.derived, mismatch)
     by_base = {mismatch.inheritance.base: mismatch for mismatch in reversed(roots.values())}
     for base, mismatch in by_base.items():
-        yield Fault(
+        yield Diagnostic(
             f"built for another layout of {demangle_type(base)}",
-            switch_or_rebuild(subject),
+            switch_or_rebuild(lib),
             [*_describe(mismatch), "The library will load, then call the wrong method."],
         )
 
@@ -59,8 +59,8 @@ RULES = [
         "then either side calls the wrong method: a segfault, or a wrong answer. Use the release "
         "that the library was built for, or rebuild.",
         check,
-        traits=Trait.DEPENDS_ON_RELEASE | Trait.PROVES_OTHER_RELEASE,
-        reads=Fact.CLASSES,
+        flags=RuleFlag.DEPENDS_ON_RELEASE | RuleFlag.PROVES_OTHER_RELEASE,
+        reads=InfoKind.CLASSES,
         method="A class derived from one of TensorFlow's has a method in the wrong slot, or too "
         "few slots. Every base class is compared, from the relocations on both sides, so "
         "stripped files work.",

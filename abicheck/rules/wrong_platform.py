@@ -1,16 +1,16 @@
 from collections.abc import Iterator
 
-from abicheck.analysis.context import Subject
+from abicheck.analysis.context import LibraryContext
 from abicheck.results import Fix
-from abicheck.rules.rule import Fault, Rule
+from abicheck.rules.rule import Diagnostic, Rule
 
 
-def check(subject: Subject) -> Iterator[Fault]:
-    if not subject.fits_machine:
-        theirs, ours = subject.binary.architecture, subject.host.machine
+def check(lib: LibraryContext) -> Iterator[Diagnostic]:
+    if not lib.fits_machine:
+        theirs, ours = lib.binary.architecture, lib.host.machine
         option = "--platform" if theirs.is_macos else "--machine"
-        options = f"--tf tensorflow=={subject.host.version} {option} {theirs}"
-        yield Fault(
+        options = f"--tf tensorflow=={lib.host.version} {option} {theirs}"
+        yield Diagnostic(
             f"built for {theirs}, but this TensorFlow is for {ours}",
             [
                 Fix(f"install the {ours} build"),

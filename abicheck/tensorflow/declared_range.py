@@ -15,20 +15,20 @@ from packaging.version import InvalidVersion, Version
 from abicheck.abi import names
 from abicheck.binary.model import MACOS_PREFIX
 from abicheck.inputs.artifact import Metadata
-from abicheck.platforms.target import Target, pythons_of
+from abicheck.platforms.target import TargetPython, pythons_of
 
 _ORDERED_WILDCARD = re.compile(r"([<>]=?|~=)\s*([\d.]*?)(\d+)\.\*")
 
 
 @dataclass(frozen=True)
-class Declared:
+class DeclaredRange:
     requirements: tuple[Requirement, ...]
 
     def __bool__(self) -> bool:
         return bool(self.requirements)
 
     def __str__(self) -> str:
-        return " or ".join(dict.fromkeys(f"{r.name}{r.specifier}" for r in self._one_flavour()))
+        return " or ".join(dict.fromkeys(f"{r.name}{r.specifier}" for r in self._one_flavor()))
 
     @property
     def is_bounded(self) -> bool:
@@ -54,13 +54,13 @@ class Declared:
         versions += [version for version in named if names.minor_of(version) == minor]
         return any(map(self.admits, versions))
 
-    def _one_flavour(self) -> list[Requirement]:
+    def _one_flavor(self) -> list[Requirement]:
         plain = [r for r in self.requirements if canonicalize_name(r.name) == "tensorflow"]
         return plain or list(self.requirements)
 
 
 @cache
-def declared_range(metadata: Metadata, machine: str) -> Declared:
+def declared_range(metadata: Metadata, machine: str) -> DeclaredRange:
     always, in_extras, pythons = [], [], pythons_of(metadata.pythons or ["py3-none"])
     for text in (_ORDERED_WILDCARD.sub(_as_meant, line) for line in metadata.requires):
         try:
@@ -75,10 +75,10 @@ def declared_range(metadata: Metadata, machine: str) -> Declared:
                 in_extras.append(requirement)
     # An extra can only narrow what is always required. An unbounded one, as for tests, says little.
     bounded = [requirement for requirement in in_extras if requirement.specifier]
-    return Declared(tuple(_merged(always) or bounded or in_extras))
+    return DeclaredRange(tuple(_merged(always) or bounded or in_extras))
 
 
-def always_required(requires: Iterable[str], target: Target) -> Iterator[Requirement]:
+def always_required(requires: Iterable[str], target: TargetPython) -> Iterator[Requirement]:
     """Without their markers, those that are installed on this platform with no extra named."""
     pythons = [target.python] if target.python else pythons_of(["py3-none"])
     for text in (_ORDERED_WILDCARD.sub(_as_meant, line) for line in requires):

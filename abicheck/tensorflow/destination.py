@@ -14,9 +14,9 @@ from packaging.requirements import Requirement
 from abicheck.abi import names
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Release
-from abicheck.db.releases import FLAVOURS
+from abicheck.db.releases import FLAVORS
 from abicheck.inputs.environment import Environment
-from abicheck.platforms.target import Target, host_machine, target_of
+from abicheck.platforms.target import TargetPython, local_machine, target_of
 from abicheck.tensorflow.declared_range import always_required
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.installer import Installer
@@ -33,7 +33,7 @@ _UNDECLARED = {
 
 @dataclass(frozen=True)
 class Destination:
-    target: Target
+    target: TargetPython
     tensorflow: Release | None = None  # the one that is there
     installer: Installer = Installer.PIP
     by_uv: bool = False
@@ -42,9 +42,9 @@ class Destination:
     is_new: bool = False  # the line has to make it
 
     @staticmethod
-    def new(target: Target) -> "Destination":
+    def new(target: TargetPython) -> "Destination":
         """Return a virtual environment that is yet to be made, if it is for this machine."""
-        if target.checked_as != host_machine():
+        if target.checked_as != local_machine():
             return Destination(target)
         folders = (f"tf-env{number or ''}" for number in count())
         folder = next(name for name in folders if not os.path.lexists(name))
@@ -63,7 +63,7 @@ class Destination:
         )
 
     @staticmethod
-    def without_tensorflow(environment: Environment, target: Target) -> "Destination":
+    def without_tensorflow(environment: Environment, target: TargetPython) -> "Destination":
         by_uv = bool(environment.python) and not any(
             (site / "pip").is_dir() for site in environment.sites
         )
@@ -73,7 +73,7 @@ class Destination:
         """Installs these beside the TensorFlow of `pin`, or with none, the one that is there."""
         tensorflow = pin or (self.tensorflow.pin if self.tensorflow else "")
         pin = tensorflow if self.rivals else pin
-        is_on_index = bool(pin) or (self.installer is Installer.PIP and self._has_a_flavour)
+        is_on_index = bool(pin) or (self.installer is Installer.PIP and self._has_a_flavor)
         resolved: list[str] = []
         bare: list[str] = []
         for extension in extensions:
@@ -97,8 +97,8 @@ class Destination:
         return self._run("install", "--force-reinstall", "--no-deps", _words([pin]))
 
     @property
-    def _has_a_flavour(self) -> bool:
-        return bool(self.tensorflow and self.tensorflow.name in FLAVOURS)
+    def _has_a_flavor(self) -> bool:
+        return bool(self.tensorflow and self.tensorflow.name in FLAVORS)
 
     def _is_in_the_way(self, pin: str) -> bool:
         """Two distributions would share one folder."""
@@ -155,7 +155,7 @@ def _is_safe(requirement: Requirement, tensorflow: str) -> bool:
     if _is_tensorflow(requirement):
         is_same = catalogue.normalised(requirement.name) == name
         return is_same and requirement.specifier.contains(version, prereleases=True)
-    return name == FLAVOURS[0] or not _leads_to_tensorflow(requirement)
+    return name == FLAVORS[0] or not _leads_to_tensorflow(requirement)
 
 
 def _without_dependencies(needs: Iterable[Requirement], tensorflow: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ from abicheck.abi import names
 from abicheck.binary.files import Buffer, pieces, read_file
 from abicheck.binary.formats import open_binary, open_head, read_binary
 from abicheck.binary.model import Binary
-from abicheck.db.precomputed import Outline, outlines_of_size
+from abicheck.db.precomputed import PrecomputedInfo, precomputed_for_size
 from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Metadata
@@ -32,7 +32,7 @@ INCLUDE = "tensorflow/include/"
 _ORIGIN = re.compile(r"\$\{ORIGIN\}|\$ORIGIN|@loader_path")
 
 
-class Files(ABC):
+class HostFiles(ABC):
     """Paths are relative to site-packages."""
 
     label: str
@@ -60,7 +60,7 @@ class Files(ABC):
         """All of it."""
 
     @abstractmethod
-    def outline(self, path: str) -> Outline | None:
+    def precomputed(self, path: str) -> PrecomputedInfo | None:
         """The one that was made from this very library, if there is one."""
 
     def open_symbols(self, path: str) -> Binary:
@@ -105,7 +105,7 @@ class Files(ABC):
         return names.is_library(path) or not path.startswith(("../", "/"))
 
 
-class WheelFiles(Files):
+class WheelFiles(HostFiles):
     def __init__(self, archive: Archive) -> None:
         self.archive, self.label, self.metadata = archive, archive.label, archive.metadata()
         self._unpack, self._head = cache(archive.unpack), cache(archive.unpack_head)
@@ -123,20 +123,22 @@ class WheelFiles(Files):
         return open_binary(self._unpack(path), f"{self.label}: {path}")
 
     def open_symbols(self, path: str) -> Binary:
-        if outline := self.outline(path):
-            data = self._head(path, outline.head_bytes)
-            return open_head(data, f"{self.label}: {path}", outline.tags)
+        if precomputed := self.precomputed(path):
+            data = self._head(path, precomputed.head_bytes)
+            return open_head(data, f"{self.label}: {path}", precomputed.tags)
         return self.open_library(path)
 
-    def outline(self, path: str) -> Outline | None:
+    def precomputed(self, path: str) -> PrecomputedInfo | None:
         member = self.archive.members[path]
-        for outline in outlines_of_size(member.file_size):
-            if outline.crc == member.CRC and outline.starts(self._head(path, outline.head_bytes)):
-                return outline
+        for precomputed in precomputed_for_size(member.file_size):
+            if precomputed.crc == member.CRC and precomputed.starts(
+                self._head(path, precomputed.head_bytes)
+            ):
+                return precomputed
         return None
 
 
-class InstalledFiles(Files):
+class InstalledFiles(HostFiles):
     has_python = True
     rivals: tuple[str, ...] = ()  # the other distributions that own its folder too
 
@@ -169,11 +171,11 @@ class InstalledFiles(Files):
     def open_library(self, path: str) -> Binary:
         return read_binary(self.locate(path))
 
-    def outline(self, path: str) -> Outline | None:
+    def precomputed(self, path: str) -> PrecomputedInfo | None:
         data = read_file(self.locate(path))
-        for outline in outlines_of_size(len(data)):
-            if outline.starts(data) and outline.crc == _crc(data):
-                return outline
+        for precomputed in precomputed_for_size(len(data)):
+            if precomputed.starts(data) and precomputed.crc == _crc(data):
+                return precomputed
         return None
 
 

@@ -5,8 +5,8 @@ from typing import Protocol
 
 from abicheck.inputs.artifact import Metadata
 from abicheck.tensorflow import texts
-from abicheck.tensorflow.files import INCLUDE, Files
-from abicheck.tensorflow.host_cache import Parts
+from abicheck.tensorflow.files import INCLUDE, HostFiles
+from abicheck.tensorflow.host_cache import HostCache
 from abicheck.tensorflow.texts import TextFacts
 from abicheck.util.table_file import Table
 
@@ -20,7 +20,7 @@ class Headers(Protocol):
 
 
 class HeadersInPlace:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: HostFiles) -> None:
         self._files = files
         self.metadata, self.facts = files.metadata, texts.read_text_facts(files)
         self._lines = cache(self._read_lines)
@@ -34,7 +34,7 @@ class HeadersInPlace:
 
 
 class CachedHeaders:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: HostCache) -> None:
         self._part = parts["texts"]
         self.metadata = Metadata(**self._part.facts["metadata"])
         self.facts = TextFacts(**self._part.facts["texts"])

@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from abicheck.abi import names
-from abicheck.abi.build_profile import Traits
+from abicheck.abi.build_profile import BuildProfile
 from abicheck.abi.vtables import VtableLayout
 from abicheck.binary.model import Architecture, Linkage
-from abicheck.db.releases import FLAVOURS, releases
+from abicheck.db.releases import FLAVORS, releases
 from abicheck.errors import AbicheckError, Unreadable
 from abicheck.isa.cuda import GpuCode, GpuTarget
 from abicheck.platforms import manylinux
 from abicheck.tensorflow.headers import CachedHeaders, Headers, HeadersInPlace
-from abicheck.tensorflow.host_cache import Parts
+from abicheck.tensorflow.host_cache import HostCache
 from abicheck.tensorflow.installer import Installer
 from abicheck.tensorflow.locate import locate
-from abicheck.tensorflow.sources import Source
+from abicheck.tensorflow.sources import HostSource
 from abicheck.util.table_file import Table
 
 # Stands for the environment that a TensorFlow wheel would be installed in
@@ -26,7 +26,7 @@ _NOWHERE = "/nonexistent/lib/python3/site-packages"
 
 
 class HostLibrary:
-    def __init__(self, path: str, linkage: Linkage, parts: Parts, number: int) -> None:
+    def __init__(self, path: str, linkage: Linkage, parts: HostCache, number: int) -> None:
         self.path, self.name, self.linkage = path, posixpath.basename(path), linkage
         self._parts, self._number = parts, number
 
@@ -48,14 +48,14 @@ class HostLibrary:
 class Host:
     """A TensorFlow in any form, and the process that it runs in."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: HostSource) -> None:
         self.source, self.label, self.warnings = source, source.label, source.warnings
         self.environment = source.environment
-        parts, files = Parts(source), source.installed
+        parts, files = HostCache(source), source.installed
         self._parts = parts
         binaries = parts["binaries"].facts
-        self.traits = Traits(**binaries["traits"])
-        self.machine = self.traits.machine
+        self.profile = BuildProfile(**binaries["traits"])
+        self.machine = self.profile.machine
         self.is_macos = Architecture(self.machine).is_macos
         self.libraries = [
             HostLibrary(path, _linkage(**linkage), parts, number)
@@ -100,7 +100,7 @@ class Host:
     @property
     def is_published(self) -> bool:
         """Whether it is one of the two flavours that TensorFlow publishes as wheels."""
-        return self.installer is Installer.PIP and names.flavour_of(self.distribution) in FLAVOURS
+        return self.installer is Installer.PIP and names.flavor_of(self.distribution) in FLAVORS
 
     @cached_property
     def has_known_layouts(self) -> bool:
@@ -116,7 +116,7 @@ class Host:
         """The oldest Linux that this TensorFlow is meant to run on."""
         if self.is_macos:
             return None
-        needed = manylinux.oldest_policy(self.traits.needs, self.machine)
+        needed = manylinux.oldest_policy(self.profile.needs, self.machine)
         minors = [
             manylinux.glibc_minor(self.headers.metadata.platforms),
             needed.glibc_minor if needed else None,
@@ -130,13 +130,13 @@ class Host:
 
     def compile_flags(self, is_gcc: bool) -> list[str]:
         """What must match TensorFlow, whatever a project asks for."""
-        traits, abi, alignment = self.traits, "_GLIBCXX_USE_CXX11_ABI", "EIGEN_MAX_ALIGN_BYTES"
-        flags = [f"-std=c++{traits.cxx_standard}", "-U_GLIBCXX_DEBUG"]
-        flags += [f"-U{abi}", f"-D{abi}={int(traits.cxx11_abi)}"]
+        profile, abi, alignment = self.profile, "_GLIBCXX_USE_CXX11_ABI", "EIGEN_MAX_ALIGN_BYTES"
+        flags = [f"-std=c++{profile.cxx_standard}", "-U_GLIBCXX_DEBUG"]
+        flags += [f"-U{abi}", f"-D{abi}={int(profile.cxx11_abi)}"]
         flags += [f"-U{alignment}", f"-D{alignment}={self.headers.facts.alignment}"]
-        flags += ["-UNDEBUG" if traits.has_debug_checks else "-DNDEBUG"]
+        flags += ["-UNDEBUG" if profile.has_debug_checks else "-DNDEBUG"]
         if not is_gcc:
-            flags.append(f"-fclang-abi-compat={18 if traits.clang18_mangling else 17}")
+            flags.append(f"-fclang-abi-compat={18 if profile.clang18_mangling else 17}")
         return flags
 
     @cached_property

@@ -13,23 +13,23 @@ from abicheck.abi.vtables import read_layouts
 from abicheck.errors import AbicheckError, MissingTool, Unreadable
 from abicheck.isa.code import Code
 from abicheck.tensorflow import op_headers, texts
-from abicheck.tensorflow.files import INCLUDE, Files, WheelFiles
-from abicheck.tensorflow.sources import Source
+from abicheck.tensorflow.files import INCLUDE, HostFiles, WheelFiles
+from abicheck.tensorflow.sources import HostSource
 from abicheck.util import progress
-from abicheck.util.table_file import DamagedStore, Rows, Store, pack
+from abicheck.util.table_file import DamagedTableFile, Rows, TableFile, pack
 
 # Raise this whenever a part's content changes.
 _FORMAT = 7
 
 
-class Parts:
-    def __init__(self, source: Source) -> None:
+class HostCache:
+    def __init__(self, source: HostSource) -> None:
         self._source = source
         self._folder = cache.keyed("profiles", "host", [_FORMAT, __version__, source.identity()])
         self._key = self._folder.name
-        self._open: dict[str, Store] = {}
+        self._open: dict[str, TableFile] = {}
 
-    def __getitem__(self, name: str) -> Store:
+    def __getitem__(self, name: str) -> TableFile:
         if not self.has(name):
             self._source.read(partial(self._make_from, name))
         return self._open[name]
@@ -37,7 +37,7 @@ class Parts:
     def has(self, name: str) -> bool:
         return name in self._open or self._restore(name)
 
-    def _make_from(self, name: str, files: Files) -> None:
+    def _make_from(self, name: str, files: HostFiles) -> None:
         with progress.task(f"Profiling {self._source.label}"):
             # A wheel is costly to reach again, so it gives up the usual parts at once.
             for part in (*(_usual_parts(files) if isinstance(files, WheelFiles) else ()), name):
@@ -47,8 +47,8 @@ class Parts:
                     library.release()
 
     def _restore(self, name: str) -> bool:
-        with suppress(OSError, DamagedStore):
-            store = Store((self._folder / name).read_bytes())
+        with suppress(OSError, DamagedTableFile):
+            store = TableFile((self._folder / name).read_bytes())
             if store.facts["part"] == [self._key, name]:
                 self._open[name] = store
         return name in self._open
@@ -57,18 +57,18 @@ class Parts:
         content = pack({"part": [self._key, name], **part.facts}, {"rows": part.rows})
         if part.is_lasting:
             cache.store(self._folder / name, content)
-        self._open[name] = Store(content)
+        self._open[name] = TableFile(content)
 
 
-def is_worth_profiling_ahead(source: Source) -> bool:
+def is_worth_profiling_ahead(source: HostSource) -> bool:
     """Whether it is a wheel with no profile, and another process could leave one in the cache."""
     with suppress(AbicheckError):
-        return not (source.installed or Parts(source).has("binaries")) and cache.is_writable()
+        return not (source.installed or HostCache(source).has("binaries")) and cache.is_writable()
     return False
 
 
-def profile(source: Source) -> None:
-    Parts(source)["binaries"]
+def profile(source: HostSource) -> None:
+    HostCache(source)["binaries"]
 
 
 @dataclasses.dataclass
@@ -78,15 +78,15 @@ class _Part:
     is_lasting: bool = True  # or else another run may be able to read more
 
 
-def _usual_parts(files: Files) -> Iterator[str]:
+def _usual_parts(files: HostFiles) -> Iterator[str]:
     """All but the classes of an outlined library, which are deep inside it and seldom needed."""
     for number, path in enumerate(files.libraries):
         yield f"symbols-{number}"
-        yield from () if files.outline(path) else [f"classes-{number}"]
+        yield from () if files.precomputed(path) else [f"classes-{number}"]
     yield from ("texts", "digest", "kernels", "ops", "binaries")
 
 
-def _make(name: str, files: Files) -> _Part:
+def _make(name: str, files: HostFiles) -> _Part:
     if name == "binaries":
         return _binaries(files)
     if name == "texts":
@@ -112,12 +112,12 @@ def _make(name: str, files: Files) -> _Part:
     return _Part(rows=((n.encode(errors="replace"), v.encode()) for n, v in layouts.items()))
 
 
-def _ops(files: Files) -> _Part:
+def _ops(files: HostFiles) -> _Part:
     """A fifth of them have no Python wrapper, and so are not in `tf.raw_ops`."""
     ops, failure = set(texts.read_ops(files)), None
     for path, binary in files.libraries.items():
         try:
-            found = files.outline(path) or read_registrations(
+            found = files.precomputed(path) or read_registrations(
                 binary, Code(binary, binary.read_pointers())
             )
             ops.update(found.ops)
@@ -127,7 +127,7 @@ def _ops(files: Files) -> _Part:
     return _Part(facts, is_lasting=not isinstance(failure, MissingTool))
 
 
-def _binaries(files: Files) -> _Part:
+def _binaries(files: HostFiles) -> _Part:
     libraries = files.libraries
     framework = next(binary for path, binary in libraries.items() if names.FRAMEWORK in path)
     linkages = {

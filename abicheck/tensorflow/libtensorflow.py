@@ -12,7 +12,7 @@ from abicheck.tensorflow.installer import Installer
 _STEMS = ("libtensorflow_cc", "libtensorflow", names.FRAMEWORK)
 
 
-class PrefixFiles(InstalledFiles):
+class LibtensorflowFiles(InstalledFiles):
     """Answers for the wheel's paths: `package` is the folder of its libraries."""
 
     has_python = False
@@ -46,7 +46,7 @@ class PrefixFiles(InstalledFiles):
         return names.is_library(path)  # the rest of that folder is the system's
 
 
-def prefix_files(path: Path) -> PrefixFiles | None:
+def libtensorflow_files(path: Path) -> LibtensorflowFiles | None:
     """From the prefix, or its `lib` folder."""
     for folder in (path, path / "lib", path / "lib64"):
         has_framework = any(
@@ -54,5 +54,5 @@ def prefix_files(path: Path) -> PrefixFiles | None:
         )
         is_package = any((folder / name).exists() for name in ("__init__.py", "python", "include"))
         if has_framework and not is_package and folder.name != "tensorflow":
-            return PrefixFiles(folder)
+            return LibtensorflowFiles(folder)
     return None

@@ -17,15 +17,15 @@ from abicheck.inputs.installed import file_reader, record_rows
 from abicheck.inputs.metadata import read_metadata
 from abicheck.tensorflow.files import InstalledFiles
 from abicheck.tensorflow.installer import Installer
-from abicheck.tensorflow.libtensorflow import prefix_files
-from abicheck.tensorflow.sources import IndexSource, InstalledSource, Source, WheelSource
+from abicheck.tensorflow.libtensorflow import libtensorflow_files
+from abicheck.tensorflow.sources import HostSource, IndexSource, InstalledSource, WheelSource
 
 
 class NoTensorFlow(AbicheckError):
     pass
 
 
-def locate(text: str | None, machine: str = "") -> Source:
+def locate(text: str | None, machine: str = "") -> HostSource:
     """`machine` chooses among a requirement's wheels. The default is this machine."""
     if text is None:
         return _default()
@@ -37,7 +37,7 @@ def locate(text: str | None, machine: str = "") -> Source:
     path = Path(os.path.abspath(path))
     is_library = path.is_file() and names.is_library(path.name)
     path = path.parent if is_library else path
-    files = prefix_files(path)
+    files = libtensorflow_files(path)
     if not files and _is_package(path):
         return _installed(path, environment_at(path.parent))
     # A conda environment can have both, and then Python's is meant.
@@ -48,7 +48,7 @@ def locate(text: str | None, machine: str = "") -> Source:
     raise NoTensorFlow(f"{text}: no TensorFlow is installed here")
 
 
-def in_environment(environment: Environment) -> Source | None:
+def in_environment(environment: Environment) -> HostSource | None:
     for site in environment.sites:
         package = site / "tensorflow"
         if not (package / "__init__.py").exists() and (owners := _owners(package)):
@@ -59,18 +59,20 @@ def in_environment(environment: Environment) -> Source | None:
 
 
 def _gutted(owner: Path, environment: Environment) -> AbicheckError:
-    from abicheck.platforms.target import Target
+    from abicheck.platforms.target import TargetPython
     from abicheck.tensorflow.destination import Destination
 
     name, _, version = owner.stem.replace("_", "-").rpartition("-")
-    line = Destination.without_tensorflow(environment, Target()).reinstall(f"{name}=={version}")
+    line = Destination.without_tensorflow(environment, TargetPython()).reinstall(
+        f"{name}=={version}"
+    )
     return AbicheckError(
         f"{name} {version} is installed in {environment.label}, but its files are gone. "
         f"Uninstalling another flavor of TensorFlow does that. To put them back: {line}"
     )
 
 
-def _default() -> Source:
+def _default() -> HostSource:
     searched: dict[str, None] = {}
     for environment in default_environments():
         if found := in_environment(environment):
@@ -87,12 +89,12 @@ def _is_package(folder: Path) -> bool:
     return os.path.isdir(folder) and any(any(folder.glob(pattern)) for pattern in natives)
 
 
-def _on_index(text: str, machine: str) -> Source:
+def _on_index(text: str, machine: str) -> HostSource:
     from packaging.utils import canonicalize_name
 
     from abicheck.inputs.index import parse_requirement
     from abicheck.inputs.listing import listing
-    from abicheck.platforms.target import host_machine, target_of
+    from abicheck.platforms.target import local_machine, target_of
 
     requirement = parse_requirement(text)
     name = canonicalize_name(requirement.name) if requirement else ""
@@ -100,7 +102,7 @@ def _on_index(text: str, machine: str) -> Source:
         raise AbicheckError(
             f"--tf {text}: no such file or folder, nor a requirement like tensorflow-cpu==2.18.0"
         )
-    machine = machine or host_machine()
+    machine = machine or local_machine()
     for clause in requirement.specifier:
         if clause.operator == "==" and not clause.version.endswith("*"):
             return IndexSource(f"{name}=={clause.version}", machine)
@@ -113,7 +115,7 @@ def _on_index(text: str, machine: str) -> Source:
     return IndexSource(f"{name}=={matching[-1]}", machine, published)
 
 
-def _installed(package: Path, environment: Environment) -> Source:
+def _installed(package: Path, environment: Environment) -> HostSource:
     owners = _owners(package)
     if not owners:
         files = InstalledFiles(package, Metadata(), Installer.SOURCE)
@@ -167,6 +169,6 @@ def is_tensorflow(text: str) -> bool:
         return has_interpreter_name(path)
     return (
         _is_package(path)
-        or bool(prefix_files(path))
+        or bool(libtensorflow_files(path))
         or in_environment(environment_at(path)) is not None
     )

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 
-from abicheck.tensorflow.files import INCLUDE, Files
+from abicheck.tensorflow.files import INCLUDE, HostFiles
 
 _API = {
     "framework": "op_kernel op common_shape_fns resource_mgr resource_var resource_op_kernel "
@@ -24,7 +24,7 @@ _INCLUDES = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\s]+)', re.MULTILI
 _VERSION = re.compile(r"tensorflow/core/public/(release_)?version\.h")
 
 
-def read_closure(files: Files) -> dict[str, bytes]:
+def read_closure(files: HostFiles) -> dict[str, bytes]:
     """The roots, and all that they include under any condition, by their path from `INCLUDE`."""
     found: dict[str, bytes] = {}
     pending, seen = list(ROOTS), set(ROOTS)

@@ -15,7 +15,7 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Metadata
 from abicheck.inputs.environment import Environment
-from abicheck.tensorflow.files import ENTRY_POINTS, Files, InstalledFiles, WheelFiles
+from abicheck.tensorflow.files import ENTRY_POINTS, HostFiles, InstalledFiles, WheelFiles
 
 if TYPE_CHECKING:
     from abicheck.inputs.listing import Listing
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Source(ABC):
+class HostSource(ABC):
     """A way to reach a TensorFlow's files that costs nothing until it is used."""
 
     label: str
@@ -40,11 +40,11 @@ class Source(ABC):
         """Something that changes whenever the files do."""
 
     @abstractmethod
-    def read(self, reader: Callable[[Files], T]) -> T:
+    def read(self, reader: Callable[[HostFiles], T]) -> T:
         """What `reader` makes of the files. It is called again if one way to them fails."""
 
 
-class InstalledSource(Source):
+class InstalledSource(HostSource):
     def __init__(
         self, files: InstalledFiles, environment: Environment, warnings: list[str]
     ) -> None:
@@ -54,22 +54,22 @@ class InstalledSource(Source):
     def identity(self) -> object:
         return [fingerprint(self._files.locate(path)) for path in self._files.libraries]
 
-    def read(self, reader: Callable[[Files], T]) -> T:
+    def read(self, reader: Callable[[HostFiles], T]) -> T:
         return reader(self._files)
 
 
-class WheelSource(Source):
+class WheelSource(HostSource):
     def __init__(self, path: Path) -> None:
         self._path, self.label = path, str(path)
 
     def identity(self) -> object:
         return fingerprint(self.label)
 
-    def read(self, reader: Callable[[Files], T]) -> T:
+    def read(self, reader: Callable[[HostFiles], T]) -> T:
         return _read_wheel(Archive(self._path, self.label), reader)
 
 
-class IndexSource(Source):
+class IndexSource(HostSource):
     def __init__(
         self,
         requirement: str,
@@ -85,7 +85,7 @@ class IndexSource(Source):
     def identity(self) -> object:
         return self.label, self._machine, self._indexes  # an index never replaces a file
 
-    def read(self, reader: Callable[[Files], T]) -> T:
+    def read(self, reader: Callable[[HostFiles], T]) -> T:
         from abicheck.inputs.index import find_wheel, read_in_parts
 
         link = find_wheel(self.label, self._machine, listed=self._listing)
@@ -116,14 +116,14 @@ class IndexSource(Source):
         return cache.keyed("profiles", "index", [self.label, self._machine])
 
 
-def _read_wheel(archive: Archive, reader: Callable[[Files], T], follows: bool = True) -> T:
+def _read_wheel(archive: Archive, reader: Callable[[HostFiles], T], follows: bool = True) -> T:
     with archive.zip:
         files = WheelFiles(archive)
         may_forward = follows and not any(map(files.has, ENTRY_POINTS))
         if not (may_forward and (target := _forwarded_to(files.metadata))):
             return reader(files)
 
-    def read_followed(followed: Files) -> T:
+    def read_followed(followed: HostFiles) -> T:
         # Users install, and so know it by, the forwarder.
         followed.metadata = dataclasses.replace(followed.metadata, name=files.metadata.name)
         return reader(followed)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from abicheck.tensorflow.files import BUILD_INFO, INCLUDE, RAW_OPS, Files
+from abicheck.tensorflow.files import BUILD_INFO, INCLUDE, RAW_OPS, HostFiles
 
 # A header that passes its own __FILE__ and __LINE__ to TensorFlow leaves them in every library.
 HEADER_PATH = re.compile(r"(?:tensorflow/(?:core|tsl)|(?:xla/)?tsl)/[\w/]+\.h$")
@@ -36,7 +36,7 @@ class TextFacts:
     types_by_address: bool | None
 
 
-def read_text_facts(files: Files) -> TextFacts:
+def read_text_facts(files: HostFiles) -> TextFacts:
     def header(path: str) -> bytes:
         return files.read(INCLUDE + path) or b""
 
@@ -80,7 +80,7 @@ def _gpu_facts(build_info: bytes, cuda_config: bytes) -> tuple[str | None, str, 
     return "cuda", version[1] if version else "", architectures
 
 
-def read_ops(files: Files) -> list[str]:
+def read_ops(files: HostFiles) -> list[str]:
     listing = (files.read(RAW_OPS) or b"").decode(errors="replace")
     return re.findall(r"^from \S+ import ([A-Z]\w*)", listing, re.MULTILINE)
 
@@ -96,7 +96,7 @@ def located_lines(header: bytes) -> frozenset[int]:
     return frozenset(lines)
 
 
-def read_kernel_classes(files: Files) -> dict[str, set[str]]:
+def read_kernel_classes(files: HostFiles) -> dict[str, set[str]]:
     """The classes that the headers declare with a base, each with the words of the methods that
     its header calls: forward_input_or_allocate_output gives "forward" and "allocate" alike."""
     found: dict[str, set[str]] = {}

@@ -15,7 +15,7 @@ _ROWS_IN_MEMORY = 30_000
 Rows = Iterable[tuple[bytes, str]]  # in any order. The values of one key are joined by spaces
 
 
-class DamagedStore(Exception):
+class DamagedTableFile(Exception):
     pass
 
 
@@ -110,11 +110,11 @@ class Table:
         return self._blocks[number]
 
 
-class Store:
+class TableFile:
     def __init__(self, content: bytes) -> None:
         view = memoryview(content)
         if len(content) < 10 or content[:9] != b"%08x\n" % zlib.crc32(view[9:]):
-            raise DamagedStore
+            raise DamagedTableFile
         end = content.index(b"\n", 9)
         header = json.loads(content[9:end])
         self.checksum = content[:8].decode()

@@ -19,7 +19,7 @@ def are_available() -> bool:
     return _cores() > 1 and threading.active_count() == 1  # forking is unsafe among threads
 
 
-def side_by_side(description: str, jobs: Sequence[Callable[[], T]]) -> list[Callable[[], T]]:
+def run_parallel(description: str, jobs: Sequence[Callable[[], T]]) -> list[Callable[[], T]]:
     """For each job, a function that gives its result or raises its error.
 
     A job that no worker could do is given back as it came, to be done when it is called.

@@ -18,7 +18,7 @@ class Cause(IntEnum):
     UNKNOWN = auto()
 
 
-class Evidence(Protocol):
+class CauseEvidence(Protocol):
     @property
     def is_exported(self) -> bool:
         """The TensorFlow in question has the symbol, and is the right one."""
@@ -34,7 +34,7 @@ class Evidence(Protocol):
     def is_in_other_release(self) -> bool: ...
 
 
-def decide(evidence: Evidence) -> frozenset[Cause]:
+def decide(evidence: CauseEvidence) -> frozenset[Cause]:
     """The first answer that holds. Only a symbol that differs in several ways has several."""
     if evidence.is_exported:
         return frozenset([Cause.NOT_LINKED])

@@ -9,7 +9,7 @@ from abicheck.abi import names
 from abicheck.analysis.built_for import exporting_all
 from abicheck.analysis.missing_symbols import signatures
 from abicheck.analysis.missing_symbols.decision import Cause, decide
-from abicheck.analysis.missing_symbols.lookup import Absence
+from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo
 from abicheck.cxx.mangling import demangle, stem
 from abicheck.db.releases import is_left_out, releases
 from abicheck.tensorflow.host import Host
@@ -18,25 +18,25 @@ _FOR_GPUS = re.compile(r"Gpu|GPU|3gpu|[Cc]uda")
 
 
 def by_cause(
-    absences: list[Absence], imports: list[str], versioned: Set[str], host: Host
-) -> dict[Cause, list[Absence]]:
+    missing: list[MissingSymbolInfo], imports: list[str], versioned: Set[str], host: Host
+) -> dict[Cause, list[MissingSymbolInfo]]:
     """Group a library's missing symbols. `imports` is all that it wants of TensorFlow.
 
     `versioned` are those whose symbol version shows that the linker found them in a TensorFlow.
     """
-    library = _Library(absences, imports, versioned, host)
-    grouped: dict[Cause, list[Absence]] = {}
-    for absence in absences:
-        for cause in decide(_Evidence(absence, library)):
-            grouped.setdefault(cause, []).append(absence)
+    library = _ImportsTogether(missing, imports, versioned, host)
+    grouped: dict[Cause, list[MissingSymbolInfo]] = {}
+    for info in missing:
+        for cause in decide(_SymbolInLibrary(info, library)):
+            grouped.setdefault(cause, []).append(info)
     return grouped
 
 
 @dataclass(frozen=True)
-class _Library:
+class _ImportsTogether:
     """What a library's symbols say together."""
 
-    absences: list[Absence]
+    missing: list[MissingSymbolInfo]
     imports: list[str]
     versioned: Set[str]
     host: Host
@@ -44,11 +44,13 @@ class _Library:
     @cached_property
     def is_for_other_release(self) -> bool:
         """A release explains another C++ standard, but a wrong standard imitates no release."""
-        symbols, table = [absence.symbol for absence in self.absences], releases()
-        if any(names.is_own_symbol(s) and _has_other_abseil(s, self.host) for s in symbols):
+        symbols, table = [info.symbol for info in self.missing], releases()
+        if any(names.is_tf_symbol(s) and _has_other_abseil(s, self.host) for s in symbols):
             return True
         fitting = exporting_all(self.imports)
-        is_all_known = all(table.exporting(each.symbol) for each in self.absences if each.twin)
+        is_all_known = all(
+            table.exporting(each.symbol) for each in self.missing if each.abi_variant
+        )
         is_elsewhere = bool(fitting) and not fitting & table.of_minor(_known_minor(self.host))
         return is_elsewhere and is_all_known
 
@@ -61,29 +63,29 @@ class _Library:
 
     @cached_property
     def has_the_hosts_strings(self) -> bool:
-        return self.host.traits.cxx11_abi == any(map(names.has_new_strings, self.imports))
+        return self.host.profile.cxx11_abi == any(map(names.has_new_strings, self.imports))
 
     @cached_property
     def differences(self) -> frozenset[Cause]:
-        return frozenset(cause for absence in self.absences for cause in absence.differences)
+        return frozenset(cause for info in self.missing for cause in info.differences)
 
 
-class _Evidence:
-    def __init__(self, absence: Absence, library: _Library) -> None:
-        self._absence, self._symbol = absence, absence.symbol
+class _SymbolInLibrary:
+    def __init__(self, info: MissingSymbolInfo, library: _ImportsTogether) -> None:
+        self._info, self._symbol = info, info.symbol
         self._library, self._host = library, library.host
-        self._is_api = names.is_api_symbol(absence.symbol) and not absence.held_by
-        self._is_gpu = names.is_gpu_symbol(absence.symbol) and not absence.held_by
+        self._is_api = names.is_api_symbol(info.symbol) and not info.held_by
+        self._is_gpu = names.is_gpu_symbol(info.symbol) and not info.held_by
 
     @property
     def is_exported(self) -> bool:
         # On macOS it named the file that had the symbol when it was linked, so that has moved.
         is_other = self._host.is_macos or self._library.is_for_other_release
-        return bool(self._absence.held_by) and not is_other
+        return bool(self._info.held_by) and not is_other
 
     @property
     def differences(self) -> frozenset[Cause]:
-        found = self._absence.differences or self._differences_without_a_twin()
+        found = self._info.differences or self._differences_without_a_variant()
         return frozenset(Cause.OTHER_RELEASE if self._is_imitated(c) else c for c in found)
 
     @property
@@ -99,8 +101,8 @@ class _Evidence:
 
     @property
     def is_in_other_release(self) -> bool:
-        absence = self._absence
-        if absence.held_by or absence.twin or self._symbol in self._library.versioned:
+        info = self._info
+        if info.held_by or info.abi_variant or self._symbol in self._library.versioned:
             return True
         if not self._is_api or self._is_gpu:  # at most something that a release happened to export
             return self._library.is_for_other_release and bool(releases().exporting(self._symbol))
@@ -121,10 +123,10 @@ class _Evidence:
     def _has_changed(self) -> bool:
         # A template's instance is likely for the library's own types, unless others differ too.
         is_template = self._symbol.startswith("I", len(stem(self._symbol)))
-        return bool(self._absence.overloads and (self._library.differences or not is_template))
+        return bool(self._info.overloads and (self._library.differences or not is_template))
 
-    def _differences_without_a_twin(self) -> list[Cause]:
-        symbol, traits = self._symbol, self._host.traits
+    def _differences_without_a_variant(self) -> list[Cause]:
+        symbol, traits = self._symbol, self._host.profile
         if self._is_api and names.has_libcxx(symbol) and not traits.libcxx:
             return [Cause.STANDARD_LIBRARY]
         if self._is_api and names.has_new_strings(symbol) and not traits.cxx11_abi:
@@ -144,7 +146,7 @@ class _Evidence:
     def _takes_old_strings(self) -> bool:
         """True of one badly compiled file among good ones."""
         is_old = re.search(r"std::string\b", demangle(self._symbol))
-        return self._host.traits.cxx11_abi and bool(is_old)
+        return self._host.profile.cxx11_abi and bool(is_old)
 
 
 def _known_minor(host: Host) -> str:
@@ -153,15 +155,15 @@ def _known_minor(host: Host) -> str:
 
 
 def _has_other_abseil(symbol: str, host: Host) -> bool:
-    return names.abseil_namespace(symbol) not in ("", host.traits.abseil)
+    return names.abseil_namespace(symbol) not in ("", host.profile.abseil)
 
 
 def _another_build_exports(symbol: str, host: Host) -> bool:
     table, minor = releases(), _known_minor(host)
     exporters = [b for b in table.members(table.exporting(symbol) or 0) if b.minor == minor]
-    flavours = {build.distribution for build in exporters}
+    flavors = {build.distribution for build in exporters}
     if minor != host.minor:  # newer than the table: assume that the flavours still differ alike
-        return flavours == {"tensorflow"} and not host.headers.facts.accelerator
+        return flavors == {"tensorflow"} and not host.headers.facts.accelerator
     if host.is_published:
-        return bool(flavours) and host.distribution not in flavours
-    return bool(flavours) and not host.is_nightly
+        return bool(flavors) and host.distribution not in flavors
+    return bool(flavors) and not host.is_nightly

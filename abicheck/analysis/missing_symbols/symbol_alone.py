@@ -3,11 +3,11 @@
 from abicheck.abi import names
 from abicheck.analysis.missing_symbols import signatures
 from abicheck.analysis.missing_symbols.decision import Cause, decide
-from abicheck.analysis.missing_symbols.lookup import Absence
+from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo
 from abicheck.db.releases import releases
 
 
-def twins(symbol: str) -> list[tuple[frozenset[Cause], str]]:
+def abi_variants(symbol: str) -> list[tuple[frozenset[Cause], str]]:
     """The same function as some release compiled it, with the differences, closest first."""
     table, namespace = releases(), names.abseil_namespace(symbol)
     same_era = table.where(lambda build: build.abseil == namespace)
@@ -18,18 +18,18 @@ def twins(symbol: str) -> list[tuple[frozenset[Cause], str]]:
     return sorted(found, key=lambda t: (not (table.exporting(t[1]) or 0) & same_era, len(t[0])))
 
 
-def likely_cause(symbol: str, here: Absence | None) -> Cause:
+def likely_cause(symbol: str, here: MissingSymbolInfo | None) -> Cause:
     """The error may not come from the TensorFlow `here`, which is therefore only a hint."""
-    return min(decide(_Evidence(symbol, here)))
+    return min(decide(_SymbolAlone(symbol, here)))
 
 
-class _Evidence:
-    def __init__(self, symbol: str, here: Absence | None) -> None:
+class _SymbolAlone:
+    def __init__(self, symbol: str, here: MissingSymbolInfo | None) -> None:
         self._symbol, self._here = symbol, here
         self._table = table = releases()
         self._builds = table.exporting(symbol) or 0
         self._is_current = bool(self._builds & table.of_minor(table.builds[-1].minor))
-        self._twins = [differences for differences, _ in twins(symbol)]
+        self._twins = [differences for differences, _ in abi_variants(symbol)]
         self._namespace = namespace = names.abseil_namespace(symbol)
         self._has_unknown_abseil = bool(namespace) and not table.where(
             lambda build: build.abseil == namespace
@@ -59,7 +59,7 @@ class _Evidence:
 
     @property
     def is_in_other_build(self) -> bool:
-        in_cpu_wheels = self._builds & self._table.of_flavour("tensorflow-cpu")
+        in_cpu_wheels = self._builds & self._table.of_flavor("tensorflow-cpu")
         return names.is_gpu_symbol(self._symbol) or bool(self._builds and not in_cpu_wheels)
 
     @property
@@ -81,8 +81,8 @@ class _Evidence:
         if not self._builds & self._table.where(lambda build: build.cxx11_abi):
             return any(
                 differences == {Cause.STRING_ABI}
-                and names.abseil_namespace(twin) == self._namespace
-                for differences, twin in twins(self._symbol)
+                and names.abseil_namespace(abi_variant) == self._namespace
+                for differences, abi_variant in abi_variants(self._symbol)
             )
         is_unexplained = self._is_current and not self._here and not self._is_everywhere
         return is_unexplained and {Cause.STRING_ABI} in self._twins

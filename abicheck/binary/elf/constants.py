@@ -24,7 +24,7 @@ VER_FLG_WEAK = 2
 VERSYM_HIDDEN = 0x8000
 
 
-class Machine(IntEnum):
+class ElfMachine(IntEnum):
     """Those that run programs are named as in a wheel's tag."""
 
     I686 = 3

@@ -1,13 +1,13 @@
 """Finds zeros in the loader's tables, as a lost page of a download or a disk leaves them."""
 
 from abicheck.binary.elf.constants import R_TYPE, RELOCATION, Tag, column
-from abicheck.binary.elf.image import Image
+from abicheck.binary.elf.image import ElfImage
 from abicheck.binary.elf.symbols import SymbolTable
 
 _PAGE = bytes(4096)
 
 
-def blanked(image: Image, symbols: SymbolTable) -> str:
+def blanked(image: ElfImage, symbols: SymbolTable) -> str:
     """Say which table has zeros that no linker writes, or return ""."""
     if symbols.binds_a_nameless_symbol:
         return "it is damaged: a symbol that it needs has no name"
@@ -18,7 +18,7 @@ def blanked(image: Image, symbols: SymbolTable) -> str:
     return ""
 
 
-def _has_null_relocation(image: Image) -> bool:
+def _has_null_relocation(image: ElfImage) -> bool:
     """GNU ld leaves null entries at either end of the symbolic ones, and nowhere else."""
     tags, size = image.tags, RELOCATION.size
 
@@ -34,7 +34,7 @@ def _has_null_relocation(image: Image) -> bool:
     )
 
 
-def _has_blank_hashes(image: Image, symbol_count: int) -> bool:
+def _has_blank_hashes(image: ElfImage, symbol_count: int) -> bool:
     if Tag.GNU_HASH not in image.tags:
         return False
     start = image.offset(image.tags[Tag.GNU_HASH])

@@ -4,7 +4,7 @@ import bisect
 import re
 
 from abicheck.binary.elf.constants import SegmentKind
-from abicheck.binary.elf.image import Image
+from abicheck.binary.elf.image import ElfImage
 from abicheck.errors import Unreadable
 
 _USUAL_ENCODING = re.compile(rb"\x01.\x03\x3b", re.DOTALL)  # a count, then 32-bit pairs
@@ -16,7 +16,7 @@ _LONGEST_FUNCTION = 4 << 20
 class UnwindIndex:
     """Sorted pairs of (function, record), each as an offset from the index itself."""
 
-    def __init__(self, elf: Image) -> None:
+    def __init__(self, elf: ElfImage) -> None:
         segments = elf.segments_of(SegmentKind.GNU_EH_FRAME)
         index = next((s for s in segments if _USUAL_ENCODING.match(elf.peek(s.address, 4))), None)
         if not index:

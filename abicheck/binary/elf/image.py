@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from abicheck.binary.elf import constants as elf
-from abicheck.binary.elf.constants import Machine, SegmentKind
+from abicheck.binary.elf.constants import ElfMachine, SegmentKind
 from abicheck.binary.files import Buffer
 from abicheck.binary.model import Architecture
 from abicheck.errors import AbicheckError
 
-_DEVICES = (Machine.CUDA, Machine.AMDGPU, Machine.BPF)  # their code is data to the loader
-_USUALLY_READABLE = (Machine.X86_64, Machine.AARCH64, Machine.PPC64LE)
-_MACHINE_NAMES = {int(machine): machine.name.lower() for machine in Machine}
+_DEVICES = (ElfMachine.CUDA, ElfMachine.AMDGPU, ElfMachine.BPF)  # their code is data to the loader
+_USUALLY_READABLE = (ElfMachine.X86_64, ElfMachine.AARCH64, ElfMachine.PPC64LE)
+_MACHINE_NAMES = {int(machine): machine.name.lower() for machine in ElfMachine}
 _MOST_SEGMENTS, _MOST_TAGS = 256, 10_000
 _LONGEST_SECTION_NAME = 64
 
@@ -39,7 +39,7 @@ class Section(NamedTuple):
     size: int
 
 
-class Image:
+class ElfImage:
     """An ELF file. Only 64-bit little-endian files are read past their machine type."""
 
     def __init__(self, data: Buffer, name: str) -> None:

@@ -14,17 +14,17 @@ from abicheck.binary.elf.constants import (
     column,
 )
 from abicheck.binary.elf.functions import UnwindIndex
-from abicheck.binary.elf.image import Image
+from abicheck.binary.elf.image import ElfImage
 from abicheck.binary.elf.pointers import Relocations
-from abicheck.binary.elf.requirements import read_demands
+from abicheck.binary.elf.requirements import read_requirements
 from abicheck.binary.elf.symbols import SymbolTable, relocation_tables
 from abicheck.binary.files import Buffer, release
-from abicheck.binary.model import X86_64, DebugClass, Demands, Linkage
+from abicheck.binary.model import X86_64, DebugClass, Linkage, LoaderRequirements
 
 _LONGEST_NOTES = 1 << 20
 
 
-class ElfLibrary(Image):
+class ElfLibrary(ElfImage):
     def __init__(self, data: Buffer, name: str, tags: Sequence[tuple[int, int]] = ()) -> None:
         """`tags` stand for its dynamic segment, where only the head of the file is at hand."""
         super().__init__(data, name)
@@ -54,8 +54,8 @@ class ElfLibrary(Image):
         )
 
     @cached_property
-    def demands(self) -> Demands:
-        return read_demands(self, self.symbols)
+    def requirements(self) -> LoaderRequirements:
+        return read_requirements(self, self.symbols)
 
     def definition(self, name: str) -> str | None:
         return self.symbols.exports.get(name.encode(errors="surrogateescape"))

@@ -6,9 +6,9 @@ from itertools import count
 from abicheck import limits
 from abicheck.binary.elf import constants
 from abicheck.binary.elf.constants import Tag, column
-from abicheck.binary.elf.image import Image
+from abicheck.binary.elf.image import ElfImage
 from abicheck.binary.elf.symbols import SymbolTable, positions, relocation_tables
-from abicheck.binary.model import AARCH64, WORD, X86_64, Kind, Pointer, Symbol
+from abicheck.binary.model import AARCH64, WORD, X86_64, Pointer, Symbol, SymbolKind
 from abicheck.errors import Unreadable
 
 # Relocation types: (relative to the load address, absolute address of a symbol)
@@ -20,7 +20,7 @@ _LONGEST_INIT_ARRAY = 1 << 20
 
 
 class Relocations:
-    def __init__(self, elf: Image, symbols: SymbolTable) -> None:
+    def __init__(self, elf: ElfImage, symbols: SymbolTable) -> None:
         if elf.architecture not in _TYPES:
             raise Unreadable(f"relocations for {elf.architecture} are not understood")
         if Tag.ANDROID_RELA in elf.tags:
@@ -60,7 +60,7 @@ class Relocations:
             return "" if self._elf.is_code(self._addends[row]) else None
         if number not in self._functions:
             symbol = self._symbols[number]
-            is_data = symbol.kind is Kind.DATA or symbol.name.startswith(
+            is_data = symbol.kind is SymbolKind.DATA or symbol.name.startswith(
                 ("_ZTV", "_ZTI", "_ZTS", "_ZTT")
             )
             self._functions[number] = None if is_data else symbol.name

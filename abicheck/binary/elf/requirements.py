@@ -5,9 +5,9 @@ import struct
 from abicheck.binary.elf import constants as elf
 from abicheck.binary.elf.constants import SegmentKind, Tag
 from abicheck.binary.elf.damage import blanked
-from abicheck.binary.elf.image import Image
+from abicheck.binary.elf.image import ElfImage
 from abicheck.binary.elf.symbols import SymbolTable
-from abicheck.binary.model import AARCH64, WORD, X86_64, Demands
+from abicheck.binary.model import AARCH64, WORD, X86_64, LoaderRequirements
 
 _LIBC_ABI_MAX = 4
 _SMALLEST_PAGE = 4096
@@ -29,10 +29,10 @@ _NEEDED_LEVEL = struct.pack("<II", elf.GNU_PROPERTY_X86_ISA_1_NEEDED, 4)  # its 
 _LONGEST_PROPERTIES = 256
 
 
-def read_demands(image: Image, symbols: SymbolTable) -> Demands:
+def read_requirements(image: ElfImage, symbols: SymbolTable) -> LoaderRequirements:
     stacks = image.segments_of(SegmentKind.GNU_STACK)
     storage = [s for s in image.segments_of(SegmentKind.TLS) if s.memory_size]
-    return Demands(
+    return LoaderRequirements(
         defect=_header_defect(image) or _table_defect(image, symbols) or blanked(image, symbols),
         forbids_dlopen=bool(image.tags.get(Tag.FLAGS_1, 0) & elf.DF_1_NOOPEN),
         largest_page=_largest_page(image),
@@ -46,16 +46,16 @@ def read_demands(image: Image, symbols: SymbolTable) -> Demands:
     )
 
 
-def _largest_page(image: Image) -> int:
+def _largest_page(image: ElfImage) -> int:
     loads = image.loads
     # dl-map-segments.h also refuses a last segment that starts in the first one's last page.
     if len(loads) > 1 and loads[-1].address & -_SMALLEST_PAGE < loads[0].address + loads[0].size:
         return min(loads[-1].alignment or 1, _SMALLEST_PAGE // 2)
     skews = (segment.address - segment.offset for segment in loads)
-    return min((skew & -skew for skew in skews if skew), default=Demands().largest_page)
+    return min((skew & -skew for skew in skews if skew), default=LoaderRequirements().largest_page)
 
 
-def _header_defect(image: Image) -> str:
+def _header_defect(image: ElfImage) -> str:
     ident, system, abi, padding, version = image.unpack("<BBB7s4xI", elf.EI_VERSION)
     if ident != elf.EV_CURRENT or version != elf.EV_CURRENT:
         return "ELF file version does not match current one"
@@ -70,7 +70,7 @@ def _header_defect(image: Image) -> str:
     return ""
 
 
-def _table_defect(image: Image, symbols: SymbolTable) -> str:
+def _table_defect(image: ElfImage, symbols: SymbolTable) -> str:
     for tag, value in _FIXED_VALUES.items():
         if image.tags.get(tag, value) != value:
             return f"assertion on DT_{tag.name} failed"
@@ -83,7 +83,7 @@ def _table_defect(image: Image, symbols: SymbolTable) -> str:
     return ""
 
 
-def _processor_level(image: Image) -> int:
+def _processor_level(image: ElfImage) -> int:
     for note in image.segments_of(SegmentKind.NOTE) if image.architecture == X86_64 else ():
         if note.alignment == WORD:  # only GNU properties are aligned so
             properties = image.peek(note.address, min(note.size, _LONGEST_PROPERTIES))

@@ -8,13 +8,13 @@ from itertools import compress, count
 from abicheck import limits
 from abicheck.binary.elf import constants as elf
 from abicheck.binary.elf.constants import RELOCATION, SYMBOL, VERSYM_HIDDEN, Tag, column
-from abicheck.binary.elf.image import Image
+from abicheck.binary.elf.image import ElfImage
 from abicheck.binary.files import release
-from abicheck.binary.model import Binding, Import, Kind, Symbol, VersionNeed
+from abicheck.binary.model import Binding, Import, Symbol, SymbolKind, VersionNeed
 
 _BINDINGS = {elf.STB_LOCAL: Binding.LOCAL, elf.STB_WEAK: Binding.WEAK,
              elf.STB_GNU_UNIQUE: Binding.UNIQUE}  # fmt: skip
-_KINDS = {elf.STT_OBJECT: Kind.DATA, elf.STT_TLS: Kind.THREAD_LOCAL}
+_KINDS = {elf.STT_OBJECT: SymbolKind.DATA, elf.STT_TLS: SymbolKind.THREAD_LOCAL}
 _FIRST_VERSION, _MOST_VERSIONS = elf.VER_NDX_GLOBAL + 1, 0x7FFF
 # Offsets in Elf64_Verneed, Elf64_Vernaux and Elf64_Verdef
 _VN_FILE, _VN_NEXT, _VNA_FLAGS, _VNA_NEXT, _VD_NDX, _VD_NEXT = 4, 12, 4, 12, 4, 16
@@ -28,7 +28,7 @@ def positions(values: Iterable[int], wanted: Set[int]) -> list[int]:
 
 
 class SymbolTable:
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: ElfImage) -> None:
         self._image = image
         if not {Tag.STRTAB, Tag.STRSZ, Tag.SYMTAB} <= image.tags.keys():
             raise image.corrupt("no dynamic symbol table")
@@ -61,7 +61,10 @@ class SymbolTable:
     def __getitem__(self, number: int) -> Symbol:
         name = self.name(number)
         _, info, _, section, address, size = SYMBOL.unpack_from(self._table, number * SYMBOL.size)
-        binding, kind = _BINDINGS.get(info >> 4, Binding.GLOBAL), _KINDS.get(info & 15, Kind.OTHER)
+        binding, kind = (
+            _BINDINGS.get(info >> 4, Binding.GLOBAL),
+            _KINDS.get(info & 15, SymbolKind.OTHER),
+        )
         return Symbol(name, number, binding, kind, section != elf.SHN_UNDEF, address, size)
 
     def name(self, number: int) -> str:
@@ -269,7 +272,7 @@ class SymbolTable:
         return last + 1
 
 
-def relocation_tables(image: Image) -> list[memoryview]:
+def relocation_tables(image: ElfImage) -> list[memoryview]:
     tables = []
     for address, size in ((Tag.RELA, Tag.RELASZ), (Tag.JMPREL, Tag.PLTRELSZ)):
         rows = image.tags.get(size, 0) // RELOCATION.size

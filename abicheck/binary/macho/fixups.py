@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from abicheck import limits
 from abicheck.binary.macho import constants as macho
 from abicheck.binary.macho.constants import Bind, Command, Rebase, Stream
-from abicheck.binary.macho.image import Cursor, Image
+from abicheck.binary.macho.image import Cursor, MachOImage
 from abicheck.binary.model import WORD
 from abicheck.errors import Unreadable
 
@@ -18,24 +18,24 @@ ADDRESS = (1 << 56) - 1  # the top byte of a pointer may hold a flag
 _LONGEST_NAME = 1 << 16
 
 
-class Wanted(NamedTuple):
+class BindImport(NamedTuple):
     name: bytes  # with its underscore
     ordinal: int
     weak: bool
 
 
-class Places(NamedTuple):
+class FixupTargets(NamedTuple):
     rebased: dict[int, int]  # the address in this library that each holds
     bound: dict[int, tuple[bytes, int]]  # the symbol and the addend
 
 
 class Fixups(Protocol):
-    def wanted(self) -> list[Wanted]: ...
+    def imports(self) -> list[BindImport]: ...
 
-    def places(self) -> Places: ...
+    def targets(self) -> FixupTargets: ...
 
 
-def fixups_of(image: Image) -> Fixups:
+def fixups_of(image: MachOImage) -> Fixups:
     if image.commands_of(Command.DYLD_CHAINED_FIXUPS):
         return _Chains(image)
     if image.commands_of(Command.DYLD_INFO, Command.DYLD_INFO_ONLY):
@@ -44,31 +44,31 @@ def fixups_of(image: Image) -> Fixups:
 
 
 @contextmanager
-def reading(image: Image, what: str) -> Iterator[None]:
+def reading(image: MachOImage, what: str) -> Iterator[None]:
     try:
         yield
     except (IndexError, KeyError, ValueError, OverflowError, StructError) as error:
         raise image.corrupt(f"bad {what}") from error
 
 
-def _require_few(count: int, image: Image) -> None:
+def _require_few(count: int, image: MachOImage) -> None:
     """One opcode can claim millions. A real pointer is in the file, and in at most four streams."""
     if count > min(limits.TABLE_ENTRIES, 4 * image.size // WORD):
         raise IndexError
 
 
 class _Opcodes:
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: MachOImage) -> None:
         self._image = image
 
-    def wanted(self) -> list[Wanted]:
+    def imports(self) -> list[BindImport]:
         """A weak bind only offers to replace what the library already has."""
         with reading(self._image, "binds"):
             runs = (run for s in (Stream.BIND, Stream.LAZY_BIND) for run in self._binds(s))
             return list(dict.fromkeys(wanted for wanted, _, _ in runs))
 
-    def places(self) -> Places:
-        image, found, count = self._image, Places({}, {}), 0
+    def targets(self) -> FixupTargets:
+        image, found, count = self._image, FixupTargets({}, {}), 0
         with reading(image, "rebases or binds"):
             for places in self._rebases():
                 _require_few(count := count + len(places), self._image)
@@ -101,7 +101,7 @@ class _Opcodes:
                 yield range(place, place + count * stride, stride)
             place = place + count * stride & _WRAP
 
-    def _binds(self, stream: Stream) -> Iterator[tuple[Wanted, int, range]]:
+    def _binds(self, stream: Stream) -> Iterator[tuple[BindImport, int, range]]:
         cursor = Cursor(self._image.stream(stream))
         name, ordinal, weak, addend, place = b"", 0, False, 0, 0
         while cursor.position < len(cursor.data):
@@ -129,20 +129,20 @@ class _Opcodes:
                 stride += cursor.number()
             if count:
                 places = range(place, place + count * stride, stride)
-                yield Wanted(name, ordinal, weak), addend, places
+                yield BindImport(name, ordinal, weak), addend, places
             place = place + count * stride & _WRAP
 
 
 class _Chains:
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: MachOImage) -> None:
         self._image, self._table = image, image.table(Command.DYLD_CHAINED_FIXUPS)
 
-    def wanted(self) -> list[Wanted]:
+    def imports(self) -> list[BindImport]:
         with reading(self._image, "chained imports"):
             return list(dict.fromkeys(wanted for wanted, _ in self._imports()))
 
-    def places(self) -> Places:
-        image, found, count = self._image, Places({}, {}), 0
+    def targets(self) -> FixupTargets:
+        image, found, count = self._image, FixupTargets({}, {}), 0
         with reading(image, "chained fixups"):
             imports = [(wanted.name, addend) for wanted, addend in self._imports()]
             for start, page_size, origin in self._chains():
@@ -161,7 +161,7 @@ class _Chains:
                 _require_few(count, self._image)
         return found
 
-    def _imports(self) -> Iterator[tuple[Wanted, int]]:
+    def _imports(self) -> Iterator[tuple[BindImport, int]]:
         table = self._table
         _, start, names, count, kind, is_compressed = macho.FIXUPS_HEADER.unpack_from(table)
         layout, total = macho.FIXUPS_IMPORT[kind], 0
@@ -175,7 +175,7 @@ class _Chains:
             name = table[at : table.index(b"\0", at, at + _LONGEST_NAME)]
             if (total := total + len(name)) > limits.STRING_TABLE_BYTES:
                 raise IndexError
-            yield Wanted(name, ordinal, bool(word >> bits & 1)), sum(addend)
+            yield BindImport(name, ordinal, bool(word >> bits & 1)), sum(addend)
 
     def _chains(self) -> Iterator[tuple[int, int, int]]:
         """The address of each page's first link, the page's size, and what targets count from."""

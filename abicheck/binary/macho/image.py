@@ -72,7 +72,7 @@ class Cursor:
         return self.data[start:end]
 
 
-class Image:
+class MachOImage:
     """One slice. Offsets count from its start. Only a 64-bit one is read past its processor."""
 
     def __init__(self, data: Buffer, name: str, start: int, end: int) -> None:

@@ -9,10 +9,10 @@ from abicheck.binary.files import release
 from abicheck.binary.macho import constants as macho
 from abicheck.binary.macho.constants import Command
 from abicheck.binary.macho.fixups import Fixups, fixups_of, reading
-from abicheck.binary.macho.image import Cursor, Image
+from abicheck.binary.macho.image import Cursor, MachOImage
 from abicheck.binary.macho.pointers import FixedPointers
 from abicheck.binary.macho.symbols import SymbolTable
-from abicheck.binary.model import DebugClass, Demands, Linkage
+from abicheck.binary.model import DebugClass, Linkage, LoaderRequirements
 from abicheck.errors import Unreadable
 
 _LONGEST_FUNCTION = 4 << 20
@@ -20,7 +20,7 @@ _NEEDS = (Command.LOAD_DYLIB, Command.LOAD_WEAK_DYLIB, Command.REEXPORT_DYLIB,
           Command.LOAD_UPWARD_DYLIB, Command.LAZY_LOAD_DYLIB)  # fmt: skip
 
 
-class MachOLibrary(Image):
+class MachOLibrary(MachOImage):
     gpu_containers = memoryview(b"")
     has_resolvers = False
 
@@ -45,12 +45,12 @@ class MachOLibrary(Image):
         )
 
     @cached_property
-    def demands(self) -> Demands:
+    def requirements(self) -> LoaderRequirements:
         builds = [self.fields(body, 2) for body in self.commands_of(Command.BUILD_VERSION)]
         versions = [version for system, version in builds if system == macho.PLATFORM_MACOS]
         versions += [self.fields(x, 1)[0] for x in self.commands_of(Command.VERSION_MIN_MACOSX)]
         oldest = max(versions, default=0)
-        return Demands(
+        return LoaderRequirements(
             defect="built for iOS or another system, not macOS" if builds and not versions else "",
             oldest_macos=(oldest >> 16, oldest >> 8 & 0xFF),
         )
@@ -66,7 +66,7 @@ class MachOLibrary(Image):
     def read_pointers(self) -> FixedPointers:
         if not self.architecture.processor:
             raise Unreadable(f"code for {self.architecture} is not understood")
-        return FixedPointers(self, self.symbols, self._fixups.places())
+        return FixedPointers(self, self.symbols, self._fixups.targets())
 
     def read_functions(self) -> "FunctionStarts":
         return FunctionStarts(self, self.symbols)
@@ -85,7 +85,7 @@ class MachOLibrary(Image):
 class FunctionStarts:
     """From the linker's table, or if it left that out, from the symbols."""
 
-    def __init__(self, image: Image, symbols: SymbolTable) -> None:
+    def __init__(self, image: MachOImage, symbols: SymbolTable) -> None:
         cursor, steps = Cursor(image.table(Command.FUNCTION_STARTS)), []
         with reading(image, "table of functions"):
             while cursor.position < len(cursor.data) and (step := cursor.number()):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Set
 from functools import cache
 
 from abicheck.binary.macho import constants as macho
-from abicheck.binary.macho.fixups import ADDRESS, Places
-from abicheck.binary.macho.image import Image
+from abicheck.binary.macho.fixups import ADDRESS, FixupTargets
+from abicheck.binary.macho.image import MachOImage
 from abicheck.binary.macho.symbols import SymbolTable, text_of
 from abicheck.binary.model import WORD, Pointer, Symbol
 
@@ -13,7 +13,7 @@ _MOST_INITIALIZERS = 1 << 17
 
 
 class FixedPointers:
-    def __init__(self, image: Image, symbols: SymbolTable, places: Places) -> None:
+    def __init__(self, image: MachOImage, symbols: SymbolTable, places: FixupTargets) -> None:
         self._image, self._symbols = image, symbols
         self._rebased, self._bound = places
         self._function = cache(self._function_starting_at)

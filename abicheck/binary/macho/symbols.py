@@ -9,8 +9,8 @@ from abicheck import limits
 from abicheck.binary.macho import constants as macho
 from abicheck.binary.macho.constants import Command, Stream
 from abicheck.binary.macho.fixups import Fixups, reading
-from abicheck.binary.macho.image import Cursor, Image
-from abicheck.binary.model import Binding, Import, Kind, Symbol, VersionNeed
+from abicheck.binary.macho.image import Cursor, MachOImage
+from abicheck.binary.model import Binding, Import, Symbol, SymbolKind, VersionNeed
 
 _LONGEST_NAME = 1 << 16
 
@@ -20,7 +20,7 @@ def text_of(name: bytes) -> str:
 
 
 class SymbolTable:
-    def __init__(self, image: Image, fixups: Fixups, needed: Sequence[str]) -> None:
+    def __init__(self, image: MachOImage, fixups: Fixups, needed: Sequence[str]) -> None:
         self._image, self._fixups, self._needed = image, fixups, needed
         self.version_needs: list[VersionNeed] = []
 
@@ -29,7 +29,7 @@ class SymbolTable:
         """Without those that it has itself, and only lets another library replace."""
         found: dict[tuple[bytes, str], Import] = {}
         is_two_level = self._image.flags & macho.MH_TWOLEVEL
-        for name, ordinal, weak in self._fixups.wanted():
+        for name, ordinal, weak in self._fixups.imports():
             if not macho.COALESCED <= ordinal <= len(self._needed):
                 raise self._image.corrupt("an import names a library that it does not need")
             library = self._needed[ordinal - 1] if ordinal > 0 and is_two_level else ""
@@ -110,7 +110,7 @@ class SymbolTable:
 
     @cached_property
     def _linked_names(self) -> bytes:
-        wanted = (wanted.name.removeprefix(b"_") for wanted in self._fixups.wanted())
+        wanted = (wanted.name.removeprefix(b"_") for wanted in self._fixups.imports())
         return b"\0".join([b"", *wanted, *self.addresses])
 
     @cached_property
@@ -141,4 +141,6 @@ class SymbolTable:
 
 
 def _symbol(name: str, address: int | None, size: int = 0) -> Symbol:
-    return Symbol(name, 0, Binding.GLOBAL, Kind.OTHER, address is not None, address or 0, size)
+    return Symbol(
+        name, 0, Binding.GLOBAL, SymbolKind.OTHER, address is not None, address or 0, size
+    )

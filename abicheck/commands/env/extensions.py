@@ -11,7 +11,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from abicheck.abi.names import DISTRIBUTION, PLUGINS, is_plugin
-from abicheck.analysis.context import Case
+from abicheck.analysis.context import CheckContext
 from abicheck.analysis.prefetch import prefetch_code, prefetch_tables
 from abicheck.binary.files import read_file
 from abicheck.binary.formats import HEAD_BYTES, may_be_library, open_slices, read_binary
@@ -26,14 +26,14 @@ from abicheck.inputs.environment import (
 )
 from abicheck.inputs.installed import Distribution, distributions, file_reader
 from abicheck.results import Report, Result
-from abicheck.rules.rule import Trait
+from abicheck.rules.rule import RuleFlag
 from abicheck.tensorflow.files import ENTRY_POINTS
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import NoTensorFlow, locate
 
 
 class Checked(NamedTuple):
-    case: Case
+    context: CheckContext
     result: Result
 
 
@@ -82,33 +82,33 @@ def _is_damaged(file: str) -> bool:
     return False
 
 
-def cases(
+def contexts(
     session: Session, found: Iterable[Distribution], host: Host
-) -> Iterator[tuple[Checker, Case]]:
+) -> Iterator[tuple[Checker, CheckContext]]:
     """Each of these that is an extension, among those before it."""
     ops: dict[str, list[str]] = {}
     for distribution in found:
         with session.attempt(distribution.info.stem):
             artifact = distribution.open()
             try:
-                checker = Checker(artifact, session.suppressions, Trait.ABOUT_PORTABILITY)
+                checker = Checker(artifact, session.suppressions, RuleFlag.ABOUT_PORTABILITY)
             except NothingToCheck:
                 session.left_out += [artifact.label] if artifact.paths else []
                 continue
-            case = checker.case(host, neighbours=ops)
+            context = checker.context(host, neighbours=ops)
             # JAX and others have their own copy of TensorFlow's support code, under the same names.
-            if any(s.is_extension or is_plugin(s.library.path) for s in case.subjects):
-                ops = case.op_owners
-                yield checker, case
+            if any(s.is_extension or is_plugin(s.library.path) for s in context.libraries):
+                ops = context.op_owners
+                yield checker, context
 
 
 def _check_all(session: Session, found: Sequence[Distribution], host: Host) -> list[Checked]:
     checked = []
-    for checker, case in cases(session, found, host):
+    for checker, context in contexts(session, found, host):
         with session.attempt(checker.artifact.label):
             prefetch_tables(checker.libraries)
-            prefetch_code(case)
-            checked.append(Checked(case, checker.judge(case)))
+            prefetch_code(context)
+            checked.append(Checked(context, checker.judge(context)))
     return checked
 
 

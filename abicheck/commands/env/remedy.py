@@ -5,18 +5,18 @@ from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 
-from abicheck.analysis.context import Case
-from abicheck.commands.match.candidates import Choice, Shelf, TensorFlow
+from abicheck.analysis.context import CheckContext
+from abicheck.commands.match.candidates import CandidateReleases, CandidateTensorFlow, ChosenRelease
 from abicheck.commands.match.search import Match, distance, match_on, matches
-from abicheck.commands.match.wheel_checker import Examiner
+from abicheck.commands.match.wheel_checker import WheelChecker
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Release
 from abicheck.db.releases import releases
 from abicheck.errors import AbicheckError
-from abicheck.platforms.target import Target, in_order, spans
+from abicheck.platforms.target import TargetPython, in_order, spans
 from abicheck.results import Result
-from abicheck.rules import traits_of
-from abicheck.rules.rule import Trait
+from abicheck.rules import flags_of
+from abicheck.rules.rule import RuleFlag
 from abicheck.tensorflow.destination import Destination
 from abicheck.tensorflow.host import Host
 
@@ -24,32 +24,34 @@ from abicheck.tensorflow.host import Host
 class _Installed:
     """An extension that stays as it is wherever it can."""
 
-    def __init__(self, case: Case, result: Result, target: Target) -> None:
-        self.origin, self.name = case.origin, catalogue.normalised(result.name)
+    def __init__(self, context: CheckContext, result: Result, target: TargetPython) -> None:
+        self.origin, self.name = context.origin, catalogue.normalised(result.name)
         package = catalogue.package(self.name)
         self.release = (package and package.release(result.version)) or Release(
             self.name, result.version
         )
-        host, is_known = case.host, bool(self.release.works_on or self.release.fault)
+        host, is_known = context.host, bool(self.release.works_on or self.release.fault)
         is_ruled_out = is_known and not self.release.works_with(host.distribution, host.version)
-        self.needs_mending = not result.passes() and (is_ruled_out or _is_mismatch(case, result))
+        self.needs_mending = not result.passes() and (is_ruled_out or _is_mismatch(context, result))
         self.shelve(target, None, ())
 
-    def shelve(self, target: Target, examiner: Examiner | None, listed: Sequence[Release]) -> None:
-        self._others = Shelf(self.name, SpecifierSet(), target, examiner, listed)
+    def shelve(
+        self, target: TargetPython, wheel_checker: WheelChecker | None, listed: Sequence[Release]
+    ) -> None:
+        self._others = CandidateReleases(self.name, SpecifierSet(), target, wheel_checker, listed)
         self._others.available = [
             each for each in self._others.available if each.version != self.release.version
         ]
 
-    def may_suit(self, tensorflow: TensorFlow) -> bool:
+    def may_suit(self, tensorflow: CandidateTensorFlow) -> bool:
         return self._can_stay(tensorflow) or self._others.may_suit(tensorflow)
 
-    def choose(self, tensorflow: TensorFlow) -> Choice | None:
+    def choose(self, tensorflow: CandidateTensorFlow) -> ChosenRelease | None:
         if self._can_stay(tensorflow):
-            return Choice(self.release, "", stays=True)
+            return ChosenRelease(self.release, "", stays=True)
         return self._others.choose(tensorflow)
 
-    def _can_stay(self, tensorflow: TensorFlow) -> bool:
+    def _can_stay(self, tensorflow: CandidateTensorFlow) -> bool:
         wanted, table = tensorflow.release, releases()
         if tensorflow.stays:
             return not self.needs_mending
@@ -64,12 +66,12 @@ class _Installed:
 
 
 def remedy(
-    checked: Sequence[tuple[Case, Result]], host: Host, public: Collection[str]
+    checked: Sequence[tuple[CheckContext, Result]], host: Host, public: Collection[str]
 ) -> tuple[list[str], str | None]:
     """An explanation, and the command if there is one. The index is asked only of `public` ones."""
     destination = Destination.of(host)
-    target, here = destination.target, TensorFlow.of(host)
-    installed = [_Installed(case, result, target) for case, result in checked]
+    target, here = destination.target, CandidateTensorFlow.of(host)
+    installed = [_Installed(context, result, target) for context, result in checked]
     if not any(each.needs_mending for each in installed):
         return [], None
     notes: list[str] = []
@@ -88,17 +90,20 @@ def remedy(
 
 
 def _on_the_index(
-    installed: Sequence[_Installed], here: TensorFlow, target: Target, public: Collection[str]
+    installed: Sequence[_Installed],
+    here: CandidateTensorFlow,
+    target: TargetPython,
+    public: Collection[str],
 ) -> Match | None:
-    examiner = Examiner(target)
+    wheel_checker = WheelChecker(target)
     for each in (each for each in installed if each.needs_mending and each.name in public):
-        listed = examiner.listing(each.name)
+        listed = wheel_checker.listing(each.name)
         if any(release.version == each.release.version for release in listed):
-            each.shelve(target, examiner, listed)
+            each.shelve(target, wheel_checker, listed)
     return match_on(here, installed)
 
 
-def _moves(installed: Sequence[_Installed], host: Host, target: Target) -> Iterator[Match]:
+def _moves(installed: Sequence[_Installed], host: Host, target: TargetPython) -> Iterator[Match]:
     for match in matches(catalogue.tensorflows(target), host.machine, host.distribution, installed):
         release = match.tensorflow.release
         is_this_one = (release.name, release.version) == (host.distribution, host.version)
@@ -120,7 +125,7 @@ def _lead(match: Match) -> str:
     return f"{match.tensorflow.release}{beside} suits every extension here. To switch to it:"
 
 
-def _obstacles(installed: Sequence[_Installed], host: Host, target: Target) -> Iterator[str]:
+def _obstacles(installed: Sequence[_Installed], host: Host, target: TargetPython) -> Iterator[str]:
     table = releases()
     bound = [each for each in installed if each.origin.working]
     needs = "; ".join(f"{each.name} needs {table.describe(each.origin.working)}" for each in bound)
@@ -140,9 +145,11 @@ def _obstacles(installed: Sequence[_Installed], host: Host, target: Target) -> I
         yield "Give them an environment each, or rebuild one of them from its sources."
 
 
-def _is_mismatch(case: Case, result: Result) -> bool:
+def _is_mismatch(context: CheckContext, result: Result) -> bool:
     """As opposed to a fault that other releases would have too, such as a missing library."""
-    traits = traits_of(finding for _, finding in result.all_findings())
-    is_elsewhere = bool(case.origin.minors) and case.host.minor not in case.origin.minors
-    signs = Trait.NEEDS_OTHER_FLAVOUR | Trait.NEEDS_OTHER_SYMBOLS | Trait.PROVES_OTHER_RELEASE
-    return is_elsewhere or bool(traits & signs)
+    flags = flags_of(finding for _, finding in result.all_findings())
+    is_elsewhere = bool(context.origin.minors) and context.host.minor not in context.origin.minors
+    signs = (
+        RuleFlag.NEEDS_OTHER_FLAVOR | RuleFlag.NEEDS_OTHER_SYMBOLS | RuleFlag.PROVES_OTHER_RELEASE
+    )
+    return is_elsewhere or bool(flags & signs)

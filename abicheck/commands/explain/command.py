@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from abicheck import limits
 from abicheck.commands.explain import paste
-from abicheck.commands.explain.context import Context, context_of
+from abicheck.commands.explain.context import ErrorContext, context_of
 from abicheck.commands.explain.explanation import Details, Explanation, explained
 from abicheck.commands.explain.kinds import explain_kinds, kinds
 from abicheck.commands.explain.loader import explain_library, explain_version
@@ -45,7 +45,9 @@ def explain(pasted: str, tensorflow: str | None) -> Explanation:
     )
 
 
-def _answers(context: Context, host: Host | None, tf: str | None) -> Iterator[Explanation | None]:
+def _answers(
+    context: ErrorContext, host: Host | None, tf: str | None
+) -> Iterator[Explanation | None]:
     """The most telling first: a failure to load is the cause of whatever follows it."""
     symbols = paste.missing_symbols(context.text)
     yield check_file(context, symbols, tf)
@@ -59,6 +61,6 @@ def _answers(context: Context, host: Host | None, tf: str | None) -> Iterator[Ex
     yield explain_symbols(bare, context, host) if bare else None
 
 
-def _is_elsewhere(context: Context, host: Host) -> bool:
+def _is_elsewhere(context: ErrorContext, host: Host) -> bool:
     target = context.target
     return target.system != LINUX or target.python not in (None, host.python)

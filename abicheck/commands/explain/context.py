@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Package
-from abicheck.platforms.target import LINUX, MACOS, WINDOWS, Target
+from abicheck.platforms.target import LINUX, MACOS, WINDOWS, TargetPython
 
 _FILE = r"(?<![^\s'\"(\[`])([^\s'\"(\[`]{1,400}?\.(?:so|dylib|dll|pyd)(?:\.\d+)*)"
 _AT_FAULT = (
@@ -27,12 +27,12 @@ _TENSORFLOW = (
 
 
 @dataclass(frozen=True)
-class Context:
+class ErrorContext:
     text: str
     file: str  # the library that the message is about
     module: str  # the installed package's folder that holds it
     package: Package | None
-    target: Target
+    target: TargetPython
     tensorflow: str  # a minor release
     is_conda: bool
 
@@ -40,19 +40,19 @@ class Context:
         return bool(re.search(pattern, self.text))
 
 
-def context_of(text: str) -> Context:
+def context_of(text: str) -> ErrorContext:
     file = next((found[1] for pattern in _AT_FAULT if (found := re.search(pattern, text))), "")
     installed = re.findall(r"-packages[/\\]+([\w-]+)[/\\]", file)
     module = installed[-1] if installed else ""
     python = re.search(_PYTHON, file) or re.search(_PYTHON, text)
     system = next((name for name, sign in _SYSTEMS.items() if re.search(sign, text)), LINUX)
     tensorflow = re.search(_TENSORFLOW, text, re.IGNORECASE)
-    return Context(
+    return ErrorContext(
         text,
         file,
         module,
         _package(module, file, text),
-        Target(python and ".".join(filter(None, python.groups())), system),
+        TargetPython(python and ".".join(filter(None, python.groups())), system),
         tensorflow[1] if tensorflow else "",
         is_conda=bool(re.search(r"(conda|mamba|forge)\w{0,40}[/\\]|\.pixi/", file or text, re.I)),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from abicheck.results import Fix, worded
+from abicheck.results import Fix, format_fixes
 from abicheck.rules.rule import Rule
 
 FIND_IT = Fix(
@@ -48,7 +48,7 @@ def explained(
         about.explanation,
         tuple(details.evidence),
         tuple(exported_by),
-        worded(details.fixes),
+        format_fixes(details.fixes),
         tuple(details.causes),
         tuple(symbols),
     )

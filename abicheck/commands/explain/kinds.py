@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from abicheck.commands.explain import lookups
-from abicheck.commands.explain.context import Context
+from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import Details, Explanation, explained
 from abicheck.results import Fix
 from abicheck.rules.rule import Rule
@@ -17,7 +17,7 @@ _FILE = Path(__file__).parents[2] / "data" / "errors.toml"
 
 
 @dataclass(frozen=True)
-class Kind:
+class ErrorKind:
     """The file's head says what each field is."""
 
     name: str
@@ -33,11 +33,11 @@ class Kind:
 
 
 @cache
-def kinds() -> list[Kind]:
-    return [Kind(**kind) for kind in tomllib.loads(_FILE.read_text(encoding="utf-8"))["kind"]]
+def kinds() -> list[ErrorKind]:
+    return [ErrorKind(**kind) for kind in tomllib.loads(_FILE.read_text(encoding="utf-8"))["kind"]]
 
 
-def explain_kinds(context: Context, is_first: bool) -> Iterator[Explanation]:
+def explain_kinds(context: ErrorContext, is_first: bool) -> Iterator[Explanation]:
     for kind in kinds():
         is_possible = kind.is_first == is_first and kind.system in ("", context.target.system)
         if is_possible and (match := re.search(kind.pattern, context.text)):

@@ -3,7 +3,7 @@
 import re
 
 from abicheck.abi import names
-from abicheck.commands.explain.context import Context
+from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import FIND_IT, Details, Explanation, explained
 from abicheck.commands.explain.pairs import advise_pair
 from abicheck.platforms.target import numbers
@@ -24,7 +24,7 @@ _LIBRARY = re.compile(
 )
 
 
-def explain_version(context: Context) -> Explanation | None:
+def explain_version(context: ErrorContext) -> Explanation | None:
     versions = [quoted or bare for quoted, bare in _VERSION.findall(context.text)]
     if not versions:
         return None
@@ -41,7 +41,7 @@ def explain_version(context: Context) -> Explanation | None:
     return explained(version, symbol_version.PROVIDER_TOO_OLD, details)
 
 
-def explain_library(context: Context, host: Host | None) -> Explanation | None:
+def explain_library(context: ErrorContext, host: Host | None) -> Explanation | None:
     found = _LIBRARY.search(context.text)
     if not found:
         return None

@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from abicheck.commands.explain.context import Context
+from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import FIND_IT, Details
 from abicheck.commands.explain.pairs import advise_pair, availability, get_pair
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Package, Release
-from abicheck.db.releases import FLAVOURS, releases
+from abicheck.db.releases import FLAVORS, releases
 from abicheck.inputs.index import parse_requirement
-from abicheck.platforms.target import LINUX, WINDOWS, Target, spans
+from abicheck.platforms.target import LINUX, WINDOWS, TargetPython, spans
 from abicheck.results import Fix
 
 _SERVER = r'(?i)tensorflow[_ /-]serving|servable|model_server|triton|external/org_tensor|"error":'
@@ -19,10 +19,10 @@ _OTHER_LANGUAGE = r"org\.tensorflow|tfjs|\.go:\d|TensorFlow\.NET|TF_LoadSession"
 _WSL = Fix("use WSL 2 or a Linux container, where the Linux wheels work")
 
 
-def owner_of_op(match: re.Match[str], context: Context, details: Details) -> None:
+def owner_of_op(match: re.Match[str], context: ErrorContext, details: Details) -> None:
     op = next(filter(None, match.groups()))
     owner = next((each for each in catalogue.extensions() if each.registering(op)), None)
-    tensorflow = catalogue.package(FLAVOURS[0])
+    tensorflow = catalogue.package(FLAVORS[0])
     built_in = {release.minor for release in tensorflow.registering(op)} if tensorflow else set()
     if owner and not built_in:
         _advise_import(op, owner, context, details)
@@ -38,7 +38,7 @@ def owner_of_op(match: re.Match[str], context: Context, details: Details) -> Non
         details.fixes = [Fix("load the model with a full TensorFlow or server of such a release")]
 
 
-def _advise_import(op: str, owner: Package, context: Context, details: Details) -> None:
+def _advise_import(op: str, owner: Package, context: ErrorContext, details: Details) -> None:
     first, *_, last = owner.registering(op) * 2
     since = f", from {first.version}" if first != owner.releases[0] else ""
     until = f", up to {last.version}" if last != owner.releases[-1] else ""
@@ -62,7 +62,7 @@ def _advise_import(op: str, owner: Package, context: Context, details: Details) 
         details.fixes.insert(1, get_pair(owner, context.target, limit))
 
 
-def wheels_of(match: re.Match[str], context: Context, details: Details) -> None:
+def wheels_of(match: re.Match[str], context: ErrorContext, details: Details) -> None:
     requirement = parse_requirement(next(filter(None, match.groups())))
     package = requirement and catalogue.package(requirement.name)
     if not (requirement and package):
@@ -75,15 +75,17 @@ def wheels_of(match: re.Match[str], context: Context, details: Details) -> None:
         details.causes.insert(0, "That release was never published as a wheel.")
     else:
         details.evidence += [f"The wheels of {name}:", *availability(wanted)]
-    if wanted and not any(Target(system=WINDOWS).accepts(release.wheels) for release in wanted):
+    if wanted and not any(
+        TargetPython(system=WINDOWS).accepts(release.wheels) for release in wanted
+    ):
         details.fixes.append(replace(_WSL, advice=f"on Windows, {_WSL.advice}"))
-    if package.name not in FLAVOURS:
+    if package.name not in FLAVORS:
         details.fixes.append(get_pair(package, context.target))
 
 
-def on_windows(match: re.Match[str], context: Context, details: Details) -> None:
+def on_windows(match: re.Match[str], context: ErrorContext, details: Details) -> None:
     """Without a path in the message, any of the extensions may be meant."""
-    windows, oldest = Target(system=WINDOWS), releases().builds[0].minor
+    windows, oldest = TargetPython(system=WINDOWS), releases().builds[0].minor
     package, anyone = context.package, [] if context.module else catalogue.extensions()
     last = {each.name: _newest(each, windows) for each in ([package] if package else anyone)}
     details.evidence += [
@@ -102,23 +104,23 @@ def on_windows(match: re.Match[str], context: Context, details: Details) -> None
     details.fixes.append(_WSL)
 
 
-def _newest(package: Package, target: Target) -> tuple[str, Release] | None:
+def _newest(package: Package, target: TargetPython) -> tuple[str, Release] | None:
     return next(iter(package.pairs(target).items()), None)
 
 
-def pairs_of_package(match: re.Match[str], context: Context, details: Details) -> None:
+def pairs_of_package(match: re.Match[str], context: ErrorContext, details: Details) -> None:
     details.fixes += [FIND_IT] if context.target.system == LINUX else []
     advise_pair(context, details)
 
 
-def hidden_import(match: re.Match[str], context: Context, details: Details) -> None:
+def hidden_import(match: re.Match[str], context: ErrorContext, details: Details) -> None:
     if context.package:
         line = f'python -c "import {context.package.modules[0]}" 2>&1 | abicheck explain -'
         details.fixes.append(Fix("see the real error", line))
     pairs_of_package(match, context, details)
 
 
-BY_NAME: dict[str, Callable[[re.Match[str], Context, Details], None]] = {
+BY_NAME: dict[str, Callable[[re.Match[str], ErrorContext, Details], None]] = {
     lookup.__name__: lookup
     for lookup in (owner_of_op, wheels_of, on_windows, pairs_of_package, hidden_import)
 }

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from abicheck.commands.env.extensions import check_environment
-from abicheck.commands.explain.context import Context
+from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import Details, Explanation, explained
 from abicheck.db.releases import releases
 from abicheck.engine.config import Config
@@ -18,7 +18,7 @@ from abicheck.rules import all_rules
 
 
 def check_file(
-    context: Context, symbols: Sequence[str], tensorflow: str | None
+    context: ErrorContext, symbols: Sequence[str], tensorflow: str | None
 ) -> Explanation | None:
     """None unless a check of the file finds what the message says."""
     if not os.path.isfile(context.file) or context.module == "tensorflow":
@@ -44,7 +44,7 @@ def check_file(
     return None
 
 
-def _report(context: Context, tensorflow: str | None) -> Report:
+def _report(context: ErrorContext, tensorflow: str | None) -> Report:
     """An installed library is checked with its environment, whose other packages limit the cure."""
     session = Session(Config(tensorflow=(tensorflow,) if tensorflow else ()))
     if context.module:

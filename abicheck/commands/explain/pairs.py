@@ -4,18 +4,18 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from abicheck.commands.explain.context import Context
+from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import Details
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Package, Release
-from abicheck.db.releases import FLAVOURS, releases
-from abicheck.platforms.target import LINUX, MACOS, WINDOWS, Target, in_order, spans
+from abicheck.db.releases import FLAVORS, releases
+from abicheck.platforms.target import LINUX, MACOS, WINDOWS, TargetPython, in_order, spans
 from abicheck.results import Fix
 
 _MOST_PAIRS = 5
 
 
-def advise_pair(context: Context, details: Details) -> None:
+def advise_pair(context: ErrorContext, details: Details) -> None:
     """Add the pairs of the message's package, and the ways to get one."""
     package, target, minor = context.package, context.target, context.tensorflow
     if not package:
@@ -27,7 +27,7 @@ def advise_pair(context: Context, details: Details) -> None:
     details.evidence.append(f"With {target}, {package.name} pairs with TensorFlow like this:")
     shown = dict(list(found.items())[:_MOST_PAIRS])
     details.evidence.append("  " + ", ".join(f"{r.version} with {m}" for m, r in shown.items()))
-    full_only = [r.version for r in shown.values() if FLAVOURS[1] not in r.works_on]
+    full_only = [r.version for r in shown.values() if FLAVORS[1] not in r.works_on]
     if full_only and target.system == LINUX:
         which = "these" if len(full_only) == len(shown) else ", ".join(dict.fromkeys(full_only))
         details.evidence.append(f"  tensorflow-cpu does not do for {which}: install tensorflow.")
@@ -42,7 +42,7 @@ def advise_pair(context: Context, details: Details) -> None:
     details.fixes.append(get_pair(package, target))
 
 
-def get_pair(package: Package, target: Target, limit: str = "") -> Fix:
+def get_pair(package: Package, target: TargetPython, limit: str = "") -> Fix:
     """Only `match` can see which flavour of TensorFlow is there, and so print a safe line."""
     if target.system != LINUX and not limit and (found := package.pairs(target)):
         minor, release = next(iter(found.items()))
@@ -52,7 +52,7 @@ def get_pair(package: Package, target: Target, limit: str = "") -> Fix:
     return Fix("get the line that installs the newest pair", line)
 
 
-def _no_pair(package: Package, target: Target) -> Iterator[str]:
+def _no_pair(package: Package, target: TargetPython) -> Iterator[str]:
     anywhere = replace(target, python=None)
     if not package.available(anywhere):
         yield f"{package.name} has no wheel for {anywhere}."
@@ -65,6 +65,8 @@ def _no_pair(package: Package, target: Target) -> Iterator[str]:
 def availability(candidates: Sequence[Release]) -> Iterator[str]:
     """A line for each platform: the Pythons that any of these has a wheel for."""
     machines = {LINUX: ("x86_64", "aarch64"), MACOS: ("x86_64", "aarch64"), WINDOWS: ("x86_64",)}
-    for target in (Target(None, system, m) for system, each in machines.items() for m in each):
+    for target in (
+        TargetPython(None, system, m) for system, each in machines.items() for m in each
+    ):
         pythons = spans(p for release in candidates for p in target.pythons(release.wheels))
         yield f"  {target}: {f'Python {pythons}' if pythons else 'no wheel'}"

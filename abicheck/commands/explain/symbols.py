@@ -7,14 +7,14 @@ from functools import reduce
 
 from abicheck.abi import names
 from abicheck.analysis.missing_symbols.decision import Cause
-from abicheck.analysis.missing_symbols.lookup import Absence, investigate
+from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo, look_up
 from abicheck.analysis.missing_symbols.signatures import readable
-from abicheck.analysis.missing_symbols.symbol_alone import likely_cause, twins
-from abicheck.commands.explain.context import Context
+from abicheck.analysis.missing_symbols.symbol_alone import abi_variants, likely_cause
+from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import FIND_IT, Details, Explanation, explained
 from abicheck.commands.explain.pairs import advise_pair
 from abicheck.commands.explain.paste import is_whole
-from abicheck.db.releases import FLAVOURS, releases
+from abicheck.db.releases import FLAVORS, releases
 from abicheck.platforms.target import LINUX
 from abicheck.results import Fix
 from abicheck.rules import all_rules
@@ -36,16 +36,18 @@ _C_API = (
 )
 
 
-def explain_symbols(symbols: Sequence[str], context: Context, host: Host | None) -> Explanation:
+def explain_symbols(
+    symbols: Sequence[str], context: ErrorContext, host: Host | None
+) -> Explanation:
     table, symbols = releases(), symbols[:_MOST_SYMBOLS]
-    absences = {s: investigate(s, host) if host and _is_exact(s) else None for s in symbols}
-    causes = {symbol: _cause(symbol, absences[symbol], context) for symbol in symbols}
+    missing = {s: look_up(s, host) if host and _is_exact(s) else None for s in symbols}
+    causes = {symbol: _cause(symbol, missing[symbol], context) for symbol in symbols}
     symbol = min(symbols, key=causes.__getitem__)
     cause, known = causes[symbol], [builds for s in symbols if (builds := table.exporting(s))]
     builds = reduce(operator.and_, known) if known else 0
     details = Details([*_meaning(symbol, cause, len(symbols)), *_exporters(known, builds, cause)])
     details.evidence += _twin(symbol, cause)
-    details.evidence += _installed(absences[symbol], host)
+    details.evidence += _installed(missing[symbol], host)
     rule = next(rule for rule in all_rules().values() if rule.cause is cause)
     if cause is Cause.UNKNOWN:
         rule = replace(rule, explanation=_NOT_TENSORFLOWS)
@@ -61,14 +63,14 @@ def _is_exact(symbol: str) -> bool:
     return is_whole(symbol) and not {":", "("} & set(symbol)
 
 
-def _cause(symbol: str, absence: Absence | None, context: Context) -> Cause:
+def _cause(symbol: str, info: MissingSymbolInfo | None, context: ErrorContext) -> Cause:
     if not _is_exact(symbol):
         is_spelled_api = any(f"{name}::" in symbol for name in (*names.NAMESPACES, "absl"))
         is_api = is_spelled_api or names.is_api_symbol(symbol)
         return Cause.OTHER_RELEASE if is_api else Cause.UNKNOWN
     if names.CLANG18_MANGLING in symbol and context.says(_LINKER):
         return Cause.TEMPLATE_MANGLING
-    cause = likely_cause(symbol, absence)
+    cause = likely_cause(symbol, info)
     if context.target.system != LINUX and cause is Cause.STANDARD_LIBRARY:
         return Cause.OTHER_RELEASE  # libc++ is the rule there
     if cause is Cause.NOT_LINKED and context.package:
@@ -85,7 +87,7 @@ def _cause(symbol: str, absence: Absence | None, context: Context) -> Cause:
 def _not_in_cpu(builds: int) -> int:
     """The releases whose tensorflow-cpu is not among these, though their full wheel is."""
     table = releases()
-    cpu = table.of_flavour(FLAVOURS[1])
+    cpu = table.of_flavor(FLAVORS[1])
     return table.whole_minors(builds) & cpu & ~table.whole_minors(builds & cpu)
 
 
@@ -100,7 +102,7 @@ def _meaning(symbol: str, cause: Cause, count: int) -> Iterator[str]:
 
 def _exporters(known: Sequence[int], builds: int, cause: Cause) -> Iterator[str]:
     table, them = releases(), "them" if len(known) > 1 else "it"
-    spans = {flavour: table.describe(builds & table.of_flavour(flavour)) for flavour in FLAVOURS}
+    spans = {flavor: table.describe(builds & table.of_flavor(flavor)) for flavor in FLAVORS}
     if not builds:
         if known:
             yield "No one release exports them all, so the libraries are for different ones."
@@ -112,24 +114,28 @@ def _exporters(known: Sequence[int], builds: int, cause: Cause) -> Iterator[str]
 
 def _twin(symbol: str, cause: Cause) -> Iterator[str]:
     table = releases()
-    found = [name for causes, name in twins(symbol) if cause in causes] if is_whole(symbol) else []
-    for twin in found[:1] if cause is not Cause.OTHER_RELEASE else ():
-        yield f"TensorFlow {table.describe(table.exporting(twin) or 0)} has {readable(twin)}"
+    found = (
+        [name for causes, name in abi_variants(symbol) if cause in causes]
+        if is_whole(symbol)
+        else []
+    )
+    for abi_variant in found[:1] if cause is not Cause.OTHER_RELEASE else ():
+        yield f"TensorFlow {table.describe(table.exporting(abi_variant) or 0)} has {readable(abi_variant)}"
     namespace = names.abseil_namespace(symbol)
     same_abseil = table.where(lambda build: build.abseil == namespace) if namespace else 0
     if same_abseil and not table.exporting(symbol):
         yield f"Its abseil, {namespace}, is that of TensorFlow {table.describe(same_abseil)}."
 
 
-def _installed(absence: Absence | None, host: Host | None) -> Iterator[str]:
-    if absence and absence.held_by:
-        yield f"The installed {host} has it, in {absence.held_by}."
-    elif absence and names.is_api_symbol(absence.symbol):
-        nearest = f", but has {readable(absence.nearest)}" if absence.nearest else "."
+def _installed(info: MissingSymbolInfo | None, host: Host | None) -> Iterator[str]:
+    if info and info.held_by:
+        yield f"The installed {host} has it, in {info.held_by}."
+    elif info and names.is_api_symbol(info.symbol):
+        nearest = f", but has {readable(info.nearest)}" if info.nearest else "."
         yield f"The installed {host} lacks it{nearest}"
 
 
-def _causes(cause: Cause, builds: int, symbol: str, context: Context) -> Iterator[str]:
+def _causes(cause: Cause, builds: int, symbol: str, context: ErrorContext) -> Iterator[str]:
     """Nothing, where the rule's explanation is the one cause."""
     table = releases()
     whose = context.package.name if context.package else context.module or "The library"
@@ -170,7 +176,7 @@ def _causes(cause: Cause, builds: int, symbol: str, context: Context) -> Iterato
         yield from [*others, first] if is_preloaded else [first, *others]
 
 
-def _advise(cause: Cause, context: Context, details: Details) -> None:
+def _advise(cause: Cause, context: ErrorContext, details: Details) -> None:
     is_linux = context.target.system == LINUX
     if cause is Cause.NOT_LINKED:
         details.fixes.append(_LINK)
@@ -190,7 +196,7 @@ def _advise(cause: Cause, context: Context, details: Details) -> None:
         details.fixes += [check, REBUILD, _COMPILE] if is_linux else [_COMPILE]
 
 
-def _advise_foreign(symbols: Sequence[str], context: Context, details: Details) -> None:
+def _advise_foreign(symbols: Sequence[str], context: ErrorContext, details: Details) -> None:
     package = context.package
     broken = [r for r in package.releases if set(r.lacks) & set(symbols)] if package else []
     if broken:

@@ -7,12 +7,12 @@ from functools import cached_property
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from abicheck.commands.match.wheel_checker import Examiner
+from abicheck.commands.match.wheel_checker import WheelChecker
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Release
 from abicheck.db.releases import releases
 from abicheck.inputs.artifact import Metadata
-from abicheck.platforms.target import Target, numbers
+from abicheck.platforms.target import TargetPython, numbers
 from abicheck.tensorflow.declared_range import declared_range
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
@@ -20,7 +20,7 @@ from abicheck.tensorflow.locate import locate
 MOST_DOWNLOADS = 25
 
 
-class TensorFlow:
+class CandidateTensorFlow:
     """One that is at hand, or else a published one, which is fetched only if it has to be."""
 
     def __init__(self, release: Release, machine: str, host: Host | None = None) -> None:
@@ -30,8 +30,8 @@ class TensorFlow:
         self.is_catalogued = is_known and machine == "x86_64" and (not host or host.is_published)
 
     @staticmethod
-    def of(host: Host) -> "TensorFlow":
-        return TensorFlow(Release(host.distribution, host.version), host.machine, host)
+    def of(host: Host) -> "CandidateTensorFlow":
+        return CandidateTensorFlow(Release(host.distribution, host.version), host.machine, host)
 
     @cached_property
     def host(self) -> Host:
@@ -39,24 +39,24 @@ class TensorFlow:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenRelease:
     release: Release
     evidence: str
     ops: frozenset[str] = frozenset()
     stays: bool = False
 
 
-class Shelf:
+class CandidateReleases:
     def __init__(
         self,
         name: str,
         specifier: SpecifierSet,
-        target: Target,
-        examiner: Examiner | None,
+        target: TargetPython,
+        wheel_checker: WheelChecker | None,
         listed: Sequence[Release] = (),
     ) -> None:
-        """Without an `examiner`, only the catalogue is asked. `listed` is what the index has."""
-        self.name, self.specifier, self._examiner = name, specifier, examiner
+        """Without an `wheel_checker`, only the catalogue is asked. `listed` is what the index has."""
+        self.name, self.specifier, self._wheel_checker = name, specifier, wheel_checker
         self._target, self._listed, self._package = target, listed, catalogue.package(name)
         known = {each.version: each for each in self._package.releases} if self._package else {}
         # The catalogue starts with the first release for a TensorFlow that abicheck knows.
@@ -70,31 +70,31 @@ class Shelf:
         self.refusals: dict[str, str] = {}  # by release, why it failed a check
         self._described: dict[str, Release] = {}
 
-    def for_target(self, target: Target) -> "Shelf":
+    def for_target(self, target: TargetPython) -> "CandidateReleases":
         """As far as the catalogue can tell."""
-        return Shelf(self.name, self.specifier, target, None, self._listed)
+        return CandidateReleases(self.name, self.specifier, target, None, self._listed)
 
     @property
     def known(self) -> list[Release]:
         """Those that are available, with all that has been learnt of them."""
         return [self._described.get(each.version, each) for each in self.available]
 
-    def may_suit(self, tensorflow: TensorFlow) -> bool:
+    def may_suit(self, tensorflow: CandidateTensorFlow) -> bool:
         """It costs no download of TensorFlow."""
         return self.is_plain or any(self._likely(tensorflow))
 
-    def choose(self, tensorflow: TensorFlow) -> Choice | None:
+    def choose(self, tensorflow: CandidateTensorFlow) -> ChosenRelease | None:
         if self.is_plain:
             return self._choose_by_metadata(tensorflow)
         for release in self._likely(tensorflow):
             if self._package and release.works_on and not self._must_check(tensorflow):
                 evidence = "its files were checked on this release for abicheck's catalogue"
-                return Choice(release, evidence, frozenset(self._package.ops_of(release)))
-            assert self._examiner
-            result = self._examiner.check(release, tensorflow.host)
+                return ChosenRelease(release, evidence, frozenset(self._package.ops_of(release)))
+            assert self._wheel_checker
+            result = self._wheel_checker.check(release, tensorflow.host)
             if result.passes():
                 evidence = "its files were checked on this TensorFlow just now"
-                return Choice(release, evidence, frozenset(self._examiner.ops(release)))
+                return ChosenRelease(release, evidence, frozenset(self._wheel_checker.ops(release)))
             why = next((f.message for _, f in result.all_findings() if f.severity == "error"), "")
             self.refusals[f"{release} on {tensorflow.release}"] = why or "built for another release"
         return None
@@ -102,14 +102,16 @@ class Shelf:
     @cached_property
     def is_plain(self) -> bool:
         """Whether it is no extension, like numpy. Its newest release speaks for it."""
-        examiner = None if self._package else self._examiner
-        return bool(examiner and self.available and not examiner.is_extension(self.available[0]))
+        wheel_checker = None if self._package else self._wheel_checker
+        return bool(
+            wheel_checker and self.available and not wheel_checker.is_extension(self.available[0])
+        )
 
-    def _choose_by_metadata(self, tensorflow: TensorFlow) -> Choice | None:
-        assert self._examiner
+    def _choose_by_metadata(self, tensorflow: CandidateTensorFlow) -> ChosenRelease | None:
+        assert self._wheel_checker
         wanted, limit = tensorflow.release, SpecifierSet()
         if not tensorflow.stays or tensorflow.host.is_published:
-            limit = self._examiner.limit_of(wanted, self.name)
+            limit = self._wheel_checker.limit_of(wanted, self.name)
         admitted = [each for each in self.available if limit.contains(each.version)]
         if not admitted:
             self.refusals[str(wanted)] = f"it requires {self.name}{limit}"
@@ -117,18 +119,18 @@ class Shelf:
             declared = declared_range(Metadata(requires=release.requires), self._target.checked_as)
             if declared and not declared.admits(wanted.version):
                 self.refusals[f"{release} on {wanted}"] = f"it requires {declared}"
-            elif not self._examiner.is_extension(release):
-                return Choice(release, "it is no extension, so only its metadata was read")
+            elif not self._wheel_checker.is_extension(release):
+                return ChosenRelease(release, "it is no extension, so only its metadata was read")
         return None
 
-    def _must_check(self, tensorflow: TensorFlow) -> bool:
-        return bool(self._examiner) and (tensorflow.stays or not tensorflow.is_catalogued)
+    def _must_check(self, tensorflow: CandidateTensorFlow) -> bool:
+        return bool(self._wheel_checker) and (tensorflow.stays or not tensorflow.is_catalogued)
 
-    def _likely(self, tensorflow: TensorFlow) -> Iterator[Release]:
+    def _likely(self, tensorflow: CandidateTensorFlow) -> Iterator[Release]:
         wanted = tensorflow.release
         for release in catalogue.surest_first(self.available, wanted.minor):
             is_catalogued = bool(release.built_for or release.fault)
-            if is_catalogued and (tensorflow.is_catalogued or not self._examiner):
+            if is_catalogued and (tensorflow.is_catalogued or not self._wheel_checker):
                 is_published = not tensorflow.stays or tensorflow.host.is_published
                 if is_published and release.works_with(wanted.name, wanted.version):
                     yield release
@@ -141,10 +143,10 @@ class Shelf:
                     return  # the rest are older still
 
     def _describe(self, release: Release) -> Release | None:
-        if self._examiner and release.version not in self._described:
+        if self._wheel_checker and release.version not in self._described:
             self.is_cut_short = len(self._described) >= MOST_DOWNLOADS
             if not self.is_cut_short:
-                self._described[release.version] = self._examiner.described(release)
+                self._described[release.version] = self._wheel_checker.described(release)
         return self._described.get(release.version)
 
 

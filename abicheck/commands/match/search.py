@@ -7,7 +7,7 @@ from typing import Protocol
 
 from packaging.version import Version
 
-from abicheck.commands.match.candidates import Choice, TensorFlow
+from abicheck.commands.match.candidates import CandidateTensorFlow, ChosenRelease
 from abicheck.db.catalogue import Release
 from abicheck.inputs.artifact import Metadata
 from abicheck.platforms.target import numbers
@@ -15,16 +15,16 @@ from abicheck.tensorflow.declared_range import declared_range
 from abicheck.tensorflow.destination import Destination
 
 
-class Source(Protocol):
-    def may_suit(self, tensorflow: TensorFlow) -> bool: ...
+class ReleaseChooser(Protocol):
+    def may_suit(self, tensorflow: CandidateTensorFlow) -> bool: ...
 
-    def choose(self, tensorflow: TensorFlow) -> Choice | None: ...
+    def choose(self, tensorflow: CandidateTensorFlow) -> ChosenRelease | None: ...
 
 
 @dataclass(frozen=True)
 class Match:
-    tensorflow: TensorFlow
-    choices: tuple[Choice, ...]
+    tensorflow: CandidateTensorFlow
+    choices: tuple[ChosenRelease, ...]
 
     @property
     def changes(self) -> list[Release]:
@@ -43,7 +43,7 @@ class Match:
         return destination.line(None if tensorflow.stays else tensorflow.release.pin, self.changes)
 
 
-def match_on(tensorflow: TensorFlow, sources: Sequence[Source]) -> Match | None:
+def match_on(tensorflow: CandidateTensorFlow, sources: Sequence[ReleaseChooser]) -> Match | None:
     if not all(source.may_suit(tensorflow) for source in sources):
         return None
     choices = []
@@ -55,19 +55,19 @@ def match_on(tensorflow: TensorFlow, sources: Sequence[Source]) -> Match | None:
 
 
 def matches(
-    published: Iterable[Release], machine: str, flavour: str, sources: Sequence[Source]
+    published: Iterable[Release], machine: str, flavor: str, sources: Sequence[ReleaseChooser]
 ) -> Iterator[Match]:
-    """Newest first, with `flavour` ahead of the other: one for each that has any."""
+    """Newest first, with `flavor` ahead of the other: one for each that has any."""
     groups: dict[tuple[str, str], list[Release]] = {}
     for release in sorted(published, key=lambda r: Version(r.version), reverse=True):
         groups.setdefault((release.minor, release.name), []).append(release)
-    for key in sorted(groups, key=lambda k: (numbers(k[0]), k[1] == flavour), reverse=True):
+    for key in sorted(groups, key=lambda k: (numbers(k[0]), k[1] == flavor), reverse=True):
         newest, *older = groups[key]
-        if match := match_on(TensorFlow(newest, machine), sources):
+        if match := match_on(CandidateTensorFlow(newest, machine), sources):
             # An installer would complain of a patch that their metadata leaves out.
             for patch in () if _is_admitted(newest, match, machine) else older:
                 if _is_admitted(patch, match, machine):
-                    match = match_on(TensorFlow(patch, machine), sources) or match
+                    match = match_on(CandidateTensorFlow(patch, machine), sources) or match
                     break
             yield match
 

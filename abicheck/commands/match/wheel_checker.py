@@ -15,15 +15,15 @@ from abicheck.inputs.archive import Archive
 from abicheck.inputs.index import download, find_wheel, read_in_parts
 from abicheck.inputs.listing import WheelLink, listing
 from abicheck.inputs.wheel import open_wheel
-from abicheck.platforms.target import Target
+from abicheck.platforms.target import TargetPython
 from abicheck.results import Result
-from abicheck.rules.rule import Trait
+from abicheck.rules.rule import RuleFlag
 from abicheck.tensorflow.declared_range import always_required, declared_range
 from abicheck.tensorflow.host import Host
 
 
-class Examiner:
-    def __init__(self, target: Target) -> None:
+class WheelChecker:
+    def __init__(self, target: TargetPython) -> None:
         self._target = target
         self._listing = cache(listing)
         self._requires: dict[str, tuple[str, ...]] = {}
@@ -67,7 +67,7 @@ class Examiner:
         checker = self._checker(release)
         if not checker:
             raise AbicheckError(f"{release}: it holds no shared library")
-        return checker.judge(checker.case(host))
+        return checker.judge(checker.context(host))
 
     def _link(self, release: Release) -> WheelLink:
         target = self._target
@@ -81,7 +81,7 @@ class Examiner:
                 artifact = open_wheel(wheel, release.pin)
             self._requires[release.pin] = artifact.metadata.requires
             try:
-                checker = Checker(artifact, Suppressions(Config()), Trait.ABOUT_PORTABILITY)
+                checker = Checker(artifact, Suppressions(Config()), RuleFlag.ABOUT_PORTABILITY)
             except NothingToCheck:
                 checker = None
             self._checkers[release.pin] = checker

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Literal
 
 from abicheck.abi import names
-from abicheck.commands.env.extensions import cases, may_use_tensorflow
-from abicheck.commands.run.workload import Incident
+from abicheck.commands.env.extensions import contexts, may_use_tensorflow
+from abicheck.commands.run.workload import Crash
 from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
 from abicheck.inputs.files import open_path
 from abicheck.inputs.installed import distributions
 from abicheck.results import Report
-from abicheck.rules import traits_of
-from abicheck.rules.rule import Trait
+from abicheck.rules import flags_of
+from abicheck.rules.rule import RuleFlag
 from abicheck.tensorflow.host import Host
 
 Conclusion = Literal[
@@ -36,14 +36,14 @@ class Diagnosis:
     report: Report
 
 
-def diagnose(incident: Incident, session: Session) -> Diagnosis:
-    package = _tensorflow_folder(incident.loaded)
+def diagnose(crash: Crash, session: Session) -> Diagnosis:
+    package = _tensorflow_folder(crash.loaded)
     extensions: list[str] = []
-    conclusion: Conclusion = "no-tensorflow" if incident.is_complete else "unknown"
+    conclusion: Conclusion = "no-tensorflow" if crash.is_complete else "unknown"
     if package:
         suspects = [
             os.path.realpath(path)
-            for path in incident.loaded
+            for path in crash.loaded
             if not Path(path).is_relative_to(package)
             and not names.is_library(os.path.basename(path))
             and (may_use_tensorflow(path) or not os.path.exists(path))
@@ -52,25 +52,25 @@ def diagnose(incident: Incident, session: Session) -> Diagnosis:
         if suspects and host:
             extensions = _check(suspects, host, session)
         if host:
-            _check_bystanders(_loaded_later(incident.loaded, package, extensions), host, session)
-        conclusion = _conclusion(session, extensions, incident)
+            _check_bystanders(_loaded_later(crash.loaded, package, extensions), host, session)
+        conclusion = _conclusion(session, extensions, crash)
     return Diagnosis(
-        _event(incident.signal),
+        _event(crash.signal),
         conclusion,
-        tuple(incident.python_stack),
-        tuple(incident.native_stack),
+        tuple(crash.python_stack),
+        tuple(crash.native_stack),
         tuple(extensions),
         Report(tuple(session.results), tuple(session.errors)),
     )
 
 
-def _conclusion(session: Session, extensions: list[str], incident: Incident) -> Conclusion:
+def _conclusion(session: Session, extensions: list[str], crash: Crash) -> Conclusion:
     if not all(result.passes() for result in session.results):
         return "abi-finding"
-    traits = traits_of(finding for each in session.results for _, finding in each.all_findings())
-    if incident.signal == signal.SIGILL and Trait.EXPLAINS_SIGILL in traits:
+    flags = flags_of(finding for each in session.results for _, finding in each.all_findings())
+    if crash.signal == signal.SIGILL and RuleFlag.EXPLAINS_SIGILL in flags:
         return "processor"
-    if session.errors or not incident.is_complete or Trait.LEAVES_A_CRASH_OPEN in traits:
+    if session.errors or not crash.is_complete or RuleFlag.LEAVES_A_CRASH_OPEN in flags:
         return "unknown"
     return "no-abi-finding" if extensions else "no-extension"
 
@@ -87,8 +87,8 @@ def _check_bystanders(paths: list[str], host: Host, session: Session) -> None:
     for path in paths if host.is_global else ():
         with session.attempt(path):
             artifact = open_path(Path(path))
-            checker = Checker(artifact, session.suppressions, only=Trait.AFFECTS_ANY_LIBRARY)
-            if any((result := checker.judge(checker.case(host))).all_findings()):
+            checker = Checker(artifact, session.suppressions, only=RuleFlag.AFFECTS_ANY_LIBRARY)
+            if any((result := checker.judge(checker.context(host))).all_findings()):
                 session.results.append(result)
 
 
@@ -115,19 +115,21 @@ def _check(suspects: list[str], host: Host, session: Session) -> list[str]:
         if not set(suspects).isdisjoint(map(os.path.realpath, distribution.libraries))
     ]
     extensions, ops = [], {}
-    for checker, case in cases(session, owners, host):
-        loaded = [s for s in case.subjects if os.path.realpath(s.library.location) in suspects]
-        extensions += [subject.library.location for subject in loaded if subject.is_extension]
+    for checker, context in contexts(session, owners, host):
+        loaded = [s for s in context.libraries if os.path.realpath(s.library.location) in suspects]
+        extensions += [lib.library.location for lib in loaded if lib.is_extension]
         with session.attempt(checker.artifact.label):
-            session.results.append(checker.judge(case, loaded))
-        ops = case.op_owners
+            session.results.append(checker.judge(context, loaded))
+        ops = context.op_owners
     owned = {os.path.realpath(file) for distribution in owners for file in distribution.libraries}
     for path in (path for path in suspects if path not in owned):
         with session.attempt(path):
-            checker = Checker(open_path(Path(path)), session.suppressions, Trait.ABOUT_PORTABILITY)
-            case = checker.case(host, ops)
-            if case.subjects[0].is_extension:
+            checker = Checker(
+                open_path(Path(path)), session.suppressions, RuleFlag.ABOUT_PORTABILITY
+            )
+            context = checker.context(host, ops)
+            if context.libraries[0].is_extension:
                 extensions.append(path)
-                session.results.append(checker.judge(case))
-                ops = case.op_owners
+                session.results.append(checker.judge(context))
+                ops = context.op_owners
     return extensions

@@ -24,7 +24,7 @@ sys.stdin.read()
 _WITNESS_DELAY, _WITNESS_MEMORY = 0.25, 1.0  # seconds
 
 
-class Relay:
+class SignalRelay:
     def __init__(self, witness: subprocess.Popen[bytes]) -> None:
         assert witness.stdout
         self.witness_pid, self._reports = witness.pid, witness.stdout.fileno()
@@ -58,7 +58,7 @@ class Relay:
 
 
 @contextmanager
-def relaying() -> Iterator[Relay]:
+def relaying() -> Iterator[SignalRelay]:
     """A signal that is ignored, as under nohup, stays so for the workload."""
     numbers = [signal.Signals[f"SIG{name}"].value for name in _NAMES.split()]
     numbers += range(signal.SIGRTMIN, signal.SIGRTMAX + 1)
@@ -66,7 +66,7 @@ def relaying() -> Iterator[Relay]:
     command = [sys.executable, "-ISc", _WITNESS, *map(str, numbers)]
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as witness:
-        relay = Relay(witness)
+        relay = SignalRelay(witness)
         before = {number: signal.signal(number, relay.note) for number in numbers}
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         try:

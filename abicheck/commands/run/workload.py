@@ -18,7 +18,7 @@ from pathlib import Path
 from abicheck.abi import names
 from abicheck.commands.run import debugger, processes
 from abicheck.commands.run.hook import sitecustomize
-from abicheck.commands.run.relay import Relay, relaying
+from abicheck.commands.run.relay import SignalRelay, relaying
 from abicheck.errors import AbicheckError, reason
 from abicheck.util import progress
 
@@ -36,7 +36,7 @@ _TICK = 0.2  # seconds between two looks at the workload
 
 
 @dataclass
-class Incident:
+class Crash:
     pid: int
     signal: int | None  # None for a timeout
     python_stack: list[str] = field(default_factory=list)
@@ -45,7 +45,7 @@ class Incident:
     is_complete: bool = False  # it was seen at its end, so it had loaded nothing else
 
 
-def run(command: Sequence[str], timeout: float | None, grace: float) -> int | Incident:
+def run(command: Sequence[str], timeout: float | None, grace: float) -> int | Crash:
     """The command's exit status, unless it crashed or hung."""
     if sys.platform != "linux":
         raise AbicheckError("abicheck run works on Linux only")
@@ -60,9 +60,9 @@ def run(command: Sequence[str], timeout: float | None, grace: float) -> int | In
 
 
 class _Watch:
-    def __init__(self, command: Sequence[str], folder: Path, relay: Relay) -> None:
+    def __init__(self, command: Sequence[str], folder: Path, relay: SignalRelay) -> None:
         self._folder, self._relay, self._gdb = folder, relay, shutil.which("gdb")
-        self._crashes: dict[int, Incident] = {}
+        self._crashes: dict[int, Crash] = {}
         self._loaded: dict[int, dict[str, None]] = defaultdict(dict)
         self._code_sizes: dict[int, str | None] = {}
         hook = os.path.dirname(sitecustomize.__file__)
@@ -76,7 +76,7 @@ class _Watch:
         except OSError as error:
             raise AbicheckError(f"cannot run {command[0]}: {reason(error)}") from error
 
-    def wait(self, timeout: float | None) -> int | Incident:
+    def wait(self, timeout: float | None) -> int | Crash:
         deadline = time.monotonic() + (timeout or float("inf"))
         while True:
             with suppress(subprocess.TimeoutExpired):
@@ -92,7 +92,7 @@ class _Watch:
     def _processes(self) -> list[int]:
         return sorted({each.pid for each in processes.descendants()} - {self._relay.witness_pid})
 
-    def _ended(self, status: int) -> int | Incident:
+    def _ended(self, status: int) -> int | Crash:
         received = self._relay.received
         if status and received:
             self._wait_for_orphans(received[-1])
@@ -102,7 +102,7 @@ class _Watch:
             pid = int(log.suffix[1:])
             for words, number in _FATAL.items():
                 if f"Fatal Python error: {words}" in self._python_log(pid):
-                    self._crashes.setdefault(pid, Incident(pid, number))
+                    self._crashes.setdefault(pid, Crash(pid, number))
         # A shell or a launcher turns its child's signal into an exit status.
         if status and self._crashes and (status > 0 or self._child.pid not in self._crashes):
             return self._completed(next(iter(self._crashes.values())))
@@ -112,7 +112,7 @@ class _Watch:
         # No library sends SIGKILL, so the last look is as good as one at the end.
         is_complete = status == -signal.SIGKILL and bool(self._loaded[pid])
         return self._completed(
-            self._crashes.get(pid) or Incident(pid, -status, is_complete=is_complete)
+            self._crashes.get(pid) or Crash(pid, -status, is_complete=is_complete)
         )
 
     def _wait_for_orphans(self, number: int) -> None:
@@ -128,7 +128,7 @@ class _Watch:
             is_told = True
             time.sleep(_TICK)
 
-    def _hung(self) -> Incident:
+    def _hung(self) -> Crash:
         if self._crashes:  # a worker died, and the rest wait for it
             return self._completed(next(iter(self._crashes.values())))
         pids = self._processes()
@@ -137,7 +137,7 @@ class _Watch:
         pid = (with_tensorflow or pythons[-1:] or [self._child.pid])[0]
         programs = {processes.status_of(each).get("Name") for each in pids}
         is_here = bool(with_tensorflow) or _LAUNCHERS.isdisjoint(programs)
-        incident = Incident(pid, None, is_complete=is_here and bool(self._loaded[pid]))
+        crash = Crash(pid, None, is_complete=is_here and bool(self._loaded[pid]))
         stack_signal = signal.SIGRTMIN + sitecustomize.STACK_SIGNAL_OFFSET
         if pid in pythons and processes.has_signal(
             processes.status_of(pid), "SigCgt", stack_signal
@@ -145,8 +145,8 @@ class _Watch:
             with suppress(OSError):
                 os.kill(pid, stack_signal)
             time.sleep(0.5)
-        incident.native_stack = self._backtrace(pid, None)
-        return self._completed(incident)
+        crash.native_stack = self._backtrace(pid, None)
+        return self._completed(crash)
 
     def _look_at(self, pid: int) -> None:
         status = processes.status_of(pid)
@@ -171,10 +171,10 @@ class _Watch:
         return bool(libraries)
 
     def _finish_crash(self, pid: int, thread: int, number: int) -> None:
-        self._crashes[pid] = incident = Incident(pid, number, is_complete=self._note_libraries(pid))
+        self._crashes[pid] = crash = Crash(pid, number, is_complete=self._note_libraries(pid))
         with suppress(OSError):
             os.kill(pid, signal.SIGSTOP)  # gdb may take longer to start than it sleeps
-            incident.native_stack = self._backtrace(pid, thread)
+            crash.native_stack = self._backtrace(pid, thread)
             os.kill(pid, number)
             os.kill(pid, signal.SIGCONT)
 
@@ -182,10 +182,10 @@ class _Watch:
         with progress.task("Reading the native stack"):
             return debugger.backtrace(self._gdb, pid, thread) if self._gdb else []
 
-    def _completed(self, incident: Incident) -> Incident:
-        incident.python_stack = _main_stack(self._python_log(incident.pid))
-        incident.loaded = list(self._loaded[incident.pid])
-        return incident
+    def _completed(self, crash: Crash) -> Crash:
+        crash.python_stack = _main_stack(self._python_log(crash.pid))
+        crash.loaded = list(self._loaded[crash.pid])
+        return crash
 
     def _python_log(self, pid: int) -> str:
         with suppress(OSError):

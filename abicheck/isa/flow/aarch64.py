@@ -11,9 +11,9 @@ from typing import NamedTuple
 from capstone import CS_ARCH_ARM64, CS_MODE_ARM, Cs
 
 from abicheck.binary.model import WORD
-from abicheck.isa.flow.processor import Listing
-from abicheck.isa.flow.state import Convention, Machine, plus, use_as_number
-from abicheck.isa.flow.values import IMAGE, ZERO, Known, merge
+from abicheck.isa.flow.processor import Disassembly
+from abicheck.isa.flow.state import AbstractState, Convention, plus, use_as_number
+from abicheck.isa.flow.values import IMAGE, ZERO, MaybeValue, merge
 
 _SP, _GENERAL, _VECTORS = 31, 32, 32
 CONVENTION = Convention(
@@ -48,7 +48,7 @@ class Operand(NamedTuple):
     is_shift: bool = False
 
 
-Handler = Callable[[str, Sequence[Operand], Machine], object]
+Handler = Callable[[str, Sequence[Operand], AbstractState], object]
 Instruction = tuple[Handler, str, tuple[Operand, ...]]
 
 
@@ -80,7 +80,7 @@ def _instruction(name: str, text: str) -> Instruction:
     return handler, name, tuple(map(_operand, _OPERAND.findall(text)))
 
 
-def decode(code: bytes, address: int, peek: Callable[[int, int], bytes]) -> Listing:
+def decode(code: bytes, address: int, peek: Callable[[int, int], bytes]) -> Disassembly:
     instructions, rows = [], {}
     exits: dict[int, Sequence[int]] = {}
     for row, (here, size, name, text) in enumerate(_DECODER.disasm_lite(code, address)):
@@ -92,20 +92,20 @@ def decode(code: bytes, address: int, peek: Callable[[int, int], bytes]) -> List
             exits[row] = (each[2][-1].number or 0, here + size)
         elif name in ("ret", "br", "brk", "udf", ".byte"):
             exits[row] = ()
-    return Listing(instructions, rows, exits)
+    return Disassembly(instructions, rows, exits)
 
 
-def execute(instructions: Sequence[Instruction], machine: Machine) -> None:
+def execute(instructions: Sequence[Instruction], state: AbstractState) -> None:
     for handler, name, operands in instructions:
-        handler(name, operands, machine)
-        if machine.is_stopped:
+        handler(name, operands, state)
+        if state.is_stopped:
             return
 
 
-def _value(operand: Operand, machine: Machine) -> Known:
+def _value(operand: Operand, state: AbstractState) -> MaybeValue:
     if operand.register is None:
         return None if operand.number is None else (ZERO, operand.number)
-    value = machine.read(operand.register)
+    value = state.read(operand.register)
     if operand.width >= WORD or (value and value[0] is ZERO):
         return value
     if operand.register < _GENERAL:
@@ -113,106 +113,106 @@ def _value(operand: Operand, machine: Machine) -> Known:
     return None
 
 
-def _words(operand: Operand, machine: Machine) -> tuple[Known, ...]:
+def _words(operand: Operand, state: AbstractState) -> tuple[MaybeValue, ...]:
     if operand.register is not None and operand.width > WORD:
-        return tuple(machine.registers[operand.register : operand.register + 2])
-    return (_value(operand, machine),)
+        return tuple(state.registers[operand.register : operand.register + 2])
+    return (_value(operand, state),)
 
 
-def _set(operand: Operand, machine: Machine, low: Known, high: Known = None) -> None:
+def _set(operand: Operand, state: AbstractState, low: MaybeValue, high: MaybeValue = None) -> None:
     if operand.register is not None:
-        machine.write(operand.register, low)
+        state.write(operand.register, low)
         if operand.width > WORD:
-            machine.registers[operand.register + 1] = high
+            state.registers[operand.register + 1] = high
 
 
-def _transfer(name: str, operands: Sequence[Operand], machine: Machine) -> None:
+def _transfer(name: str, operands: Sequence[Operand], state: AbstractState) -> None:
     """A load or a store of one or two registers, which may also step its base."""
     kind = _TRANSFER.fullmatch(name)
     at = next((n for n, operand in enumerate(operands) if operand.is_memory), None)
     if not kind or at is None or (base := operands[at].register) is None:
-        return _other(name, operands, machine)
+        return _other(name, operands, state)
     memory, after = operands[at], operands[at + 1 :]
-    place = None if memory.number is None else plus(machine.read(base), memory.number)
+    place = None if memory.number is None else plus(state.read(base), memory.number)
     for register in (base, memory.scaled or base):
-        machine.read(register)
+        state.read(register)
     stepped = plus(place, after[0].number or 0) if after else place
     for operand in operands[:at]:
         width = _WIDTHS[kind[3]] if kind[3] else operand.width
         if kind[1] == "st":
-            machine.store(place, width, *_words(operand, machine))
+            state.store(place, width, *_words(operand, state))
         else:
-            high = machine.word_at(plus(place, WORD)) if width > WORD else None
-            _set(operand, machine, machine.load(place, width), high)
+            high = state.word_at(plus(place, WORD)) if width > WORD else None
+            _set(operand, state, state.load(place, width), high)
             if at > 1 and operand.register is not None:  # the other of a pair may be of no use
-                machine.read(operand.register)
+                state.read(operand.register)
         place = plus(place, width)
     if after or memory.writes_back:
-        machine.registers[base] = stepped
+        state.registers[base] = stepped
     return None
 
 
-def _move(name: str, operands: Sequence[Operand], machine: Machine) -> None:
-    _set(operands[0], machine, *_words(operands[1], machine))
+def _move(name: str, operands: Sequence[Operand], state: AbstractState) -> None:
+    _set(operands[0], state, *_words(operands[1], state))
 
 
-def _page(name: str, operands: Sequence[Operand], machine: Machine) -> None:
+def _page(name: str, operands: Sequence[Operand], state: AbstractState) -> None:
     address = operands[1].number or 0
-    _set(operands[0], machine, machine.address(address) if name == "adr" else (IMAGE, address))
+    _set(operands[0], state, state.address(address) if name == "adr" else (IMAGE, address))
 
 
-def _add(name: str, operands: Sequence[Operand], machine: Machine) -> None:
+def _add(name: str, operands: Sequence[Operand], state: AbstractState) -> None:
     result, first, second, *rest = operands
-    value, amount = _value(first, machine), _value(second, machine)
+    value, amount = _value(first, state), _value(second, state)
     if amount and amount[0] is ZERO and result.width == WORD and all(x.is_shift for x in rest):
         number = amount[1] << (rest[0].number or 0 if rest else 0)
         value = plus(value, number if name == "add" else -number)
         if value and value[0] is IMAGE:
-            value = machine.address(value[1])
+            value = state.address(value[1])
     else:
         value = plus(value, _DYNAMIC_STACK) if first.register == _SP else None
-    _set(result, machine, value)
+    _set(result, state, value)
 
 
-def _mask(name: str, operands: Sequence[Operand], machine: Machine) -> None:
+def _mask(name: str, operands: Sequence[Operand], state: AbstractState) -> None:
     if operands[0].register == _SP:  # aligning the stack leaves it the stack
-        machine.registers[_SP] = _value(operands[1], machine)
+        state.registers[_SP] = _value(operands[1], state)
     else:
-        _other(name, operands, machine)
+        _other(name, operands, state)
 
 
-def _select(name: str, operands: Sequence[Operand], machine: Machine) -> None:
-    _set(operands[0], machine, merge(*(_value(operand, machine) for operand in operands[1:3])))
+def _select(name: str, operands: Sequence[Operand], state: AbstractState) -> None:
+    _set(operands[0], state, merge(*(_value(operand, state) for operand in operands[1:3])))
 
 
-def _compare(name: str, operands: Sequence[Operand], machine: Machine) -> None:
-    first, second = _value(operands[0], machine), _value(operands[1], machine)
+def _compare(name: str, operands: Sequence[Operand], state: AbstractState) -> None:
+    first, second = _value(operands[0], state), _value(operands[1], state)
     if second and second[0] is ZERO and 0 < second[1] <= _LARGEST_COUNT:
         use_as_number(first)
-    machine.tested = first if second == (ZERO, 0) else None
+    state.tested = first if second == (ZERO, 0) else None
 
 
-def _branch(name: str, operands: Sequence[Operand], machine: Machine) -> None:
+def _branch(name: str, operands: Sequence[Operand], state: AbstractState) -> None:
     if name.startswith("cb"):
-        machine.tested = _value(operands[0], machine)
-    machine.null_edge = int(name in ("cbnz", "b.ne"))
+        state.tested = _value(operands[0], state)
+    state.null_edge = int(name in ("cbnz", "b.ne"))
 
 
-def _target(operand: Operand, machine: Machine) -> Known:
-    return (IMAGE, operand.number or 0) if operand.register is None else _value(operand, machine)
+def _target(operand: Operand, state: AbstractState) -> MaybeValue:
+    return (IMAGE, operand.number or 0) if operand.register is None else _value(operand, state)
 
 
-def _other(name: str, operands: Sequence[Operand], machine: Machine) -> None:
+def _other(name: str, operands: Sequence[Operand], state: AbstractState) -> None:
     """Whatever it writes becomes unknown."""
-    machine.tested = None
+    state.tested = None
     written = 0 if _READS_ONLY.match(name) else 1
     for operand in operands[written:]:
         if operand.register is not None:
-            _value(operand, machine)
+            _value(operand, state)
     for operand in operands[:written]:
         if operand.register is not None and operand.register != _SP:
-            _set(operand, machine, None)
-            machine.read(operand.register)
+            _set(operand, state, None)
+            state.read(operand.register)
 
 
 _HANDLERS: dict[str, Handler] = {
@@ -226,8 +226,8 @@ _HANDLERS: dict[str, Handler] = {
     "csel": _select,
     "cmp": _compare,
     **dict.fromkeys(["cbz", "cbnz", "b.eq", "b.ne"], _branch),
-    "bl": lambda _, operands, machine: machine.around.call(machine, _target(operands[0], machine)),
-    "b": lambda _, operands, machine: machine.around.jump(machine, _target(operands[0], machine)),
-    "ret": lambda _, operands, machine: machine.around.leave(machine),
+    "bl": lambda _, operands, state: state.hooks.call(state, _target(operands[0], state)),
+    "b": lambda _, operands, state: state.hooks.jump(state, _target(operands[0], state)),
+    "ret": lambda _, operands, state: state.hooks.leave(state),
 }
 _HANDLERS |= {"blr": _HANDLERS["bl"], "br": _HANDLERS["b"]}

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, TypeGuard
 
 from abicheck.binary.model import WORD
 from abicheck.isa.flow.processor import blocks_in_order
-from abicheck.isa.flow.state import STACK_ARGUMENTS, Machine
-from abicheck.isa.flow.summary import Summary, apply, root_of
+from abicheck.isa.flow.state import STACK_ARGUMENTS, AbstractState
+from abicheck.isa.flow.summary import FunctionSummary, apply, root_of
 from abicheck.isa.flow.values import (
     IMAGE,
     UNSET,
     ZERO,
     Allocation,
-    Base,
-    Call,
+    CallSite,
+    ConstantBase,
     Frame,
-    Known,
+    MaybeValue,
     Node,
     Value,
     merge,
@@ -24,7 +24,7 @@ from abicheck.isa.flow.values import (
 from abicheck.isa.patterns import instructions
 
 if TYPE_CHECKING:
-    from abicheck.isa.flow.program import Program
+    from abicheck.isa.flow.program import ProgramAnalyzer
 
 _NEVER_RETURNS = re.compile(
     r"abort|_?exit|__stack_chk_fail|__assert_fail|_Unwind_Resume|_ZSt9terminatev|_ZSt\d+__throw_"
@@ -34,24 +34,24 @@ _OPERATOR_NEW, _DYNAMIC_CAST = ("_Znwm", "_ZnwmRKSt9nothrow_t"), "__dynamic_cast
 _MOST_STORES = 32
 
 
-class Function:
+class FunctionAnalyzer:
     """The surroundings of one function's machines."""
 
     def __init__(
-        self, program: "Program", address: int, size: int, credit: int, depth: int
+        self, program: "ProgramAnalyzer", address: int, size: int, credit: int, depth: int
     ) -> None:
         self._program, self._convention = program, program.processor.CONVENTION
         self._addresses, self._credit, self._depth = range(address, address + size), credit, depth
-        self._summary = Summary(
+        self._summary = FunctionSummary(
             [Node() for _ in range(len(self._convention.arguments) + STACK_ARGUMENTS)]
         )
         self._entry_stack: Value = (Frame(), 0)
 
-    def read(self) -> Summary:
+    def read(self) -> FunctionSummary:
         program, convention, start = self._program, self._convention, self._addresses.start
         code = program.binary.peek(start, len(self._addresses))
         listing = program.processor.decode(code, start, program.binary.peek)
-        registers: list[Known] = [None] * convention.registers
+        registers: list[MaybeValue] = [None] * convention.registers
         registers[convention.stack_pointer] = self._entry_stack
         in_registers = len(convention.arguments)
         parameters = [(node, 0) for node in self._summary.parameters]
@@ -59,70 +59,70 @@ class Function:
             registers[register] = value
         slots = _stack_slots(self._entry_stack, convention.return_address_bytes)
         memory = dict(zip(slots, parameters[in_registers:], strict=True))
-        waiting = {0: Machine(self, registers, memory, "")}
+        waiting = {0: AbstractState(self, registers, memory, "")}
         blocks = blocks_in_order(listing)
         ahead = {first for first, _, _ in blocks}
         for first, end, successors in blocks:
             ahead.remove(first)
-            if machine := waiting.pop(first, None):
-                program.processor.execute(listing.instructions[first:end], machine)
-                self._note_objects(machine.given, machine)
-                for edge, row in enumerate(() if machine.is_stopped else successors):
+            if state := waiting.pop(first, None):
+                program.processor.execute(listing.instructions[first:end], state)
+                self._note_objects(state.given, state)
+                for edge, row in enumerate(() if state.is_stopped else successors):
                     if row in waiting:
-                        waiting[row].join(machine.along(edge))
+                        waiting[row].join(state.along(edge))
                     elif row in ahead:
-                        waiting[row] = machine.along(edge)
+                        waiting[row] = state.along(edge)
         return self._summary
 
-    def constant(self, machine: Machine, value: Value) -> None:
+    def constant(self, state: AbstractState, value: Value) -> None:
         program = self._program
         if value[0] is IMAGE and program.code.function_size(value[1]):
             if value[1] not in program.summaries:
                 program.pending.append((value[1], self._credit))
         else:
-            machine.mention = program.type_at(value) or machine.mention
+            state.mention = program.type_at(value) or state.mention
 
-    def pointer_at(self, address: int) -> Known:
+    def pointer_at(self, address: int) -> MaybeValue:
         return self._program.pointer_at(address)
 
-    def jump(self, machine: Machine, target: Known) -> None:
+    def jump(self, state: AbstractState, target: MaybeValue) -> None:
         if target and target[0] is IMAGE and target[1] in self._addresses:
             return
         # With a frame still on the stack, it goes to a part that the compiler moved out as cold.
-        if machine.registers[self._convention.stack_pointer] == self._entry_stack:
-            self.call(machine, target)
-            if not machine.is_stopped:
-                self.leave(machine)
+        if state.registers[self._convention.stack_pointer] == self._entry_stack:
+            self.call(state, target)
+            if not state.is_stopped:
+                self.leave(state)
         else:
             self._summary.returns = True
 
-    def leave(self, machine: Machine) -> None:
+    def leave(self, state: AbstractState) -> None:
         summary = self._summary
-        result = machine.registers[self._convention.results[0]]
+        result = state.registers[self._convention.results[0]]
         summary.result = merge(summary.result, result) if summary.result else result
-        summary.returns, summary.mention = True, summary.mention or machine.mention
-        self._note_objects([p for p in machine.memory if not isinstance(p[0], Frame)], machine)
-        for place, value in machine.memory.items():
+        summary.returns, summary.mention = True, summary.mention or state.mention
+        self._note_objects([p for p in state.memory if not isinstance(p[0], Frame)], state)
+        for place, value in state.memory.items():
             if len(summary.stores) < _MOST_STORES and root_of(place[0]) in summary.parameters:
                 summary.stores[place] = merge(summary.stores.get(place), value) or value
 
-    def call(self, machine: Machine, target: Known) -> None:
+    def call(self, state: AbstractState, target: MaybeValue) -> None:
         symbol, address = self._resolve(target)
-        convention, registers = self._convention, machine.registers
+        convention, registers = self._convention, state.registers
         arguments = [registers[register] for register in convention.arguments]
         stack = registers[convention.stack_pointer] or UNSET
         slots = _stack_slots(stack, 0)
-        arguments += [machine.memory.get(s) if s in machine.given else None for s in slots]
-        self._note_objects([*arguments, *machine.given], machine)
+        arguments += [state.memory.get(s) if s in state.given else None for s in slots]
+        self._note_objects([*arguments, *state.given], state)
         summary = None
         if address is not None and symbol not in _OPERATOR_NEW:
             summary = self._program.summary(address, self._credit, self._depth + 1)
         if summary:
-            result = apply(summary, arguments, machine)
-            machine.is_stopped = not summary.returns
+            result = apply(summary, arguments, state)
+            state.is_stopped = not summary.returns
         else:
-            result = self._call_unseen(machine, target, symbol, arguments)
-            machine.is_stopped = bool(_NEVER_RETURNS.match(symbol))
+            result = self._call_unseen(state, target, symbol, arguments)
+            state.is_stopped = bool(_NEVER_RETURNS.match(symbol))
         # A compiler that sees the callee may know that it spares a register.
         is_opaque = bool(symbol) or address is None
         for register in convention.clobbered:
@@ -130,39 +130,39 @@ class Function:
         for register in convention.results:
             registers[register] = None
         registers[convention.results[0]] = result
-        machine.given.clear()
-        machine.tested = None
+        state.given.clear()
+        state.tested = None
 
-    def _note_objects(self, places: Iterable[Known | int], machine: Machine) -> None:
-        program, memory = self._program, machine.memory
+    def _note_objects(self, places: Iterable[MaybeValue | int], state: AbstractState) -> None:
+        program, memory = self._program, state.memory
         for place in places:
             if isinstance(place, tuple) and (word := memory.get(place)) and word[0] is IMAGE:
                 methods = program.objects.note(place, word[1], memory)
                 program.pending += ((method, self._credit) for method in methods)
 
-    def _resolve(self, target: Known) -> tuple[str, int | None]:
+    def _resolve(self, target: MaybeValue) -> tuple[str, int | None]:
         if target and target[0] is IMAGE:
-            return self._program.code.callee(instructions.Call(target[1]))
-        return (target[0].symbol if target and isinstance(target[0], Base) else ""), None
+            return self._program.code.callee(instructions.CallInstruction(target[1]))
+        return (target[0].symbol if target and isinstance(target[0], ConstantBase) else ""), None
 
     def _call_unseen(
-        self, machine: Machine, target: Known, symbol: str, arguments: list[Known]
-    ) -> Known:
+        self, state: AbstractState, target: MaybeValue, symbol: str, arguments: list[MaybeValue]
+    ) -> MaybeValue:
         program, size = self._program, arguments[0]
         if symbol in _OPERATOR_NEW and size and size[0] is ZERO:
             program.allocations.append(Allocation(size[1]))
             return program.allocations[-1], 0
-        given = {n for n, r in enumerate(self._convention.arguments) if r in machine.given}
-        call = Call(symbol, arguments, given, machine.mention)
+        given = {n for n, r in enumerate(self._convention.arguments) if r in state.given}
+        call = CallSite(symbol, arguments, given, state.mention)
         if symbol == _DYNAMIC_CAST:
             call.mention = program.type_at(arguments[2]) if _is_address(arguments[2]) else ""
         if symbol:
             program.calls.append(call)
-        elif target and not isinstance(target[0], Base):
+        elif target and not isinstance(target[0], ConstantBase):
             target[0].calls.append(call)
         for number, argument in reversed(list(enumerate(arguments))):
             if argument and isinstance(argument[0], Frame):
-                machine.memory[argument] = (call.outputs.setdefault(number, Node()), 0)
+                state.memory[argument] = (call.outputs.setdefault(number, Node()), 0)
         return call.result, 0
 
 
@@ -170,5 +170,5 @@ def _stack_slots(top: Value, start: int) -> list[Value]:
     return [(top[0], top[1] + start + WORD * number) for number in range(STACK_ARGUMENTS)]
 
 
-def _is_address(value: Known) -> TypeGuard[Value]:
-    return bool(value and isinstance(value[0], Base) and value[0] is not ZERO)
+def _is_address(value: MaybeValue) -> TypeGuard[Value]:
+    return bool(value and isinstance(value[0], ConstantBase) and value[0] is not ZERO)

@@ -6,13 +6,13 @@ from functools import cache
 
 from abicheck.binary.model import WORD, Pointers
 from abicheck.isa.flow.state import Convention
-from abicheck.isa.flow.summary import Summary
-from abicheck.isa.flow.values import Base, Frame, Node, Value, link
+from abicheck.isa.flow.summary import FunctionSummary
+from abicheck.isa.flow.values import ConstantBase, Frame, Node, Value, link
 
 _MOST_SLOTS, _LARGEST_OBJECT, _MOST_ALIASES = 200, 1024, 500
 
 
-class Objects:
+class MemberStores:
     """An object is known by its vtable, and all those of one class count as one."""
 
     def __init__(self, pointers: Pointers) -> None:
@@ -30,7 +30,7 @@ class Objects:
         self._members[table] |= dict.fromkeys(members)
         return self._methods(table) if members else []
 
-    def join(self, summaries: Mapping[int, Summary | None], convention: Convention) -> None:
+    def join(self, summaries: Mapping[int, FunctionSummary | None], convention: Convention) -> None:
         for table, members in self._members.items():
             methods = filter(None, map(summaries.get, self._methods(table)))
             receivers = {_receiver(method, convention): method for method in methods}
@@ -61,10 +61,10 @@ class Objects:
 
 
 def _is_member(offset: int, value: Value) -> bool:
-    return 0 < offset < _LARGEST_OBJECT and not isinstance(value[0], (Base, Frame))
+    return 0 < offset < _LARGEST_OBJECT and not isinstance(value[0], (ConstantBase, Frame))
 
 
-def _receiver(method: Summary, convention: Convention) -> Node:
+def _receiver(method: FunctionSummary, convention: Convention) -> Node:
     """A function that is given the address for its result gives that address back."""
     first, second = method.parameters[:2]
     return second if method.result == (first, 0) and not convention.has_result_register else first

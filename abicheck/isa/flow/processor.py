@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
-from abicheck.isa.flow.state import Convention, Machine
+from abicheck.isa.flow.state import AbstractState, Convention
 
 Block = tuple[int, int, list[int]]  # its first row, its end, and the rows that can follow it
 
 
-class Listing(NamedTuple):
+class Disassembly(NamedTuple):
     instructions: Sequence[Any]
     rows: dict[int, int]  # by address
     # By row, for each instruction that ends a block: where the code can go on, a branch
@@ -20,14 +20,14 @@ class Listing(NamedTuple):
 class Processor(Protocol):
     CONVENTION: Convention
 
-    def decode(self, code: bytes, address: int, peek: Callable[[int, int], bytes]) -> Listing:
+    def decode(self, code: bytes, address: int, peek: Callable[[int, int], bytes]) -> Disassembly:
         """One function. `peek` reads its jump tables."""
 
-    def execute(self, instructions: Sequence[Any], machine: Machine) -> None:
+    def execute(self, instructions: Sequence[Any], state: AbstractState) -> None:
         """One block, up to its end or to a call that does not return."""
 
 
-def blocks_in_order(listing: Listing) -> list[Block]:
+def blocks_in_order(listing: Disassembly) -> list[Block]:
     """Those that can be reached, each after all that lead to it.
 
     Loops apart, which are read once: the first round does what every round does.

@@ -9,16 +9,16 @@ from abicheck import limits
 from abicheck.binary.model import WORD, Binary, Pointers
 from abicheck.errors import Unreadable
 from abicheck.isa.code import Code
-from abicheck.isa.flow.function import Function
-from abicheck.isa.flow.objects import Objects
+from abicheck.isa.flow.function import FunctionAnalyzer
+from abicheck.isa.flow.objects import MemberStores
 from abicheck.isa.flow.processor import Processor
-from abicheck.isa.flow.summary import Summary
+from abicheck.isa.flow.summary import FunctionSummary
 from abicheck.isa.flow.values import (
     IMAGE,
     Allocation,
-    Base,
-    Call,
-    Known,
+    CallSite,
+    ConstantBase,
+    MaybeValue,
     Value,
 )
 
@@ -28,7 +28,7 @@ _DEEPEST_CALL = 50
 _BYTES_BEFORE_SPARING, _MOST_COPIES = 256 << 10, 8
 
 
-class Program:
+class ProgramAnalyzer:
     def __init__(
         self,
         binary: Binary,
@@ -40,12 +40,12 @@ class Program:
         """It keeps near the functions that call an import which `is_of_interest`."""
         self.binary, self.pointers, self.code, self.processor = binary, pointers, code, processor
         self._is_of_interest = is_of_interest
-        self.summaries: dict[int, Summary | None] = {}  # None while it is being read
-        self.calls: list[Call] = []  # to imports
+        self.summaries: dict[int, FunctionSummary | None] = {}  # None while it is being read
+        self.calls: list[CallSite] = []  # to imports
         self.allocations: list[Allocation] = []
         self.pending: list[tuple[int, int]] = []
-        self.objects = Objects(pointers)
-        self.base_of = cache(Base)
+        self.objects = MemberStores(pointers)
+        self.base_of = cache(ConstantBase)
         self.type_at = cache(self._type_at)
         self._is_near = cache(self._calls_an_import_of_interest)
         self._budget = limits.ANALYSED_CODE_BYTES
@@ -71,7 +71,7 @@ class Program:
             start(*self.pending.pop())
         self.objects.join(self.summaries, self.processor.CONVENTION)
 
-    def summary(self, address: int, credit: int, depth: int) -> Summary | None:
+    def summary(self, address: int, credit: int, depth: int) -> FunctionSummary | None:
         if address not in self.summaries and (size := self.code.function_size(address)):
             if size > _ACCESSOR_BYTES:
                 cost = _SMALL_COST if size <= _SMALL_BYTES else _LARGE_COST
@@ -83,10 +83,12 @@ class Program:
                 if self._budget < 0:
                     raise Unreadable("it has more code around TensorFlow's classes than the limit")
                 self.summaries[address] = None
-                self.summaries[address] = Function(self, address, size, credit, depth).read()
+                self.summaries[address] = FunctionAnalyzer(
+                    self, address, size, credit, depth
+                ).read()
         return self.summaries.get(address)
 
-    def pointer_at(self, address: int) -> Known:
+    def pointer_at(self, address: int) -> MaybeValue:
         pointer = self.pointers.at(address)
         if pointer and pointer.address is not None:
             return IMAGE, pointer.address
@@ -99,7 +101,7 @@ class Program:
     def _type_at(self, value: Value) -> str:
         """The mangled name of the class whose typeinfo, or typeinfo's name, is here."""
         base, address = value
-        if isinstance(base, Base) and base.symbol:
+        if isinstance(base, ConstantBase) and base.symbol:
             return base.symbol[4:] if base.symbol.startswith(("_ZTI", "_ZTS")) else ""
         symbol, name = self.pointers.at(address + WORD) or ("", None)
         if symbol.startswith("_ZTS"):

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from abicheck.binary.model import WORD
-from abicheck.isa.flow.values import IMAGE, ZERO, Base, Frame, Known, Value, merge
+from abicheck.isa.flow.values import IMAGE, ZERO, ConstantBase, Frame, MaybeValue, Value, merge
 
 _LARGEST_OFFSET = 1 << 16  # past it, a pointer is into an array and not into a class
 _LONGEST_STORE = 64
@@ -22,24 +22,24 @@ class Convention(NamedTuple):
     copies_go_by_address: bool  # a large, plain argument
 
 
-class Surroundings(Protocol):
-    def constant(self, machine: "Machine", value: Value) -> None:
+class Hooks(Protocol):
+    def constant(self, state: "AbstractState", value: Value) -> None:
         """The code has taken this address."""
 
-    def pointer_at(self, address: int) -> Known: ...
+    def pointer_at(self, address: int) -> MaybeValue: ...
 
-    def call(self, machine: "Machine", target: Known) -> None: ...
+    def call(self, state: "AbstractState", target: MaybeValue) -> None: ...
 
-    def jump(self, machine: "Machine", target: Known) -> None:
+    def jump(self, state: "AbstractState", target: MaybeValue) -> None:
         """Out of the function, it is a call and a return."""
 
-    def leave(self, machine: "Machine") -> None: ...
+    def leave(self, state: "AbstractState") -> None: ...
 
 
-class Machine:
+class AbstractState:
     __slots__ = (
-        "around",
         "given",
+        "hooks",
         "is_stopped",
         "memory",
         "mention",
@@ -49,26 +49,28 @@ class Machine:
     )
 
     def __init__(
-        self, around: Surroundings, registers: list[Known], memory: dict[Value, Value], mention: str
+        self, hooks: Hooks, registers: list[MaybeValue], memory: dict[Value, Value], mention: str
     ) -> None:
-        self.around, self.registers, self.memory, self.mention = around, registers, memory, mention
+        self.hooks, self.registers, self.memory, self.mention = hooks, registers, memory, mention
         # The registers that this block has set and not yet read, and the words it has stored
         self.given: set[int | Value] = set()
         # What the block's last comparison was of, and the way out on which that is null
-        self.tested: Known = None
+        self.tested: MaybeValue = None
         self.null_edge: int | None = None
         self.is_stopped = False
 
-    def along(self, edge: int) -> "Machine":
+    def along(self, edge: int) -> "AbstractState":
         """A compiler reuses a pointer that it knows to be null as a null of any type."""
         null = self.tested if edge == self.null_edge else None
-        if null is None or isinstance(null[0], (Base, Frame)):
-            return Machine(self.around, self.registers.copy(), self.memory.copy(), self.mention)
+        if null is None or isinstance(null[0], (ConstantBase, Frame)):
+            return AbstractState(
+                self.hooks, self.registers.copy(), self.memory.copy(), self.mention
+            )
         registers = [(ZERO, 0) if value == null else value for value in self.registers]
         memory = {place: value for place, value in self.memory.items() if value != null}
-        return Machine(self.around, registers, memory, self.mention)
+        return AbstractState(self.hooks, registers, memory, self.mention)
 
-    def join(self, other: "Machine") -> None:
+    def join(self, other: "AbstractState") -> None:
         registers, memory = self.registers, self.memory
         if registers != other.registers:
             for number, value in enumerate(other.registers):
@@ -80,40 +82,40 @@ class Machine:
                     memory[place] = merge(own, value) or value
         self.mention = self.mention or other.mention
 
-    def read(self, register: int) -> Known:
+    def read(self, register: int) -> MaybeValue:
         self.given.discard(register)
         return self.registers[register]
 
-    def write(self, register: int, value: Known) -> None:
+    def write(self, register: int, value: MaybeValue) -> None:
         self.given.add(register)
         self.registers[register] = value
 
     def address(self, number: int) -> Value:
         value = (IMAGE, number)
-        self.around.constant(self, value)
+        self.hooks.constant(self, value)
         return value
 
-    def load(self, place: Known, width: int) -> Known:
+    def load(self, place: MaybeValue, width: int) -> MaybeValue:
         """The first word, if the load is of one or more."""
-        if place is not None and not isinstance(place[0], Base):
+        if place is not None and not isinstance(place[0], ConstantBase):
             place[0].accesses.add((place[1], width, False))
         return self.word_at(place) if width >= WORD else None
 
-    def word_at(self, place: Known) -> Known:
+    def word_at(self, place: MaybeValue) -> MaybeValue:
         if place is None:
             return None
         node, offset = place
         if node is IMAGE:
-            if value := self.around.pointer_at(offset):
-                self.around.constant(self, value)
+            if value := self.hooks.pointer_at(offset):
+                self.hooks.constant(self, value)
             return value
         found = self.memory.get(place)
-        if found or isinstance(node, (Base, Frame)):
+        if found or isinstance(node, (ConstantBase, Frame)):
             return found
         return node.word_at(offset), 0
 
-    def store(self, place: Known, width: int, *words: Known) -> None:
-        if place is None or isinstance(place[0], Base):
+    def store(self, place: MaybeValue, width: int, *words: MaybeValue) -> None:
+        if place is None or isinstance(place[0], ConstantBase):
             return
         node, offset = place
         node.accesses.add((offset, width, True))
@@ -122,7 +124,7 @@ class Machine:
             if value is not None and value[0] is not ZERO:
                 self.memory[node, offset] = value
                 self.given.add((node, offset))
-                if isinstance(value[0], Base):
+                if isinstance(value[0], ConstantBase):
                     node.tables.append((offset, value))
             offset += WORD
 
@@ -132,14 +134,14 @@ class Machine:
             self.memory.pop((node, word), None)
 
 
-def plus(value: Known, amount: int) -> Known:
+def plus(value: MaybeValue, amount: int) -> MaybeValue:
     if value is None or not amount:
         return value
     node, offset = value[0], value[1] + amount
-    is_kept = -_LARGEST_OFFSET < offset < _LARGEST_OFFSET or isinstance(node, (Base, Frame))
+    is_kept = -_LARGEST_OFFSET < offset < _LARGEST_OFFSET or isinstance(node, (ConstantBase, Frame))
     return (node, offset) if is_kept else None
 
 
-def use_as_number(value: Known) -> None:
-    if value is not None and not isinstance(value[0], (Base, Frame)):
+def use_as_number(value: MaybeValue) -> None:
+    if value is not None and not isinstance(value[0], (ConstantBase, Frame)):
         value[0].is_number = True

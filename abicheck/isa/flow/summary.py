@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from abicheck.isa.flow.state import Machine, plus
+from abicheck.isa.flow.state import AbstractState, plus
 from abicheck.isa.flow.values import (
-    Base,
+    ConstantBase,
     Frame,
-    Known,
+    MaybeValue,
     Node,
     Value,
     link,
@@ -16,12 +16,12 @@ _DEEPEST_CAPTURE = 2
 
 
 @dataclass
-class Summary:
+class FunctionSummary:
     """What a caller needs to know of a function."""
 
     parameters: list[Node]
     returns: bool = False
-    result: Known = None
+    result: MaybeValue = None
     stores: dict[Value, Value] = field(default_factory=dict)  # through its parameters
     mention: str = ""
 
@@ -32,43 +32,45 @@ def root_of(node: Node) -> Node:
     return node
 
 
-def apply(summary: Summary, arguments: list[Known], machine: Machine) -> Known:
+def apply(
+    summary: FunctionSummary, arguments: list[MaybeValue], state: AbstractState
+) -> MaybeValue:
     """Do to the caller's values what the callee does to its parameters, and give its result."""
     actual = dict(zip(summary.parameters, arguments, strict=True))
 
-    def substitute(value: Known) -> Known:
+    def substitute(value: MaybeValue) -> MaybeValue:
         if value is None or isinstance(value[0], Frame):
             return None
         node, offset = value
         if node in actual:
             return plus(actual[node], offset)
         if node.source and root_of(node) in actual:
-            return plus(machine.word_at(substitute(node.source)), offset)
+            return plus(state.word_at(substitute(node.source)), offset)
         return value  # the callee's own, and so the same for every caller
 
     result = substitute(summary.result)
     stores = [(substitute(place), substitute(value)) for place, value in summary.stores.items()]
     for parameter, argument in actual.items():
         if argument:
-            _bind(argument, parameter, machine, _DEEPEST_CAPTURE)
+            _bind(argument, parameter, state, _DEEPEST_CAPTURE)
     for place, value in stores:
-        if place and value and not isinstance(place[0], Base):
-            machine.memory[place] = value
-    machine.mention = summary.mention or machine.mention
+        if place and value and not isinstance(place[0], ConstantBase):
+            state.memory[place] = value
+    state.mention = summary.mention or state.mention
     return result
 
 
-def _bind(value: Value, parameter: Node, machine: Machine, depth: int) -> None:
+def _bind(value: Value, parameter: Node, state: AbstractState, depth: int) -> None:
     link(value, parameter)
     if not isinstance(value[0], Frame) or not depth:
         return
     # What lies on the caller's stack is known only now, unlike what lies behind other pointers.
     frame, start = value
     for offset, loaded in list(parameter.loads.items()):
-        if held := machine.memory.get((frame, start + offset)):
-            _bind(held, loaded, machine, depth - 1)
+        if held := state.memory.get((frame, start + offset)):
+            _bind(held, loaded, state, depth - 1)
     for offset, width, is_write in parameter.accesses:
         if is_write:
-            machine.forget((frame, start + offset), width)
-    if value not in machine.memory:  # the callee may hand it on, for another to fill
-        machine.memory[value] = (parameter.word_at(0), 0)
+            state.forget((frame, start + offset), width)
+    if value not in state.memory:  # the callee may hand it on, for another to fill
+        state.memory[value] = (parameter.word_at(0), 0)

@@ -2,7 +2,7 @@
 
 # A node plus an offset. None stands for a value of which nothing is known.
 Value = tuple["Node", int]
-Known = Value | None
+MaybeValue = Value | None
 
 
 class Node:
@@ -10,13 +10,13 @@ class Node:
 
     __slots__ = ("accesses", "calls", "is_number", "links", "loads", "source", "sources", "tables")
 
-    def __init__(self, source: Known = None) -> None:
+    def __init__(self, source: MaybeValue = None) -> None:
         self.source = source  # where it was loaded from, if it was
         self.loads: dict[int, Node] = {}  # by offset, the words that are loaded through it
         self.accesses: set[tuple[int, int, bool]] = set()  # offset, width, and whether it writes
         self.links: list[tuple[int, Node]] = []  # at each offset, a node that it flows into
         self.sources: list[Value] = []  # the values that flow into it
-        self.calls: list[Call] = []  # those that go to it
+        self.calls: list[CallSite] = []  # those that go to it
         self.tables: list[tuple[int, Value]] = []  # at each offset, an address that is stored there
         self.is_number = False  # it is used as no pointer is
 
@@ -41,7 +41,7 @@ class Allocation(Node):
         self.size = size
 
 
-class Base(Node):
+class ConstantBase(Node):
     """What a constant is counted from. Nothing is recorded of it."""
 
     __slots__ = ("symbol",)
@@ -51,16 +51,18 @@ class Base(Node):
         self.symbol = symbol  # the import whose address it is, if it is one
 
 
-ZERO, IMAGE = Base(), Base()  # of numbers, and of addresses in the library
-UNSET: Value = (Base(), 0)  # in a register that a call has clobbered
+ZERO, IMAGE = ConstantBase(), ConstantBase()  # of numbers, and of addresses in the library
+UNSET: Value = (ConstantBase(), 0)  # in a register that a call has clobbered
 
 
-class Call:
+class CallSite:
     """A call that leaves the library, or that goes through a pointer."""
 
     __slots__ = ("arguments", "given", "mention", "outputs", "result", "symbol")
 
-    def __init__(self, symbol: str, arguments: list[Known], given: set[int], mention: str) -> None:
+    def __init__(
+        self, symbol: str, arguments: list[MaybeValue], given: set[int], mention: str
+    ) -> None:
         self.symbol = symbol
         self.arguments = arguments  # each register and stack slot that may be one
         self.given = given  # the registers that were set for nothing else
@@ -71,21 +73,21 @@ class Call:
 
 def link(value: Value, node: Node) -> None:
     origin, offset = value
-    if not isinstance(origin, Base) and origin is not node:
+    if not isinstance(origin, ConstantBase) and origin is not node:
         origin.links.append((offset, node))
         node.sources.append(value)
 
 
-def merge(first: Known, second: Known) -> Known:
+def merge(first: MaybeValue, second: MaybeValue) -> MaybeValue:
     """What is held where two paths meet. Each is a real value of it, so none is given up."""
     if first is None or second is None:
         one = first or second
         return None if one is None or one is UNSET or one[0] is ZERO else one
     if first is UNSET or first[0] is ZERO:
         return None if second[0] is ZERO else second
-    if first[0] is second[0] or isinstance(second[0], Base):
+    if first[0] is second[0] or isinstance(second[0], ConstantBase):
         return first
-    if isinstance(first[0], (Base, Frame)):
+    if isinstance(first[0], (ConstantBase, Frame)):
         return second
     if isinstance(second[0], Frame):
         return first

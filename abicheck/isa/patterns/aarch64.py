@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Set
 
-from abicheck.isa.patterns.instructions import Call, Constant
+from abicheck.isa.patterns.instructions import CallInstruction, Constant
 
 _ADD_X1 = re.compile(rb"(?<=[\x01\x21\x41\x61\x81\xa1\xc1\xe1].[\x00-\x3f])\x91", re.DOTALL)
 _ADR_X1 = re.compile(
@@ -28,11 +28,11 @@ def _page(word: int, address: int) -> int | None:
     return (address & ~0xFFF) + (_signed((word >> 3 & 0x1FFFFC) | (word >> 29 & 3), 21) << 12)
 
 
-def _branch(word: int, address: int) -> Call | None:
+def _branch(word: int, address: int) -> CallInstruction | None:
     """The target of B or BL."""
     if word & 0x7C000000 != 0x14000000:
         return None
-    return Call(address + 4 * _signed(word & 0x3FFFFFF, 26))
+    return CallInstruction(address + 4 * _signed(word & 0x3FFFFFF, 26))
 
 
 def _literal(word: int, address: int) -> int | None:
@@ -54,7 +54,7 @@ def _page_offset(word: int) -> int | None:
     return (word >> 10 & 0xFFF) * scale if scale else None
 
 
-def steps(code: bytes, address: int) -> Iterator[Call | Constant]:
+def steps(code: bytes, address: int) -> Iterator[CallInstruction | Constant]:
     pages: dict[int, int] = {}
     literals: dict[int, bytes] = {}
     for index, word in enumerate(_words(code)):
@@ -77,7 +77,7 @@ def steps(code: bytes, address: int) -> Iterator[Call | Constant]:
                 yield Constant(literal=literals[register])
 
 
-def calls(code: bytes, address: int) -> Iterator[Call]:
+def calls(code: bytes, address: int) -> Iterator[CallInstruction]:
     return filter(None, (_branch(word, address + 4 * n) for n, word in enumerate(_words(code))))
 
 
@@ -107,7 +107,7 @@ def veneer_target(code: bytes, address: int) -> int | None:
 
 def calls_passing(
     code: memoryview, address: int, targets: Set[int]
-) -> Iterator[tuple[Call, int, int]]:
+) -> Iterator[tuple[CallInstruction, int, int]]:
     words, offsets = _words(code), {target & 0xFFF for target in targets}
     for match in _ADD_X1.finditer(code, 0, 4 * len(words)):
         index, byte = divmod(match.start(), 4)
@@ -121,7 +121,9 @@ def calls_passing(
             yield from filter(None, [_call_around(words, index, address)])
 
 
-def _call_around(words: memoryview, index: int, address: int) -> tuple[Call, int, int] | None:
+def _call_around(
+    words: memoryview, index: int, address: int
+) -> tuple[CallInstruction, int, int] | None:
     """Read the straight run of instructions around `add x1, …` or `adr x1, …` up to its call."""
     source, number = words[index] >> 5 & 31, None
     page: int | None = None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Set
 from typing import NamedTuple, Protocol
 
 
-class Call(NamedTuple):
+class CallInstruction(NamedTuple):
     target: int
     indirect: bool = False  # the target is a slot that holds the function's address
 
@@ -18,10 +18,10 @@ class Constant(NamedTuple):
 
 
 class InstructionSet(Protocol):
-    def steps(self, code: bytes, address: int) -> Iterator[Call | Constant]:
+    def steps(self, code: bytes, address: int) -> Iterator[CallInstruction | Constant]:
         """The calls and constants of a function, in order. Some may be misreadings."""
 
-    def calls(self, code: bytes, address: int) -> Iterator[Call]:
+    def calls(self, code: bytes, address: int) -> Iterator[CallInstruction]:
         """The calls alone, which are much cheaper to find."""
 
     def stub_slot(self, code: bytes, address: int) -> int | None:
@@ -32,5 +32,5 @@ class InstructionSet(Protocol):
 
     def calls_passing(
         self, code: memoryview, address: int, targets: Set[int]
-    ) -> Iterator[tuple[Call, int, int]]:
+    ) -> Iterator[tuple[CallInstruction, int, int]]:
         """Calls whose second argument is one of `targets` and whose third is a number."""

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator, Set
 
 from abicheck.isa.decoders import decoder_needed
-from abicheck.isa.patterns.instructions import Call, Constant
+from abicheck.isa.patterns.instructions import CallInstruction, Constant
 
 _INT32 = struct.Struct("<i").unpack_from
 _LEA = 0x8D
@@ -39,7 +39,7 @@ def _relative(code: bytes | memoryview, operand: int, address: int) -> int:
     return address + operand + 4 + int(_INT32(code, operand)[0])
 
 
-def steps(code: bytes, address: int) -> Iterator[Call | Constant]:
+def steps(code: bytes, address: int) -> Iterator[CallInstruction | Constant]:
     # An address that is needed twice may wait in a register: its value, and since where.
     held: dict[int, tuple[int, int]] = {}
     for match in _STEP.finditer(code):
@@ -58,7 +58,7 @@ def steps(code: bytes, address: int) -> Iterator[Call | Constant]:
                 held[_register(code, start - 1)] = value, end + 4
             yield Constant(value, is_piece=match.lastgroup == "piece")
         else:
-            yield Call(_relative(code, end, address), match.lastgroup == "indirect")
+            yield CallInstruction(_relative(code, end, address), match.lastgroup == "indirect")
 
 
 def _register(code: bytes, prefix: int) -> int:
@@ -75,10 +75,10 @@ def _only_reads(code: bytes, register: int) -> bool:
     return not any(each.is_invalid or each.op0_register in forms for each in Decoder(64, code))
 
 
-def calls(code: bytes, address: int) -> Iterator[Call]:
+def calls(code: bytes, address: int) -> Iterator[CallInstruction]:
     for pattern, is_indirect in ((_DIRECT, False), (_INDIRECT, True)):
         for match in pattern.finditer(code):
-            yield Call(_relative(code, match.end(), address), is_indirect)
+            yield CallInstruction(_relative(code, match.end(), address), is_indirect)
 
 
 def stub_slot(code: bytes, address: int) -> int | None:
@@ -92,7 +92,7 @@ def veneer_target(code: bytes, address: int) -> int | None:
 
 def calls_passing(
     code: memoryview, address: int, targets: Set[int]
-) -> Iterator[tuple[Call, int, int]]:
+) -> Iterator[tuple[CallInstruction, int, int]]:
     for lea in _LEA_RSI.finditer(code):
         end = lea.end()
         target = address + end + _INT32(code, end - 4)[0]
@@ -107,5 +107,7 @@ def calls_passing(
             if not earlier or _NEXT_CALL.search(code, earlier[-1].end(), end - 7):
                 continue
             number = earlier[-1]
-        callee = Call(_relative(code, call.end() - 4, address), indirect=call[0][0] == 0xFF)
+        callee = CallInstruction(
+            _relative(code, call.end() - 4, address), indirect=call[0][0] == 0xFF
+        )
         yield callee, target, int.from_bytes(number[1], "little")

@@ -16,14 +16,14 @@ from abicheck.binary.formats import open_slices
 from abicheck.binary.model import Import, Linkage
 from abicheck.errors import AbicheckError
 from abicheck.loader.model import (
-    Load,
+    LoaderInput,
+    LoadResult,
     MissingLibrary,
     MissingSymbol,
-    Object,
-    Obstacle,
     Preload,
     Refusal,
-    Scene,
+    RefusalReason,
+    SharedObject,
 )
 
 _SYSTEM = ("/usr/lib/", "/System/")
@@ -45,17 +45,17 @@ class Dyld:
     description = "macOS"
     is_stand_in = True
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
-        self._files = {os.path.normpath(x.location): x for x in (*scene.host, *scene.checked)}
+    def __init__(self, inputs: LoaderInput) -> None:
+        self._inputs = inputs
+        self._files = {os.path.normpath(x.location): x for x in (*inputs.host, *inputs.checked)}
         # dyld first matches a name with the install names of what it has loaded.
-        self._loaded = {x.provider.linkage.soname: x for x in reversed(scene.host)}
+        self._loaded = {x.provider.linkage.soname: x for x in reversed(inputs.host)}
         self._loaded.pop("", None)
-        self.host_scope = list(scene.host)
+        self.host_scope = list(inputs.host)
         # Python opens its module with RTLD_LOCAL, which hides it, but not what it needs.
-        self._visible = self.host_scope[0 if scene.host_is_global else 1 :]
+        self._visible = self.host_scope[0 if inputs.host_is_global else 1 :]
 
-    def load(self, library: Object, after: Sequence[Preload] = ()) -> Load:
+    def load(self, library: SharedObject, after: Sequence[Preload] = ()) -> LoadResult:
         loaded, visible = ChainMap({}, self._loaded), list(self._visible)
         for earlier in after:
             loaded.setdefault(earlier.library.provider.linkage.soname, earlier.library)
@@ -64,8 +64,8 @@ class Dyld:
         load = self._map(library, loaded)
         for needer in load.scope:
             if needer.binary and needer.role != "host":
-                if defect := needer.binary.demands.defect:
-                    load.refusals.append(Refusal(needer, Obstacle.DEFECT, defect))
+                if defect := needer.binary.requirements.defect:
+                    load.refusals.append(Refusal(needer, RefusalReason.DEFECT, defect))
                 wanted = (each for each in needer.binary.symbols.imports if not each.weak)
                 unbound = (x for x in wanted if not self._binds(x, needer, load, visible))
                 load.missing_symbols += [MissingSymbol(needer, each.name) for each in unbound]
@@ -74,9 +74,9 @@ class Dyld:
     def taken_over(self, definitions: Iterable[Import]) -> list[str]:
         return []
 
-    def _map(self, root: Object, loaded: MutableMapping[str, Object]) -> Load:
-        load = Load({root: {}})
-        pending: deque[tuple[Object, ...]] = deque([(root,)])
+    def _map(self, root: SharedObject, loaded: MutableMapping[str, SharedObject]) -> LoadResult:
+        load = LoadResult({root: {}})
+        pending: deque[tuple[SharedObject, ...]] = deque([(root,)])
         while pending:
             chain = pending.popleft()
             if len(chain) > limits.DEPENDENCY_DEPTH:
@@ -96,17 +96,17 @@ class Dyld:
                     load.missing_libraries.append(MissingLibrary(needer, name))
         return load
 
-    def _find(self, name: str, chain: tuple[Object, ...]) -> Object | None:
+    def _find(self, name: str, chain: tuple[SharedObject, ...]) -> SharedObject | None:
         for path in map(os.path.normpath, self._paths(name, chain)):
             # /usr/lib is also among the rpaths of libraries that want something else there.
             if (path.startswith(_SYSTEM) and path == name) or _PYTHON.search(path):
-                return Object(path, _Assumed(), "system")
+                return SharedObject(path, _Assumed(), "system")
             if found := self._files.get(path) or self._open(path):
                 return found
         is_runtime = posixpath.basename(name) in ("libc++.1.dylib", "libc++abi.dylib")
-        return Object(name, _Assumed(), "system") if is_runtime else None
+        return SharedObject(name, _Assumed(), "system") if is_runtime else None
 
-    def _paths(self, name: str, chain: tuple[Object, ...]) -> Iterator[str]:
+    def _paths(self, name: str, chain: tuple[SharedObject, ...]) -> Iterator[str]:
         if name.startswith("@rpath/"):  # those of each library that led to this one count
             for owner in chain:
                 for folder in owner.provider.linkage.rpath:
@@ -115,23 +115,25 @@ class Dyld:
         else:
             yield self._expanded(name, chain[0])
 
-    def _expanded(self, path: str, owner: Object) -> str:
-        program = os.path.realpath(self._scene.program or "/nonexistent/bin/python")
+    def _expanded(self, path: str, owner: SharedObject) -> str:
+        program = os.path.realpath(self._inputs.program or "/nonexistent/bin/python")
         path = path.replace("@executable_path", os.path.dirname(program), 1)
         return path.replace("@loader_path", os.path.dirname(owner.location), 1)
 
-    def _open(self, path: str) -> Object | None:
+    def _open(self, path: str) -> SharedObject | None:
         """A wheel's users have only what is in the wheel, and in their environment."""
-        scene = self._scene
-        is_theirs = not scene.is_shipped or "-packages/" in path
-        if os.path.isabs(path) and is_theirs and path not in scene.removed:
+        inputs = self._inputs
+        is_theirs = not inputs.is_shipped or "-packages/" in path
+        if os.path.isabs(path) and is_theirs and path not in inputs.removed:
             with suppress(AbicheckError, ValueError):
                 for binary in open_slices(read_file(path), path):
-                    if binary.architecture.name == scene.machine:
-                        return self._files.setdefault(path, Object.of(binary, path, "system"))
+                    if binary.architecture.name == inputs.machine:
+                        return self._files.setdefault(path, SharedObject.of(binary, path, "system"))
         return None
 
-    def _binds(self, symbol: Import, needer: Object, load: Load, visible: list[Object]) -> bool:
+    def _binds(
+        self, symbol: Import, needer: SharedObject, load: LoadResult, visible: list[SharedObject]
+    ) -> bool:
         if symbol.library:
             source = load.scope[needer].get(symbol.library)
             # An absent library is the fault, or else was optional.
@@ -142,16 +144,16 @@ class Dyld:
     def _is_assumed(self, name: str) -> bool:
         """Any C name may be the system's or Python's."""
         is_foreign = bool(_RUNTIME.match(name)) or not name.startswith("_Z")
-        return is_foreign and not self._scene.is_hosts_symbol(name)
+        return is_foreign and not self._inputs.is_hosts_symbol(name)
 
 
-def _has(library: Object, symbol: Import) -> bool:
+def _has(library: SharedObject, symbol: Import) -> bool:
     if library.binary and symbol.library:  # which may pass it on
         return symbol.name.encode(errors="surrogateescape") in library.binary.symbols.exports
     return library.provider.definition(symbol.name) is not None
 
 
-def _passing_on(library: Object, load: Load) -> list[Object]:
+def _passing_on(library: SharedObject, load: LoadResult) -> list[SharedObject]:
     """A library, and those whose exports it offers as its own."""
     found = [library]
     for each in found:  # grows as it is read

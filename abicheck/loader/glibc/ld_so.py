@@ -11,18 +11,18 @@ from abicheck.binary.model import Import
 from abicheck.errors import AbicheckError
 from abicheck.loader import python_api
 from abicheck.loader.glibc.libraries import NotALibrary, system_for
-from abicheck.loader.glibc.refusals import Admission
-from abicheck.loader.glibc.search import Search
+from abicheck.loader.glibc.refusals import LoaderChecks
+from abicheck.loader.glibc.search import LibrarySearch
 from abicheck.loader.model import (
-    Load,
+    LoaderInput,
+    LoadResult,
     MissingLibrary,
     MissingSymbol,
     MissingVersion,
-    Object,
-    Obstacle,
     Preload,
     Refusal,
-    Scene,
+    RefusalReason,
+    SharedObject,
 )
 
 _USUAL_INTERPRETER_NEEDS = (
@@ -34,23 +34,23 @@ _USUAL_INTERPRETER_NEEDS = (
 )
 
 
-class Process:
-    def __init__(self, scene: Scene) -> None:
-        system = system_for(scene.machine, scene.platforms)
+class LdSo:
+    def __init__(self, inputs: LoaderInput) -> None:
+        system = system_for(inputs.machine, inputs.platforms)
         self.description, self.is_stand_in = system.description, system.is_stand_in
-        self._search, self._is_shipped = Search(system, scene), scene.is_shipped
-        self._loaded: dict[str, Object] = {}
-        self._unresolved: dict[tuple[Object, frozenset[Object]], list[Import]] = {}
-        path = None if system.is_stand_in else scene.program
+        self._search, self._is_shipped = LibrarySearch(system, inputs), inputs.is_shipped
+        self._loaded: dict[str, SharedObject] = {}
+        self._unresolved: dict[tuple[SharedObject, frozenset[SharedObject]], list[Import]] = {}
+        path = None if system.is_stand_in else inputs.program
         self._program = self._open_all([os.path.realpath(path)] if path else [])
         others = [*system.preloads, *([] if self._program else _USUAL_INTERPRETER_NEEDS)]
         self._startup = self._preload([*self._program, *self._open_all(others)])
-        self.host_scope = self._preload(scene.host)
-        self._global = self._startup + (self.host_scope if scene.host_is_global else [])
+        self.host_scope = self._preload(inputs.host)
+        self._global = self._startup + (self.host_scope if inputs.host_is_global else [])
         self._running = {*self._startup, *self.host_scope}
-        self._admission = Admission(system, self._startup, self.host_scope)
+        self._checks = LoaderChecks(system, self._startup, self.host_scope)
 
-    def load(self, library: Object, after: Sequence[Preload] = ()) -> Load:
+    def load(self, library: SharedObject, after: Sequence[Preload] = ()) -> LoadResult:
         loaded, visible = ChainMap({}, self._loaded), list(self._global)
         for earlier in after:
             scope = self._map(earlier.library, loaded).scope
@@ -62,7 +62,7 @@ class Process:
                 load.missing_versions += absent
                 if not load.refusals:  # what a namesake hides would be missing too
                     load.missing_symbols += self._missing_symbols(needer, load, absent, visible)
-        self._admission.review(load)
+        self._checks.review(load)
         return load
 
     def taken_over(self, definitions: Iterable[Import]) -> list[str]:
@@ -73,21 +73,21 @@ class Process:
             if any(_satisfies(host.definition(symbol.name), symbol.version) for host in hosts)
         ]
 
-    def _open_all(self, names: Iterable[str]) -> list[Object]:
+    def _open_all(self, names: Iterable[str]) -> list[SharedObject]:
         search, found = self._search, []
         for name in names:
             with suppress(NotALibrary):
                 found.append(search.open(name) if "/" in name else search.system.find(name))
         return list(filter(None, found))
 
-    def _preload(self, roots: Iterable[Object]) -> list[Object]:
+    def _preload(self, roots: Iterable[SharedObject]) -> list[SharedObject]:
         return list({o: None for root in roots for o in self._map(root, self._loaded).scope})
 
-    def _map(self, root: Object, loaded: MutableMapping[str, Object]) -> Load:
-        load = Load({root: {}})
+    def _map(self, root: SharedObject, loaded: MutableMapping[str, SharedObject]) -> LoadResult:
+        load = LoadResult({root: {}})
         if root.provider.linkage.soname:
             loaded.setdefault(root.provider.linkage.soname, root)
-        pending: deque[tuple[Object, ...]] = deque([(root,)])
+        pending: deque[tuple[SharedObject, ...]] = deque([(root,)])
         while pending:
             chain = pending.popleft()
             if len(chain) > limits.DEPENDENCY_DEPTH:
@@ -106,7 +106,9 @@ class Process:
                     pending.append((found, *chain))
         return load
 
-    def _find(self, name: str, chain: tuple[Object, ...], load: Load) -> Object | None:
+    def _find(
+        self, name: str, chain: tuple[SharedObject, ...], load: LoadResult
+    ) -> SharedObject | None:
         """Or else say in `load` why not."""
         needer, owners = chain[0], [*chain, *self._program]
         as_shipped = self._is_shipped and needer.role == "checked"
@@ -114,7 +116,7 @@ class Process:
             if found := self._search.find(name, owners, as_shipped=as_shipped):
                 return found
         except NotALibrary as error:
-            load.refusals.append(Refusal(needer, Obstacle.NAMESAKE, str(error)))
+            load.refusals.append(Refusal(needer, RefusalReason.NAMESAKE, str(error)))
             return None
         # The host's own needs are taken as met: it is not what is being checked.
         # Nor is an unknown interpreter, which may well be linked to libpython.
@@ -134,7 +136,11 @@ class Process:
         return not self._is_shipped and any(version is not None for version in exporters)
 
     def _missing_symbols(
-        self, needer: Object, load: Load, absent: list[MissingVersion], visible: list[Object]
+        self,
+        needer: SharedObject,
+        load: LoadResult,
+        absent: list[MissingVersion],
+        visible: list[SharedObject],
     ) -> Iterator[MissingSymbol]:
         assert needer.binary
         # A library that many others need is searched once, and only its leftovers every time.
@@ -153,9 +159,9 @@ class Process:
             if needer.binary.symbols.is_bound(symbol):
                 yield MissingSymbol(needer, symbol.name)
 
-    def _unbound(self, imports: Iterable[Import], scope: Iterable[Object]) -> list[Import]:
+    def _unbound(self, imports: Iterable[Import], scope: Iterable[SharedObject]) -> list[Import]:
         # Order cannot change whether a symbol is found, so ask the cheapest objects first.
-        def cost(found: Object) -> tuple[bool, int]:
+        def cost(found: SharedObject) -> tuple[bool, int]:
             return found.role != "system", len(found.provider.linkage.needed)
 
         system = self._search.system
@@ -183,7 +189,9 @@ def _satisfies(definition: str | None, version: str) -> bool:
     return any(not name.startswith("!") for name in offered)
 
 
-def _missing_versions(needer: Object, dependencies: dict[str, Object]) -> Iterator[MissingVersion]:
+def _missing_versions(
+    needer: SharedObject, dependencies: dict[str, SharedObject]
+) -> Iterator[MissingVersion]:
     for need in needer.binary.symbols.version_needs if needer.binary else ():
         provider = dependencies.get(need.file)
         offered = provider.provider.linkage.defined_versions if provider else None

@@ -13,7 +13,7 @@ from abicheck.binary.formats import read_binary
 from abicheck.binary.model import Architecture, Binary, Import, Linkage
 from abicheck.errors import AbicheckError
 from abicheck.loader.glibc.loader_cache import LoaderCache
-from abicheck.loader.model import Object
+from abicheck.loader.model import SharedObject
 from abicheck.platforms import manylinux
 from abicheck.platforms.manylinux import Policy, is_dynamic_loader
 
@@ -41,7 +41,7 @@ def _read_once(path: str, identity: object) -> Binary:
     return read_binary(path)
 
 
-class System:
+class SystemLibraries:
     """This machine's libraries for one architecture."""
 
     description = "this system"
@@ -49,7 +49,7 @@ class System:
 
     def __init__(self, machine: str) -> None:
         self.machine = machine
-        self._opened: dict[str, Object] = {}
+        self._opened: dict[str, SharedObject] = {}
 
     @property
     def library_path(self) -> list[str]:
@@ -79,19 +79,19 @@ class System:
         )
         return max((n[1] for family, n in versions if family == "GLIBC" and len(n) > 1), default=0)
 
-    def open(self, path: str) -> Object | None:
+    def open(self, path: str) -> SharedObject | None:
         """The library at a path. Like ld.so, passes over one for another architecture."""
         if path not in self._opened and os.access(path, os.R_OK):
             try:
                 binary = _read_once(path, fingerprint(path))
                 if binary.architecture == Architecture(self.machine):
-                    _ = binary.linkage, binary.symbols.imports, binary.demands
-                    self._opened[path] = Object.of(binary, path, "system")
+                    _ = binary.linkage, binary.symbols.imports, binary.requirements
+                    self._opened[path] = SharedObject.of(binary, path, "system")
             except AbicheckError as error:
                 raise NotALibrary(path) from error
         return self._opened.get(path)
 
-    def find(self, name: str) -> Object | None:
+    def find(self, name: str) -> SharedObject | None:
         triplet = f"{self.machine}-linux-gnu"
         folders = (
             f"/lib/{triplet}",
@@ -117,7 +117,7 @@ class System:
 
 
 class _PromisedLibrary:
-    def __init__(self, name: str, policy: Policy, namesake: Object | None) -> None:
+    def __init__(self, name: str, policy: Policy, namesake: SharedObject | None) -> None:
         self.linkage = Linkage(soname=name, defined_versions=policy.versions)
         self._namesake = namesake
 
@@ -127,16 +127,16 @@ class _PromisedLibrary:
         return "" if is_known else None
 
 
-class PolicySystem(System):
+class PolicyLibraries(SystemLibraries):
     """The least that a manylinux tag guarantees, for checking another machine's libraries."""
 
     is_stand_in = True
 
-    def __init__(self, machine: str, policy: Policy, local: System) -> None:
+    def __init__(self, machine: str, policy: Policy, local: SystemLibraries) -> None:
         super().__init__(machine)
         self.description = f"a {policy.name} {machine} system"
         self._policy, self._local = policy, local
-        self._promised: dict[str, Object] = {}
+        self._promised: dict[str, SharedObject] = {}
         self.glibc, self.processor_level = policy.glibc_minor, _TENSORFLOWS_LEVEL
 
     @property
@@ -151,22 +151,22 @@ class PolicySystem(System):
     def preloads(self) -> list[str]:
         return []
 
-    def find(self, name: str) -> Object | None:
+    def find(self, name: str) -> SharedObject | None:
         if name not in self._promised and (
             name in self._policy.libraries or is_dynamic_loader(name)
         ):
             library = _PromisedLibrary(name, self._policy, self._local.find(name))
-            self._promised[name] = Object(name, library, "system")
+            self._promised[name] = SharedObject(name, library, "system")
         return self._promised.get(name)
 
     def assumes(self, symbol: Import) -> bool:
         return symbol.version in self._policy.versions
 
 
-def system_for(machine: str, platforms: Sequence[Sequence[str]]) -> System:
+def system_for(machine: str, platforms: Sequence[Sequence[str]]) -> SystemLibraries:
     """This machine if it can be, and otherwise the least that every set of tags promises."""
-    local = System(platform.machine())
+    local = SystemLibraries(platform.machine())
     if machine == local.machine and local.find("libc.so.6"):
         return local
     minors = [*map(manylinux.glibc_minor, platforms), manylinux.OLDEST_BUILDABLE]
-    return PolicySystem(machine, manylinux.policy(max(filter(None, minors)), machine), local)
+    return PolicyLibraries(machine, manylinux.policy(max(filter(None, minors)), machine), local)

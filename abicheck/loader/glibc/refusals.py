@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from abicheck.loader.glibc.libraries import System
-from abicheck.loader.model import Load, Object, Obstacle, Refusal
+from abicheck.loader.glibc.libraries import SystemLibraries
+from abicheck.loader.model import LoadResult, Refusal, RefusalReason, SharedObject
 
 # The minor versions of glibc that changed what loads
 _RELR_SINCE = 36
@@ -20,13 +20,15 @@ _RUNTIME = re.compile(r"lib(?:clang_rt\.)?((?:a|hwa|t|m|l)san)[.-]")
 _RUNTIME_SYMBOL = re.compile(f"__({'|'.join(_SANITIZERS)})_")
 
 
-class Admission:
-    def __init__(self, system: System, startup: Sequence[Object], host: Sequence[Object]) -> None:
+class LoaderChecks:
+    def __init__(
+        self, system: SystemLibraries, startup: Sequence[SharedObject], host: Sequence[SharedObject]
+    ) -> None:
         """`startup` are the objects that the process starts with, and `host` those it has added."""
         self._system, self._startup = system, startup
         self._running = list(dict.fromkeys([*startup, *host]))
 
-    def review(self, load: Load) -> None:
+    def review(self, load: LoadResult) -> None:
         """Add the refusals, which replace what is missing only because of them."""
         new = [found for found in load.scope if found.binary and found not in self._running]
         if sanitized := list(self._sanitizers(load, new)):
@@ -43,7 +45,7 @@ class Admission:
             load.refusals += self._of_versions(found, load)
         load.refusals += self._of_static_storage(load, new)
 
-    def _sanitizers(self, load: Load, new: list[Object]) -> Iterator[Refusal]:
+    def _sanitizers(self, load: LoadResult, new: list[SharedObject]) -> Iterator[Refusal]:
         present = {found.provider.linkage.soname for found in self._startup}
         signs = [
             (f, _RUNTIME.match(n))
@@ -54,52 +56,58 @@ class Admission:
         signs += [(needer, _RUNTIME_SYMBOL.match(name)) for needer, name in load.missing_symbols]
         for found, sign in signs:
             if sign:
-                yield Refusal(found, Obstacle.SANITIZER, f"{_SANITIZERS[sign[1]]}Sanitizer")
+                yield Refusal(found, RefusalReason.SANITIZER, f"{_SANITIZERS[sign[1]]}Sanitizer")
 
-    def _of_file(self, found: Object) -> Iterator[Refusal]:
+    def _of_file(self, found: SharedObject) -> Iterator[Refusal]:
         assert found.binary
-        demands, system = found.binary.demands, self._system
-        if demands.packed_relocations:
+        requirements, system = found.binary.requirements, self._system
+        if requirements.packed_relocations:
             yield from self._of_packing(found)
-        if demands.defect and demands.packed_relocations in ("", "RELR"):
-            yield Refusal(found, Obstacle.DEFECT, demands.defect)
-        if demands.forbids_dlopen:
-            yield Refusal(found, Obstacle.NO_DLOPEN, "shared object cannot be dlopen()ed")
-        if demands.largest_page < system.page_size:
-            sizes = (
-                f"{demands.largest_page:,} bytes, and {system.description} has {system.page_size:,}"
-            )
-            yield Refusal(found, Obstacle.PAGE_SIZE, f"its segments allow pages of {sizes}")
-        if demands.processor_level > 1 and demands.processor_level > system.processor_level:
-            detail = f"it is marked as needing x86-64-v{demands.processor_level}"
-            yield Refusal(found, Obstacle.PROCESSOR_LEVEL, detail, not system.is_stand_in)
-        if demands.executable_stack:
+        if requirements.defect and requirements.packed_relocations in ("", "RELR"):
+            yield Refusal(found, RefusalReason.DEFECT, requirements.defect)
+        if requirements.forbids_dlopen:
+            yield Refusal(found, RefusalReason.NO_DLOPEN, "shared object cannot be dlopen()ed")
+        if requirements.largest_page < system.page_size:
+            sizes = f"{requirements.largest_page:,} bytes, and {system.description} has {system.page_size:,}"
+            yield Refusal(found, RefusalReason.PAGE_SIZE, f"its segments allow pages of {sizes}")
+        if (
+            requirements.processor_level > 1
+            and requirements.processor_level > system.processor_level
+        ):
+            detail = f"it is marked as needing x86-64-v{requirements.processor_level}"
+            yield Refusal(found, RefusalReason.PROCESSOR_LEVEL, detail, not system.is_stand_in)
+        if requirements.executable_stack:
             is_refused = (
                 system.glibc >= _NO_EXECUTABLE_STACK_SINCE and not self._has_executable_stack
             )
             detail = f"glibc refuses that from 2.{_NO_EXECUTABLE_STACK_SINCE}"
-            yield Refusal(found, Obstacle.EXECUTABLE_STACK, detail, is_refused)
+            yield Refusal(found, RefusalReason.EXECUTABLE_STACK, detail, is_refused)
 
     @property
     def _has_executable_stack(self) -> bool:
-        asked = (found.binary and found.binary.demands.executable_stack for found in self._startup)
+        asked = (
+            found.binary and found.binary.requirements.executable_stack for found in self._startup
+        )
         return _tunable("execstack", 1) == 2 or any(asked)
 
-    def _of_packing(self, found: Object) -> Iterator[Refusal]:
+    def _of_packing(self, found: SharedObject) -> Iterator[Refusal]:
         assert found.binary
-        packing, needs = found.binary.demands.packed_relocations, found.binary.symbols.version_needs
+        packing, needs = (
+            found.binary.requirements.packed_relocations,
+            found.binary.symbols.version_needs,
+        )
         if packing != "RELR":
             detail = f"glibc does not apply relocations in the {packing} format"
-            yield Refusal(found, Obstacle.PACKED_RELOCATIONS, detail)
+            yield Refusal(found, RefusalReason.PACKED_RELOCATIONS, detail)
         elif all(need.version != "GLIBC_ABI_DT_RELR" for need in needs):
             links_libc = any(name.startswith("libc.so.") for name in found.provider.linkage.needed)
             is_refused = bool(needs) and links_libc
             detail = "DT_RELR without GLIBC_ABI_DT_RELR dependency"
             detail += "" if is_refused else f": it crashes before glibc 2.{_RELR_SINCE}"
             is_certain = is_refused or self._system.glibc < _RELR_SINCE
-            yield Refusal(found, Obstacle.PACKED_RELOCATIONS, detail, is_certain)
+            yield Refusal(found, RefusalReason.PACKED_RELOCATIONS, detail, is_certain)
 
-    def _of_versions(self, found: Object, load: Load) -> Iterator[Refusal]:
+    def _of_versions(self, found: SharedObject, load: LoadResult) -> Iterator[Refusal]:
         """Both end in a failed assertion, which takes the process with it."""
         assert found.binary
         symbols, dependencies = found.binary.symbols, load.scope[found]
@@ -107,21 +115,25 @@ class Admission:
             provider = dependencies.get(file)
             if file not in found.provider.linkage.needed:
                 if not load.missing_libraries and file not in self._names(load):
-                    yield Refusal(found, Obstacle.VERSIONS_OF_STRANGER, file)
-            elif provider and provider.binary and not provider.binary.demands.has_version_table:
+                    yield Refusal(found, RefusalReason.VERSIONS_OF_STRANGER, file)
+            elif (
+                provider and provider.binary and not provider.binary.requirements.has_version_table
+            ):
                 wanted = (
                     s.name for s in symbols.imports if s.library == file and symbols.is_bound(s)
                 )
                 order = [*self._startup, *load.scope]
                 if any(_definer(name, order) is provider for name in wanted):
                     is_certain = self._system.glibc < _UNVERSIONED_PROVIDER_SINCE
-                    yield Refusal(found, Obstacle.NO_VERSION_TABLE, provider.location, is_certain)
+                    yield Refusal(
+                        found, RefusalReason.NO_VERSION_TABLE, provider.location, is_certain
+                    )
 
-    def _names(self, load: Load) -> set[str]:
+    def _names(self, load: LoadResult) -> set[str]:
         linkages = [found.provider.linkage for found in (*self._running, *load.scope)]
         return {name for linkage in linkages for name in (linkage.soname, *linkage.needed)}
 
-    def _of_static_storage(self, load: Load, new: list[Object]) -> Iterator[Refusal]:
+    def _of_static_storage(self, load: LoadResult, new: list[SharedObject]) -> Iterator[Refusal]:
         """Each thread has a fixed block, with a little spare for libraries that come late."""
         owners = [x for x in _static_owners(new, list(load.scope)) if x not in self._startup]
         if not owners:
@@ -140,15 +152,17 @@ class Admission:
         for found in owners:
             if (alignment := _storage(found)[1]) > widest:
                 detail = f"it is aligned to {alignment} bytes, and the loader allows {widest}"
-                yield Refusal(found, Obstacle.STATIC_TLS, detail)
+                yield Refusal(found, RefusalReason.STATIC_TLS, detail)
                 return
         if needed > min(limit - used, _RISKY_TLS_BYTES):
             largest = max(owners, key=_storage)
             detail = f"it takes {needed:,} bytes, and all late libraries share {limit - used:,}"
-            yield Refusal(largest, Obstacle.STATIC_TLS, detail, needed > limit - used)
+            yield Refusal(largest, RefusalReason.STATIC_TLS, detail, needed > limit - used)
 
 
-def _static_owners(users: Sequence[Object], scope: Sequence[Object]) -> list[Object]:
+def _static_owners(
+    users: Sequence[SharedObject], scope: Sequence[SharedObject]
+) -> list[SharedObject]:
     """The objects whose thread-local variables these reach by the initial-exec model."""
     owners = (
         _definer(name, scope) if name else user
@@ -158,15 +172,15 @@ def _static_owners(users: Sequence[Object], scope: Sequence[Object]) -> list[Obj
     return list(dict.fromkeys(filter(None, owners)))
 
 
-def _definer(name: str, scope: Sequence[Object]) -> Object | None:
+def _definer(name: str, scope: Sequence[SharedObject]) -> SharedObject | None:
     return next((found for found in scope if found.provider.definition(name) is not None), None)
 
 
-def _storage(found: Object) -> tuple[int, int]:
-    return found.binary.demands.thread_storage if found.binary else (0, 1)
+def _storage(found: SharedObject) -> tuple[int, int]:
+    return found.binary.requirements.thread_storage if found.binary else (0, 1)
 
 
-def _end_of(objects: Sequence[Object], start: int) -> int:
+def _end_of(objects: Sequence[SharedObject], start: int) -> int:
     for size, alignment in map(_storage, objects):
         start = _round_up(start + size, alignment)
     return start

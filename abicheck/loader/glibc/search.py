@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from abicheck.loader.glibc.libraries import NotALibrary, System
-from abicheck.loader.model import Object, Scene
+from abicheck.loader.glibc.libraries import NotALibrary, SystemLibraries
+from abicheck.loader.model import LoaderInput, SharedObject
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 # A search path that means the same on a user's machine
@@ -14,21 +14,25 @@ _PORTABLE = re.compile(rf"{_ORIGIN.pattern}|(/usr)?/lib(64)?(/(?!python)|$)")
 _HWCAPS_SINCE, _LEGACY_HWCAPS_UNTIL = 33, 36
 
 
-class Search:
+class LibrarySearch:
     """Over the disk as it will be once the scene's files are installed."""
 
-    def __init__(self, system: System, scene: Scene) -> None:
-        self.system, self._scene = system, scene
+    def __init__(self, system: SystemLibraries, inputs: LoaderInput) -> None:
+        self.system, self._inputs = system, inputs
         self._real, self._is_folder = cache(os.path.realpath), cache(self._exists_as_folder)
         self._reach = cache(self._follow)
-        self._known = {self._key(found.location): found for found in (*scene.checked, *scene.host)}
-        self._added, self._removed = ({*map(self._key, x)} for x in (scene.added, scene.removed))
+        self._known = {
+            self._key(found.location): found for found in (*inputs.checked, *inputs.host)
+        }
+        self._added, self._removed = ({*map(self._key, x)} for x in (inputs.added, inputs.removed))
         self._new_folders: set[str] = set()
         for path in (*self._known, *self._added):
             while (path := os.path.dirname(path)) not in self._new_folders:
                 self._new_folders.add(path)
 
-    def find(self, name: str, chain: Sequence[Object], *, as_shipped: bool) -> Object | None:
+    def find(
+        self, name: str, chain: Sequence[SharedObject], *, as_shipped: bool
+    ) -> SharedObject | None:
         """`chain` is the object that needs `name`, then whatever loaded that, and so on.
 
         `as_shipped` leaves out the places that are this machine's own. May raise `NotALibrary`.
@@ -42,11 +46,11 @@ class Search:
                     return found
         return self.system.find(name)
 
-    def open(self, path: str) -> Object | None:
+    def open(self, path: str) -> SharedObject | None:
         folder = self._reach(os.path.dirname(path))
         return self._open_in(folder, os.path.basename(path)) if folder else None
 
-    def _open_in(self, folder: str, name: str) -> Object | None:
+    def _open_in(self, folder: str, name: str) -> SharedObject | None:
         path = os.path.join(folder, name)
         key = self._key(path)
         if key in self._added:
@@ -62,7 +66,9 @@ class Search:
             and self._real(os.path.dirname(target.location)) != self._real(folder)
         ):
             # $ORIGIN is the folder of the link, not of the file.
-            target = self._known[key] = Object(path, target.provider, target.role, target.binary)
+            target = self._known[key] = SharedObject(
+                path, target.provider, target.role, target.binary
+            )
         return target or self.system.open(path)
 
     def _key(self, path: str) -> str:
@@ -97,8 +103,8 @@ class Search:
                 yield f"{folder}/{name}"
         yield folder
 
-    def _entries(self, chain: Sequence[Object], as_shipped: bool) -> Iterator[str]:
-        def usable(entries: Sequence[str], owner: Object) -> Iterator[str]:
+    def _entries(self, chain: Sequence[SharedObject], as_shipped: bool) -> Iterator[str]:
+        def usable(entries: Sequence[str], owner: SharedObject) -> Iterator[str]:
             is_moved = as_shipped and owner.role == "checked"
             return (_expand(e, owner) for e in entries if not is_moved or _PORTABLE.match(e))
 
@@ -110,5 +116,5 @@ class Search:
         yield from usable(needer.provider.linkage.runpath, needer)
 
 
-def _expand(path: str, owner: Object) -> str:
+def _expand(path: str, owner: SharedObject) -> str:
     return _ORIGIN.sub(lambda _: os.path.dirname(owner.location), path)

@@ -8,7 +8,7 @@ from abicheck.results import Failure
 
 
 @dataclass
-class Built:
+class BuildOutput:
     # Libraries and wheels by their path in the project
     files: dict[str, Path] = field(default_factory=dict)
     # Where to find what they need and their users will not have. None leaves them as they are.
@@ -22,5 +22,5 @@ class Backend(Protocol):
     def dry_run(self) -> str:
         """The shell command that would build."""
 
-    def build(self, stage: Path) -> Built:
+    def build(self, stage: Path) -> BuildOutput:
         """Builds at least one file, and copies them all below `stage`."""

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 from abicheck.rebuild.request import Request
-from abicheck.rebuild.sources.tree import Tree, is_cxx
+from abicheck.rebuild.sources.tree import SourceTree, is_cxx
 from abicheck.rebuild.toolchain.cuda import cuda_for, why_no_cuda
 from abicheck.rebuild.toolchain.toolchain import Extras
 from abicheck.tensorflow.host import Host
 
 
-def uses_openmp(tree: Tree, is_build_file: Callable[[Path], bool]) -> bool:
+def uses_openmp(tree: SourceTree, is_build_file: Callable[[Path], bool]) -> bool:
     in_sources = tree.mentions(r"#\s*(pragma\s+omp\b|include\s*[<\"]omp\.h)", is_cxx)
     return in_sources or tree.mentions("-fopenmp|OpenMP", is_build_file)
 
 
-def could_use_gpu(tree: Tree, host: Host, request: Request) -> bool:
+def could_use_gpu(tree: SourceTree, host: Host, request: Request) -> bool:
     """Whether to build the CUDA sources of a project that can also do without them."""
     if request.cuda is not None or not tree.has_cuda:
         return bool(request.cuda)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from abicheck.library.info import Fact, LibraryFacts
+from abicheck.library.info import InfoKind, LibraryInfo
 
 
-def losses(old: Mapping[str, LibraryFacts], new: Mapping[str, LibraryFacts]) -> Iterator[str]:
+def losses(old: Mapping[str, LibraryInfo], new: Mapping[str, LibraryInfo]) -> Iterator[str]:
     """Both are by the path in the wheel. An op may move from one new library to another."""
     for path in sorted(new.keys() & old.keys()):
         before, after = old[path].registrations, new[path].registrations
@@ -22,12 +22,12 @@ def losses(old: Mapping[str, LibraryFacts], new: Mapping[str, LibraryFacts]) -> 
             yield f"{path} would lose its GPU kernels"
 
 
-def _absent(names: frozenset[str], library: LibraryFacts) -> frozenset[str]:
+def _absent(names: frozenset[str], library: LibraryInfo) -> frozenset[str]:
     return frozenset(n for n in names if not library.binary.has_constant(f"{n}\0".encode()))
 
 
-def _has_gpu_kernels(library: LibraryFacts) -> bool:
-    return bool(library.gpu_code) or Fact.GPU in library.unreadable
+def _has_gpu_kernels(library: LibraryInfo) -> bool:
+    return bool(library.gpu_code) or InfoKind.GPU in library.unreadable
 
 
 def _listed(noun: str, names: frozenset[str]) -> str:

@@ -11,7 +11,7 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Artifact, Library
 from abicheck.inputs.wheel import install_location, open_wheel
-from abicheck.library.info import LibraryFacts
+from abicheck.library.info import LibraryInfo
 from abicheck.rebuild.packaging.bundle import Bundler
 from abicheck.rebuild.packaging.losses import losses
 from abicheck.rebuild.packaging.repack import namesakes, repack
@@ -21,7 +21,7 @@ from abicheck.tensorflow.host import Host
 _LOOSE_HOME = "bundled.libs"
 
 
-class Package:
+class OutputPackage:
     def __init__(self, bundler: Bundler, glibc_minor: int, stage: Path) -> None:
         self._bundler, self._glibc_minor, self._stage = bundler, glibc_minor, stage
         self.files: dict[str, Path] = {}  # by their path in the output folder
@@ -51,7 +51,7 @@ class Package:
 
     def add_into(self, old: Path, host: Host, suppressions: Suppressions, allow_loss: bool) -> None:
         original = open_wheel(old)
-        provenance = Checker(original, suppressions).case(host).unstamped_origin.builds
+        provenance = Checker(original, suppressions).context(host).unstamped_origin.builds
         matched = namesakes(self._libraries, original)
         chosen = {member: self._libraries[name] for member, name in matched.items()}
         new = (Library(member, member, read_binary(file)) for member, file in chosen.items())
@@ -92,5 +92,5 @@ class Package:
         return Path(tempfile.mkdtemp(dir=self._stage))
 
 
-def _facts(libraries: Iterable[Library]) -> dict[str, LibraryFacts]:
-    return {x.path: LibraryFacts(x) for x in libraries if x.binary.is_readable}
+def _facts(libraries: Iterable[Library]) -> dict[str, LibraryInfo]:
+    return {x.path: LibraryInfo(x) for x in libraries if x.binary.is_readable}

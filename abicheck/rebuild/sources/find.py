@@ -17,10 +17,10 @@ from abicheck.inputs.metadata import source_links
 from abicheck.rebuild.request import LooseOptions, Request
 from abicheck.rebuild.sources import loose
 from abicheck.rebuild.sources.loose import LooseSources
-from abicheck.rebuild.sources.tree import Tree, read_text
+from abicheck.rebuild.sources.tree import SourceTree, read_text
 from abicheck.rules.advice import REBUILD
 
-System = Literal["command", "python", "cmake", "make"]
+BuildSystem = Literal["command", "python", "cmake", "make"]
 
 _BAZEL = ("WORKSPACE", "WORKSPACE.bazel", "MODULE.bazel")
 _ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
@@ -28,25 +28,25 @@ _ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 
 @dataclass(frozen=True)
 class Workspace:
-    tree: Tree
+    tree: SourceTree
     targets: tuple[str, ...]  # none means every shared library
 
 
 @dataclass(frozen=True)
-class OwnBuild:
-    tree: Tree
-    system: System
+class SelfBuildingProject:
+    tree: SourceTree
+    system: BuildSystem
     targets: tuple[str, ...]
 
 
-Project = Workspace | OwnBuild | LooseSources
+Project = Workspace | SelfBuildingProject | LooseSources
 
 
 def find_project(request: Request) -> Project:
     project = _find(request)
     if request.loose != LooseOptions() and not isinstance(project, LooseSources):
         raise AbicheckError("-I, -D, -l, -L and --name are for loose sources. Name those too")
-    if isinstance(project, OwnBuild):
+    if isinstance(project, SelfBuildingProject):
         if request.bazel.arguments or request.bazel.stand_ins:
             raise AbicheckError("--stand-in and `--` are for Bazel. Use --command for this build")
         if project.targets and project.system not in ("cmake", "make"):
@@ -61,7 +61,7 @@ def _find(request: Request) -> Project:
     start = _folder(named)
     output = Path(os.path.abspath(request.output))
     if request.command:
-        return OwnBuild(Tree(start, output), "command", tuple(arguments))
+        return SelfBuildingProject(SourceTree(start, output), "command", tuple(arguments))
     files = [n for n in arguments if n.endswith(loose.SOURCES + loose.HEADERS) and ":" not in n]
     if files:
         if len(files) < len(arguments):
@@ -73,9 +73,9 @@ def _find(request: Request) -> Project:
     for folder in (start,) if is_on_its_own else (start, *start.parents):
         if _has(folder, *_BAZEL):
             targets = tuple(_absolute(t, start.relative_to(folder)) for t in arguments)
-            return Workspace(Tree(folder, output), targets)
+            return Workspace(SourceTree(folder, output), targets)
     if system:
-        return OwnBuild(Tree(start, output), system, tuple(arguments))
+        return SelfBuildingProject(SourceTree(start, output), system, tuple(arguments))
     if request.into and not named:
         raise _sources_needed(request.into)
     raise AbicheckError(
@@ -117,7 +117,7 @@ def _folder(named: str | None) -> Path:
     return tops[0] if len(tops) == 1 and tops[0].is_dir() else folder
 
 
-def _own_system(folder: Path) -> System | None:
+def _own_system(folder: Path) -> BuildSystem | None:
     if _has(folder, "setup.py") or "[build-system]" in read_text(folder / "pyproject.toml"):
         return "python"
     if _has(folder, "CMakeLists.txt"):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from abicheck.errors import AbicheckError
 from abicheck.rebuild.request import LooseOptions
-from abicheck.rebuild.sources.tree import Tree, read_text
+from abicheck.rebuild.sources.tree import SourceTree, read_text
 
 SOURCES = (".cc", ".cpp", ".cxx", ".c", ".cu", ".S", ".s")
 HEADERS = (".h", ".hh", ".hpp", ".cuh", ".inc")
@@ -19,7 +19,7 @@ _INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">\n]+)[">]', re.MULTILINE)
 class LooseSources:
     """Paths are relative to the tree's root."""
 
-    tree: Tree
+    tree: SourceTree
     library: str
     sources: tuple[Path, ...]
     includes: tuple[Path, ...]
@@ -41,7 +41,7 @@ def gather(files: Sequence[Path], options: LooseOptions) -> LooseSources:
     def relative(paths: Sequence[Path]) -> tuple[Path, ...]:
         return tuple(path.relative_to(top) for path in paths)
 
-    tree = Tree(top, only=relative([*sources, *headers]))
+    tree = SourceTree(top, only=relative([*sources, *headers]))
     return LooseSources(tree, _name(sources[0], options.name), relative(sources), relative(search))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.rebuild.sources.tree import Rewrites, Tree, is_cxx
+from abicheck.rebuild.sources.tree import Rewrites, SourceTree, is_cxx
 from abicheck.tensorflow.host import Host
 
 
@@ -40,7 +40,7 @@ _RENAMES = (
 )
 
 
-def migrated(tree: Tree, host: Host) -> dict[Path, str]:
+def migrated(tree: SourceTree, host: Host) -> dict[Path, str]:
     """The sources that change."""
     renames = [rename for rename in _RENAMES if host.is_at_least(rename.since)]
     changed = {}
@@ -57,7 +57,7 @@ def would_mend(errors: str) -> bool:
     return any(re.search(rename.error, errors) for rename in _RENAMES)
 
 
-def patch(tree: Tree, rewrites: Rewrites) -> str:
+def patch(tree: SourceTree, rewrites: Rewrites) -> str:
     """For `patch -p1` or `git apply`, in the tree's root."""
 
     def lines(text: str) -> list[str]:

@@ -35,7 +35,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 @dataclass(frozen=True)
-class Tree:
+class SourceTree:
     root: Path
     output: Path | None = None  # a folder in it that holds no sources
     only: tuple[Path, ...] = ()  # its files, if not all that are below the root

@@ -9,7 +9,7 @@ from abicheck.abi import names
 from abicheck.cache import folders
 from abicheck.errors import AbicheckError
 from abicheck.rebuild.toolchain.mirror import Mirror
-from abicheck.tensorflow.files import INCLUDE, Files, WheelFiles
+from abicheck.tensorflow.files import INCLUDE, HostFiles, WheelFiles
 from abicheck.tensorflow.host import Host
 from abicheck.util import progress
 
@@ -44,12 +44,12 @@ class Sdk:
             "TF_HEADER_DIR": str(self.include),
             "TF_SHARED_LIBRARY_DIR": str(self.framework.parent),
             "TF_SHARED_LIBRARY_NAME": self.framework.name,
-            "TF_CXX11_ABI_FLAG": str(int(self._host.traits.cxx11_abi)),
-            "TF_CPLUSPLUS_VER": f"c++{self._host.traits.cxx_standard}",
+            "TF_CXX11_ABI_FLAG": str(int(self._host.profile.cxx11_abi)),
+            "TF_CPLUSPLUS_VER": f"c++{self._host.profile.cxx_standard}",
             "TF_NEED_CUDA": "0",
         }
 
-    def _unpack(self, folder: Path, files: Files) -> None:
+    def _unpack(self, folder: Path, files: HostFiles) -> None:
         with progress.task(f"Unpacking the headers of {self._host}"):
             assert isinstance(files, WheelFiles)
             archive = files.archive

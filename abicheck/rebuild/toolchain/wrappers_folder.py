@@ -17,7 +17,7 @@ _TARGETS = ("", "x86_64-linux-gnu-", "x86_64-conda-linux-gnu-")
 _BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip")
 
 
-class Programs:
+class CompilerWrappers:
     """With CUDA, the folder is also laid out as a CUDA_HOME."""
 
     def __init__(self, toolchain: Toolchain) -> None:

@@ -10,9 +10,9 @@ from abicheck.binary.formats import has_library_name
 from abicheck.compilers.compiler import Compiler
 from abicheck.errors import AbicheckError, require_known
 from abicheck.inputs.wheel import open_wheel
-from abicheck.rebuild.backends import Built, failure, needs
-from abicheck.rebuild.backends.bazel.invocation import Attempt, NeedsCuda, Outcome
-from abicheck.rebuild.backends.bazel.project import Project
+from abicheck.rebuild.backends import BuildOutput, failure, needs
+from abicheck.rebuild.backends.bazel.invocation import Invocation, NeedsCuda, Outcome
+from abicheck.rebuild.backends.bazel.project import BazelProject
 from abicheck.rebuild.backends.bazel.stand_ins import KNOWN
 from abicheck.rebuild.backends.bazel.starlark import is_starlark
 from abicheck.rebuild.backends.failure import BuildError
@@ -26,8 +26,10 @@ _UNFETCHED = re.compile(r"fetch of repository '@*([\w.-]+)'")
 _UNDOWNLOADED = re.compile(r"Error downloading \[.*?/external/([^/]+)/")
 
 
-class Build:
-    def __init__(self, project: Project, host: Host, request: Request, migrated: Rewrites) -> None:
+class BazelBackend:
+    def __init__(
+        self, project: BazelProject, host: Host, request: Request, migrated: Rewrites
+    ) -> None:
         for name in request.bazel.stand_ins:
             require_known("stand-in", name, KNOWN)
         self._project, self._host, self._request, self._migrated = project, host, request, migrated
@@ -43,9 +45,9 @@ class Build:
     def dry_run(self) -> str:
         return self._attempt.dry_run()
 
-    def build(self, stage: Path) -> Built:
+    def build(self, stage: Path) -> BuildOutput:
         outcome = self._run(self._project.targets, stage)
-        built = Built(outcome.files)
+        built = BuildOutput(outcome.files)
         if outcome.failures and self._cuda and self._may_drop_cuda:
             with_cuda, self._cuda = outcome.failures, False
             self._attempt = self._next_attempt()
@@ -73,7 +75,7 @@ class Build:
             own = {(tree.root / p).parent for p in tree.entries if has_library_name(p.name)}
             built.library_folders = [*self._request.loose.library_folders, *sorted(own)]
             built.library_folders += [
-                *self._attempt.supply.library_folders,
+                *self._attempt.overrides.library_folders,
                 *toolchain.library_folders,
             ]
         return built
@@ -101,7 +103,7 @@ class Build:
             self._forced.append(name)
         return bool(names) and not self._is_as_it_is
 
-    def _next_attempt(self) -> Attempt:
+    def _next_attempt(self) -> Invocation:
         project, host, request = self._project, self._host, self._request
         toolchain = None
         if not self._is_as_it_is:
@@ -109,7 +111,7 @@ class Build:
                 host, request, needs.uses_openmp(project.tree, is_starlark), self._cuda
             )
             toolchain = Toolchain(host, Compiler(request.config), extras)
-        return Attempt(project, host, request, toolchain, self._forced, self._migrated)
+        return Invocation(project, host, request, toolchain, self._forced, self._migrated)
 
     def _is_needed(self, target: str) -> bool:
         """To mend a wheel, a library that it never had need not build."""

@@ -12,8 +12,8 @@ from abicheck import cache
 from abicheck.binary.formats import has_library_name
 from abicheck.cache import folders
 from abicheck.errors import AbicheckError
-from abicheck.rebuild.backends.bazel.overrides import Supply
-from abicheck.rebuild.backends.bazel.project import Project
+from abicheck.rebuild.backends.bazel.overrides import RepositoryOverrides
+from abicheck.rebuild.backends.bazel.project import BazelProject
 from abicheck.rebuild.backends.bazel.repositories import STARLARK, Repositories, abicheck_program
 from abicheck.rebuild.backends.bazel.server import Bazel
 from abicheck.rebuild.request import Request
@@ -44,10 +44,10 @@ class Outcome:
     output: str  # all that Bazel said
 
 
-class Attempt:
+class Invocation:
     def __init__(
         self,
-        project: Project,
+        project: BazelProject,
         host: Host,
         request: Request,
         toolchain: Toolchain | None,
@@ -57,15 +57,15 @@ class Attempt:
         """Without a toolchain, the workspace is built with its own config."""
         self._project, self._host, self._request = project, host, request
         self.toolchain, self._repositories = toolchain, Repositories(host, toolchain)
-        self.supply = Supply(project, host, self._repositories, forced)
-        self._rewrites = {**migrated, **self.supply.rewrites()}
+        self.overrides = RepositoryOverrides(project, host, self._repositories, forced)
+        self._rewrites = {**migrated, **self.overrides.rewrites()}
         self._root = project.root(bool(self._rewrites))
         self.bazel = Bazel(self._root, request)
         self._supplied = self.bazel.scratch / "repositories"
         self._old_platforms: list[str] = []
 
     def dry_run(self) -> str:
-        self.supply.complete(None if self.supply.has_macros else "")
+        self.overrides.complete(None if self.overrides.has_macros else "")
         command = [*self.bazel.startup, "build", *self._build_flags(), "--"]
         command += self._project.targets or ["//..."]
         return f"cd {shlex.quote(str(self._root))} && {shlex.join(command)}"
@@ -80,7 +80,7 @@ class Attempt:
             with progress.task("Reading the workspace"):
                 self._lay_out()
                 targets = targets or self._shared_libraries()
-                notices = [*self.supply.notices(), *self._review_commands(targets)]
+                notices = [*self.overrides.notices(), *self._review_commands(targets)]
             for notice in (notice for notice in notices if notice not in said):
                 conda.announce(notice)
             said.update(notices)
@@ -97,7 +97,7 @@ class Attempt:
             return Outcome(files, failures, bazel.last_words())
 
     def _lay_out(self) -> None:
-        project, supply, conda = self._project, self.supply, self._request.conda
+        project, overrides, conda = self._project, self.overrides, self._request.conda
         if project.loose:
             assert self.toolchain
             flags = ["-fopenmp"] if self.toolchain.extras.openmp else []
@@ -106,27 +106,27 @@ class Attempt:
         elif self._rewrites:
             project.lay_out(self._rewrites)
         listing: str | None = ""
-        if supply.has_macros:
-            supply.write(self._supplied, conda)
+        if overrides.has_macros:
+            overrides.write(self._supplied, conda)
             query = "query", *self._query_flags(), "--output=location", "//external:*"
             listing = self.bazel.attempt(*query)
-        supply.complete(listing)
-        supply.write(self._supplied, conda)
-        if not supply.uses_modules and project.files_matching(_OLD_PLATFORMS):
+        overrides.complete(listing)
+        overrides.write(self._supplied, conda)
+        if not overrides.uses_modules and project.files_matching(_OLD_PLATFORMS):
             self._restore_old_platforms()
 
     def _common_flags(self) -> list[str]:
         flags = ["--color=no", "--curses=no"]
         # Bazel would write a MODULE.bazel and its lock file into the user's tree.
         is_as_it_is = not self.toolchain and self._project.has_module_file
-        flags += ["--enable_bzlmod"] if self.supply.uses_modules else []
-        has_modules = is_as_it_is or self.supply.uses_modules
+        flags += ["--enable_bzlmod"] if self.overrides.uses_modules else []
+        has_modules = is_as_it_is or self.overrides.uses_modules
         flags += ["--lockfile_mode=off"] if has_modules else ["--noenable_bzlmod"]
-        flags += [*self.supply.flags(self._supplied), *self._old_platforms]
+        flags += [*self.overrides.flags(self._supplied), *self._old_platforms]
         variables = self._repositories.sdk.environment()
         if self.toolchain:
             variables["BAZEL_DO_NOT_DETECT_CPP_TOOLCHAIN"] = "1"
-        if self.supply.uses_modules:  # for a module that uses abicheck's own rules
+        if self.overrides.uses_modules:  # for a module that uses abicheck's own rules
             variables |= {
                 "ABICHECK": abicheck_program(),
                 "ABICHECK_TF": self._host.source.argument(),
@@ -135,7 +135,7 @@ class Attempt:
 
     def _build_flags(self) -> list[str]:
         if self.toolchain:
-            toolchain = f"@{self.supply.toolchain}//:toolchain"
+            toolchain = f"@{self.overrides.toolchain}//:toolchain"
             chosen = ["--compilation_mode=opt", f"--extra_toolchains={toolchain}"]
             # A sandbox links TensorFlow's ten thousand headers for each file, and hides /tmp.
             chosen.append("--spawn_strategy=local")

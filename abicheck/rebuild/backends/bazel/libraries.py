@@ -18,7 +18,7 @@ _USUAL_ICU = "69"  # TensorFlow's, since 2.6
 _OP_SHIM = "_ZNK6tflite4shim15TfInvokeContext9NumInputsEv"
 
 
-class Libraries:
+class StandInLibraries:
     def __init__(self, host: Host, standing_in: Collection[str], workspace_file: str) -> None:
         self._host, self._sdk, self._names = host, Sdk(host), standing_in
         # An op's results follow ICU's version of Unicode, so the workspace's choice stands.

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from abicheck.rebuild.backends.bazel.starlark import calls, statements
-from abicheck.rebuild.sources.tree import Tree
+from abicheck.rebuild.sources.tree import SourceTree
 
 FILE = "MODULE.bazel"
 # Bazel 7's own module depends on these, so it asks a registry unless each is overridden.
@@ -20,7 +20,7 @@ _OVERRIDES = ("archive_override", "git_override", "local_path_override")
 
 
 class Modules:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: SourceTree) -> None:
         self._tree, self._root = tree, tree.text(FILE)
         self.is_empty = not statements(self._root)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from abicheck import cache
 from abicheck.compilers.conda import Conda
 from abicheck.rebuild.backends.bazel import modules, stand_ins, starlark
-from abicheck.rebuild.backends.bazel.libraries import Libraries
-from abicheck.rebuild.backends.bazel.project import Project
+from abicheck.rebuild.backends.bazel.libraries import StandInLibraries
+from abicheck.rebuild.backends.bazel.project import BazelProject
 from abicheck.rebuild.backends.bazel.repositories import STAND_INS, TOOLCHAIN, Repositories
 from abicheck.rebuild.backends.bazel.stand_ins import LIBRARIES, PROTOBUF
 from abicheck.tensorflow.host import Host
@@ -18,9 +18,9 @@ _BUILT_IN = {"bazel_tools", "platforms", "local_config_platform", "local_config_
 _TOOLCHAIN_MODULE = "abicheck_cc"
 
 
-class Supply:
+class RepositoryOverrides:
     def __init__(
-        self, project: Project, host: Host, repositories: Repositories, forced: Collection[str]
+        self, project: BazelProject, host: Host, repositories: Repositories, forced: Collection[str]
     ) -> None:
         """`forced` are replaced even if the workspace declares them."""
         self._project, self._host, self._repositories = project, host, repositories
@@ -114,10 +114,10 @@ class Supply:
         return self._libraries.library_folders
 
     @property
-    def _libraries(self) -> Libraries:
+    def _libraries(self) -> StandInLibraries:
         used = [name for name, apparent in self.names.items() if apparent in self._mentioned]
         used += ["protobuf"] if "protobuf" in self.names else []
-        return Libraries(self._host, used, self._project.workspace_file)
+        return StandInLibraries(self._host, used, self._project.workspace_file)
 
     def _lacking(self, declared: set[str]) -> set[str]:
         """Those that there is a stand-in for, and any whose files a package could not load."""

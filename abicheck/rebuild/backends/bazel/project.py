@@ -17,7 +17,7 @@ from abicheck.rebuild.sources.loose import LooseSources
 from abicheck.rebuild.sources.tree import Rewrites, read_text
 
 
-class Project:
+class BazelProject:
     def __init__(self, found: Workspace | LooseSources) -> None:
         self.tree = found.tree
         self.loose = found if isinstance(found, LooseSources) else None
@@ -29,8 +29,8 @@ class Project:
         self.modules = modules.Modules(self.tree)
 
     @cached_property
-    def mentions(self) -> starlark.Mentions:
-        return starlark.Mentions(self.tree)
+    def mentions(self) -> starlark.RepositoryReferences:
+        return starlark.RepositoryReferences(self.tree)
 
     @property
     def has_module_file(self) -> bool:

@@ -12,7 +12,7 @@ from abicheck.cache import folders
 from abicheck.compilers.conda import Conda
 from abicheck.rebuild.toolchain.sdk import Sdk
 from abicheck.rebuild.toolchain.toolchain import Toolchain
-from abicheck.rebuild.toolchain.wrappers_folder import Programs
+from abicheck.rebuild.toolchain.wrappers_folder import CompilerWrappers
 from abicheck.tensorflow.host import Host
 
 _PACKAGE = Path(__file__).parents[3]
@@ -50,7 +50,7 @@ class Repositories:
         if self.toolchain:
             self.toolchain.provision(conda)
             if self.toolchain.cuda:
-                Programs(self.toolchain).provision()
+                CompilerWrappers(self.toolchain).provision()
         folders.ensure(self.folder, self._make)
 
     def _make(self, folder: Path) -> None:
@@ -68,7 +68,7 @@ class Repositories:
         has_cuda = bool(self.toolchain and self.toolchain.cuda)
         write_settings(folder / "local_config_cuda/cuda", {"cuda": int(has_cuda)})
 
-        local_tf, traits = folder / "local_config_tf", self._host.traits
+        local_tf, traits = folder / "local_config_tf", self._host.profile
         (local_tf / "include").symlink_to(self.sdk.include)
         (local_tf / self.sdk.framework.name).symlink_to(self.sdk.framework)
         settings = {"cxx11_abi": int(traits.cxx11_abi), "cxx_standard": traits.cxx_standard}
@@ -88,7 +88,9 @@ def _settings(toolchain: Toolchain) -> dict[str, object]:
         "config": compiler.config,
         "prefix": str(compiler.prefix),
         "binutils": compiler.binutils,
-        "compiler": str(Programs(toolchain).bin / "bazel-cc") if toolchain.cuda else driver.program,
+        "compiler": str(CompilerWrappers(toolchain).bin / "bazel-cc")
+        if toolchain.cuda
+        else driver.program,
         "compiler_kind": driver.name.lower(),
         "compile_flags": toolchain.compile_flags,
         "link_flags": toolchain.link_flags,

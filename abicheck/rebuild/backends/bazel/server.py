@@ -25,7 +25,7 @@ _YEAR = 365 * 24 * 3600
 
 
 @dataclass(frozen=True)
-class Installation:
+class BazelInstallation:
     own: str | None = None  # the user's Bazel, in place of the pinned one
 
     @property
@@ -73,7 +73,7 @@ class Bazel:
     """One workspace's Bazel server."""
 
     def __init__(self, workspace: Path, request: Request) -> None:
-        self.installation = installation = Installation(request.bazel.program)
+        self.installation = installation = BazelInstallation(request.bazel.program)
         self._workspace, self._is_migrated = workspace, request.migrate
         self._keep_server = request.bazel.keep_server
         self.scratch = cache.keyed("builds", "workspace", [workspace, installation.own])

@@ -7,7 +7,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from abicheck.rebuild.backends.bazel.repositories import STAND_INS, STARLARK
-from abicheck.rebuild.backends.bazel.starlark import Load, Mentions, Target, declared_in
+from abicheck.rebuild.backends.bazel.starlark import (
+    Label,
+    LoadStatement,
+    RepositoryReferences,
+    declared_in,
+)
 
 LIBRARIES = "abicheck_libraries"
 TENSORFLOW = "org_tensorflow"
@@ -44,15 +49,17 @@ WITH_TENSORFLOW = tuple(_TENSORFLOWS_OWN)
 KNOWN = tuple(dict.fromkeys([*STAND_INS, *_TENSORFLOWS_OWN, *_OTHERS, *_ONLY_RULES]))
 _MACROS = STARLARK / "repositories" / LIBRARIES / "macros.bzl"
 # Bazel's own rules use these, whether or not the workspace names them.
-_PROTO_TOOLS = {Target("", "protoc"), Target("", "cc_toolchain")}
+_PROTO_TOOLS = {Label("", "protoc"), Label("", "cc_toolchain")}
 
 
-def has_file(load: Load) -> bool:
+def has_file(load: LoadStatement) -> bool:
     """Whether the stand-in has that file in earnest, rather than only so that packages load."""
     return (STARLARK / "repositories" / load.repository).joinpath(*load.file).is_file()
 
 
-def write(name: str, apparent: str, mentions: Mentions, base: Path, folder: Path) -> None:
+def write(
+    name: str, apparent: str, mentions: RepositoryReferences, base: Path, folder: Path
+) -> None:
     """`base` may hold its fixed part. The workspace knows it as `apparent`."""
     if base.is_dir():
         shutil.copytree(base, folder, symlinks=True)
@@ -76,7 +83,7 @@ def write(name: str, apparent: str, mentions: Mentions, base: Path, folder: Path
             build_file.writelines(rules)
 
 
-def _rules(name: str, apparent: str, mentions: Mentions) -> Iterator[tuple[Target, str]]:
+def _rules(name: str, apparent: str, mentions: RepositoryReferences) -> Iterator[tuple[Label, str]]:
     public = 'visibility = ["//visibility:public"]'
     conditions = mentions.conditions[apparent]
     for target in sorted(conditions):
@@ -93,7 +100,7 @@ def _rules(name: str, apparent: str, mentions: Mentions) -> Iterator[tuple[Targe
         yield target, f'alias(name = "{target.name}", actual = "{actual}", {public})\n'
 
 
-def _special(target: Target, table: Mapping[str, str]) -> str:
+def _special(target: Label, table: Mapping[str, str]) -> str:
     for pattern, actual in table.items():
         if match := re.fullmatch(pattern, ":".join(target)):
             return match.expand(actual)

@@ -8,18 +8,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.rebuild.sources.tree import Tree
+from abicheck.rebuild.sources.tree import SourceTree
 
 _LABEL = re.compile(r"""(["'])@@?([\w.-]+)(?://([\w/.+-]*)(?::([\w/.+=-]+))?)?\1(\s*:)?""")
 _NAME = re.compile(r"""\bname\s*=\s*["']([\w.-]+)["']""")
 
 
-class Target(NamedTuple):
+class Label(NamedTuple):
     package: str
     name: str
 
 
-class Load(NamedTuple):
+class LoadStatement(NamedTuple):
     label: str
     symbols: dict[str, str]  # the loaded name, by the one that it goes under
 
@@ -28,9 +28,9 @@ class Load(NamedTuple):
         return self.label.lstrip("@").partition("//")[0] if self.label.startswith("@") else ""
 
     @property
-    def file(self) -> Target:
+    def file(self) -> Label:
         package, _, name = self.label.rpartition("//")[2].rpartition(":")
-        return Target(package, name)
+        return Label(package, name)
 
 
 def is_starlark(path: Path) -> bool:
@@ -54,7 +54,7 @@ def calls(text: str, function: str) -> Iterator[dict[str, str]]:
             yield _strings(call)
 
 
-def loads(text: str) -> Iterator[Load]:
+def loads(text: str) -> Iterator[LoadStatement]:
     return filter(None, map(_load, statements(text)))
 
 
@@ -62,16 +62,16 @@ def declared_in(text: str) -> set[str]:
     return set(_NAME.findall(re.sub(r"(?m)^\s*#.*", "", text)))
 
 
-class Mentions:
+class RepositoryReferences:
     """By repository: its targets, those of them that are conditions, and its files' symbols."""
 
-    def __init__(self, tree: Tree) -> None:
-        self.targets: dict[str, set[Target]] = defaultdict(set)
-        self.conditions: dict[str, set[Target]] = defaultdict(set)
-        self.symbols: dict[str, dict[Target, set[str]]] = defaultdict(lambda: defaultdict(set))
+    def __init__(self, tree: SourceTree) -> None:
+        self.targets: dict[str, set[Label]] = defaultdict(set)
+        self.conditions: dict[str, set[Label]] = defaultdict(set)
+        self.symbols: dict[str, dict[Label, set[str]]] = defaultdict(lambda: defaultdict(set))
         for _, text in tree.texts(is_starlark):
             for _, repository, package, name, colon in _LABEL.findall(text):
-                target = Target(package, name or package.rpartition("/")[2] or repository)
+                target = Label(package, name or package.rpartition("/")[2] or repository)
                 if _stays_inside(target) and not name.endswith(".bzl"):
                     (self.conditions if colon else self.targets)[repository].add(target)
             for load in loads(text):
@@ -84,18 +84,18 @@ class Mentions:
         return {name for name in names if re.fullmatch(r"[A-Za-z][\w.-]*", name)}
 
 
-def _stays_inside(target: Target) -> bool:
+def _stays_inside(target: Label) -> bool:
     path = Path(target.package, target.name)
     return not path.is_absolute() and ".." not in path.parts
 
 
-def without_setup(text: str, tree: Tree, is_replaced: Callable[[Load], bool]) -> str:
+def without_setup(text: str, tree: SourceTree, is_replaced: Callable[[LoadStatement], bool]) -> str:
     """A WORKSPACE less the macros of replaced repositories, and whatever builds on those."""
     lines = text.split("\n")
     declared, missing = {"bazel_tools", "platforms", "local_config_platform"}, set[str]()
     own = {"", *(call.get("name", "") for call in calls(text, "workspace"))}
 
-    def is_lost(load: Load) -> bool:
+    def is_lost(load: LoadStatement) -> bool:
         if load.repository in own:
             return False
         return is_replaced(load) or (bool(missing) and load.repository not in declared)
@@ -122,7 +122,7 @@ def without_setup(text: str, tree: Tree, is_replaced: Callable[[Load], bool]) ->
 
 
 def _own_files(
-    load: Load, tree: Tree, own: set[str], package: Path, seen: set[Path]
+    load: LoadStatement, tree: SourceTree, own: set[str], package: Path, seen: set[Path]
 ) -> Iterator[tuple[Path, str]]:
     """The workspace's own files that a load brings in, directly or not."""
     package = Path(load.file.package) if "//" in load.label else package
@@ -146,9 +146,9 @@ def _strings(call: ast.Call) -> dict[str, str]:
     return {key: str(v.value) for key, v in pairs if key and isinstance(v, ast.Constant)}
 
 
-def _load(statement: ast.stmt) -> Load | None:
+def _load(statement: ast.stmt) -> LoadStatement | None:
     call = _call_of(statement, "load")
     words = [str(arg.value) for arg in call.args if isinstance(arg, ast.Constant)] if call else []
     if not call or not words:
         return None
-    return Load(words[0], {name: name for name in words[1:]} | _strings(call))
+    return LoadStatement(words[0], {name: name for name in words[1:]} | _strings(call))

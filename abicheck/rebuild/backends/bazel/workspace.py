@@ -7,7 +7,7 @@ from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda
 from abicheck.rebuild.backends.bazel import modules
 from abicheck.rebuild.backends.bazel.repositories import Repositories, abicheck_program
-from abicheck.rebuild.backends.bazel.server import Installation
+from abicheck.rebuild.backends.bazel.server import BazelInstallation
 from abicheck.rebuild.toolchain.toolchain import Toolchain
 from abicheck.tensorflow.host import Host
 from abicheck.util.writing import write_whole
@@ -19,7 +19,7 @@ def prepare_toolchain(host: Host, config: str, conda: Conda, with_bazel: bool) -
     repositories.provision(conda)
     _prepare_offline_modules(repositories.folder)
     if with_bazel:
-        bazel = Installation()
+        bazel = BazelInstallation()
         bazel.provision(conda)
         variables = {
             "ABICHECK": abicheck_program(),

@@ -12,19 +12,19 @@ from abicheck.compilers.compiler import Compiler
 from abicheck.errors import AbicheckError
 from abicheck.inputs.files import open_path
 from abicheck.inputs.wheel import open_wheel
-from abicheck.library.info import LibraryFacts
-from abicheck.rebuild.backends import Built, failure, needs
-from abicheck.rebuild.backends.project.copy import Copy, is_script, redirected
+from abicheck.library.info import LibraryInfo
+from abicheck.rebuild.backends import BuildOutput, failure, needs
+from abicheck.rebuild.backends.project.copy import SourceCopy, is_script, redirected
 from abicheck.rebuild.backends.project.python import BuildPython
 from abicheck.rebuild.backends.project.shell import Shell
 from abicheck.rebuild.backends.project.steps import has_swallowed_error, op_sources
 from abicheck.rebuild.request import Request
-from abicheck.rebuild.sources.find import OwnBuild
+from abicheck.rebuild.sources.find import SelfBuildingProject
 from abicheck.rebuild.sources.tree import Rewrites
 from abicheck.rebuild.toolchain.sdk import CopiedSdk
 from abicheck.rebuild.toolchain.toolchain import Toolchain
 from abicheck.rebuild.toolchain.wrapper import LINK_LOG, STEP_LOG
-from abicheck.rebuild.toolchain.wrappers_folder import Programs
+from abicheck.rebuild.toolchain.wrappers_folder import CompilerWrappers
 from abicheck.tensorflow.host import Host
 from abicheck.util import progress
 
@@ -41,14 +41,16 @@ _CMAKE_WITHOUT_CUDA = "".join(
 )
 
 
-class Build:
-    def __init__(self, project: OwnBuild, host: Host, request: Request, migrated: Rewrites) -> None:
+class ProjectBackend:
+    def __init__(
+        self, project: SelfBuildingProject, host: Host, request: Request, migrated: Rewrites
+    ) -> None:
         self._project, self._host, self._request, self._migrated = project, host, request, migrated
         tree = project.tree
         cuda = needs.could_use_gpu(tree, host, request) or self._calls_nvcc()
         extras = needs.extras(host, request, needs.uses_openmp(tree, is_script), cuda)
         self._toolchain = Toolchain(host, Compiler(request.config), extras, CopiedSdk(host))
-        self._programs = Programs(self._toolchain)
+        self._programs = CompilerWrappers(self._toolchain)
         self._scratch = cache.keyed("builds", "own", tree.root)
         self._copy = self._scratch / "copy" / (tree.root.name or "root")
 
@@ -58,14 +60,14 @@ class Build:
             f'cd {shlex.quote(str(self._copy))} && export PATH={path}:"$PATH" && {self._script()}'
         )
 
-    def build(self, stage: Path) -> Built:
+    def build(self, stage: Path) -> BuildOutput:
         project, request, scratch = self._project, self._request, self._scratch
         self._toolchain.provision(request.conda)
         self._programs.provision()
         tools = request.conda.provide(*_BUILD_TOOLS)
         scratch.mkdir(parents=True, exist_ok=True)
         with FileLock(scratch / "lock"):
-            copy = Copy(project.tree, self._copy, self._migrated, self._programs)
+            copy = SourceCopy(project.tree, self._copy, self._migrated, self._programs)
             shell = Shell(self._copy, scratch / "build.log", request.migrate)
             for log in (shell.log, scratch / "links", scratch / "steps"):
                 log.write_bytes(b"")
@@ -95,7 +97,7 @@ class Build:
                 raise shell.failure(what=f"the build left out every op, such as that of {ops[0]}")
             searched = os.fsdecode((scratch / "links").read_bytes()).split("\0")[:-1]
             libraries = [*map(Path, dict.fromkeys(searched)), *self._toolchain.library_folders]
-            return Built(files, libraries, retag=True)
+            return BuildOutput(files, libraries, retag=True)
 
     def _script(self) -> str:
         system, targets = self._project.system, self._project.targets
@@ -152,4 +154,4 @@ class Build:
 def _has_extension(file: Path) -> bool:
     artifact = open_wheel(file) if file.suffix == ".whl" else open_path(file)
     is_damaged = bool(artifact.unreadable)  # which the check will report
-    return is_damaged or any(LibraryFacts(each).uses_tensorflow for each in artifact.libraries)
+    return is_damaged or any(LibraryInfo(each).uses_tensorflow for each in artifact.libraries)

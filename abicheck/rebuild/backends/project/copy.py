@@ -9,8 +9,8 @@ from pathlib import Path
 from abicheck.binary.files import read_file
 from abicheck.binary.formats import has_library_name, read_binary
 from abicheck.errors import AbicheckError
-from abicheck.rebuild.sources.tree import Rewrites, Tree
-from abicheck.rebuild.toolchain.wrappers_folder import Programs
+from abicheck.rebuild.sources.tree import Rewrites, SourceTree
+from abicheck.rebuild.toolchain.wrappers_folder import CompilerWrappers
 from abicheck.util.walk import walk
 
 _SCRIPT = re.compile(
@@ -26,13 +26,15 @@ def is_script(path: Path) -> bool:
     return bool(_SCRIPT.search(path.name))
 
 
-def redirected(text: str, programs: Programs) -> str:
+def redirected(text: str, programs: CompilerWrappers) -> str:
     """With the compilers and the CUDA that it names by their path made the toolchain's."""
     return _CUDA_HOME.sub(lambda _: str(programs.folder), _COMPILER.sub("", text))
 
 
-class Copy:
-    def __init__(self, tree: Tree, folder: Path, rewrites: Rewrites, programs: Programs) -> None:
+class SourceCopy:
+    def __init__(
+        self, tree: SourceTree, folder: Path, rewrites: Rewrites, programs: CompilerWrappers
+    ) -> None:
         self._folder = folder
         scripts = {
             path: new
@@ -73,7 +75,7 @@ class Copy:
                 yield path, path.stat().st_ctime_ns
 
 
-def _is_left_over(tree: Tree, path: Path) -> bool:
+def _is_left_over(tree: SourceTree, path: Path) -> bool:
     """A library that knows nothing of TensorFlow may be an input."""
     if has_library_name(path.name) or path.suffix == ".a":
         data = read_file(tree.root / path)

@@ -13,7 +13,7 @@ from abicheck import cache
 from abicheck.abi import names
 from abicheck.cache import folders
 from abicheck.compilers.conda import Conda
-from abicheck.db.releases import FLAVOURS
+from abicheck.db.releases import FLAVORS
 from abicheck.errors import AbicheckError
 from abicheck.inputs.environment import environment_at
 from abicheck.inputs.index import parse_requirement
@@ -94,7 +94,7 @@ class BuildPython:
         """Return a folder of metadata that tells pip that every flavor is there already."""
         version = self._host.version  # outside the environment, where pip will not uninstall them
         folder = cache.keyed("builds", "python", ["flavors", str(self._host)])
-        for name in (name for name in FLAVOURS if name != self._host.distribution):
+        for name in (name for name in FLAVORS if name != self._host.distribution):
             info = folder / f"{name.replace('-', '_')}-{version}.dist-info"
             metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
             write_whole(info / "METADATA", metadata.encode())

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.rebuild.sources.tree import Tree, is_cxx
+from abicheck.rebuild.sources.tree import SourceTree, is_cxx
 
 _REGISTRATION = re.compile(r"(?m)^\s*REGISTER_(OP|KERNEL_BUILDER)\b|\bTF_InitKernel\b")
 _CMAKE_PROBE = re.compile(r"/CMakeFiles/CMake(Scratch|Tmp)/")
@@ -21,12 +21,14 @@ class Step(NamedTuple):
     is_link: bool
 
 
-def op_sources(tree: Tree) -> list[Path]:
+def op_sources(tree: SourceTree) -> list[Path]:
     """List the sources that register an op or a kernel."""
     return [path for path, text in tree.texts(is_cxx) if _REGISTRATION.search(text)]
 
 
-def has_swallowed_error(log: Path, tree: Tree, copy: Path, is_every_error_fatal: bool) -> bool:
+def has_swallowed_error(
+    log: Path, tree: SourceTree, copy: Path, is_every_error_fatal: bool
+) -> bool:
     """Tell whether a project's source failed for good, and an op is missing for it.
 
     A probe of the compiler is meant to fail, and a step may be tried again with other flags.
