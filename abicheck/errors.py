@@ -13,8 +13,8 @@ class Unreadable(Exception):
     """A structure that one check needs cannot be read, so that check is reported as skipped."""
 
 
-class MissingTool(Unreadable):
-    """It could be read once something is installed, so this must not be cached."""
+class UnreadableForNow(Unreadable):
+    """Another run may be able to read it, as once a tool is installed. It is never cached."""
 
 
 def reason(error: Exception) -> str:

@@ -17,6 +17,7 @@ from abicheck.layout.model import TABLE, ComputedLayouts, LayoutTable
 from abicheck.layout.of_host import compute_for
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
+from abicheck.util.table_file import pack
 
 COMPILER = Compiler("manylinux2014")
 
@@ -42,7 +43,7 @@ def main() -> None:
         distinct = {digest: text for _, digest, text in releases}
         computed = dict(zip(distinct, pool.map(compute, distinct.values()), strict=True))
     newest = {names.minor_of(str(version)): digest for version, digest, _ in releases}
-    TABLE.write_bytes(LayoutTable.pack(computed, newest))
+    TABLE.write_bytes(pack(*LayoutTable.contents(computed, newest), level=9))
     size = TABLE.stat().st_size / 1e6
     print(f"{len(releases)} releases, {len(computed)} sets of headers, {size:.1f} MB")
 

@@ -4,7 +4,6 @@ With no arguments it takes the oldest and newest patch of every minor release fr
 flavours: about 30 GB of downloads the first time. Arguments name the wheels to use instead.
 """
 
-import dataclasses
 import json
 import sys
 from collections import defaultdict
@@ -14,9 +13,8 @@ from packaging.version import Version
 
 from abicheck.abi import names
 from abicheck.commands.matrix import ends_of_each_minor
-from abicheck.db.releases import FLAVORS, TABLE, PublishedBuild, is_left_out
+from abicheck.db.releases import FLAVORS, TABLE, is_left_out
 from abicheck.inputs.listing import listing
-from abicheck.tensorflow.headers import CachedHeaders
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.host_cache import HostCache
 from abicheck.tensorflow.locate import locate
@@ -57,7 +55,7 @@ def make_table(profiles: list[Host]) -> bytes:
         for name, layout in host.framework.layouts.starting_with(""):
             if names.is_tf_type(name):
                 classes[name][layout] |= 1 << bit
-        for header, numbers in CachedHeaders(HostCache(host.source)).lines.starting_with(""):
+        for header, numbers in HostCache(host.source)["headers"].tables["rows"].starting_with(""):
             if "/kernels/" not in header:
                 for number in numbers.split():
                     lines[f"{header}:{number}"] |= 1 << bit
@@ -72,14 +70,14 @@ def make_table(profiles: list[Host]) -> bytes:
         for name, table in tables.items()
     }
     rows["classes"] = {name.encode(): json.dumps(list(v.items())) for name, v in classes.items()}
+    settings = ("stdlib", "abseil", "cxx11_abi", "cxx_standard")
     builds = [
-        PublishedBuild(
-            p.distribution, p.version, p.profile.abseil, p.profile.cxx11_abi, p.profile.cxx_standard
-        )
-        for p in profiles
+        {"distribution": host.distribution, "version": host.version}
+        | {name: getattr(host.profile, name) for name in settings}
+        for host in profiles
     ]
     return pack(
-        {"builds": list(map(dataclasses.asdict, builds)), "sets": sets},
+        {"builds": builds, "sets": sets},
         {name: table.items() for name, table in rows.items()},
         level=9,
     )

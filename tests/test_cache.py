@@ -9,7 +9,7 @@ import pytest
 
 from abicheck import AbicheckError, cache, check_library, check_wheel
 from abicheck.cache import eviction
-from abicheck.cache.entries import Memo
+from abicheck.cache.entries import CacheEntry
 from abicheck.errors import Unreadable
 from abicheck.library import info
 from tests.support import downloads
@@ -61,16 +61,16 @@ def test_what_could_not_be_read_is_never_remembered_as_empty():
 
     for read in (fail, list):
         with pytest.raises(Unreadable, match="too much"):
-            Memo("a").recall("fact", read)
+            CacheEntry("libraries", "library", "a").get_or_compute("fact", read)
 
 
 def test_a_damaged_or_misplaced_fact_is_read_again(folder):
-    Memo("a").recall("one", lambda: 1)
-    Memo("a").recall("two", lambda: 2)
+    CacheEntry("libraries", "library", "a").get_or_compute("one", lambda: 1)
+    CacheEntry("libraries", "library", "a").get_or_compute("two", lambda: 2)
     one, two = sorted(folder.glob("libraries/*/*"))
     for content in (two.read_bytes(), b"", one.read_bytes()[:-1] + b"?"):
         one.write_bytes(content)
-        assert Memo("a").recall("one", lambda: 3) == 3
+        assert CacheEntry("libraries", "library", "a").get_or_compute("one", lambda: 3) == 3
 
 
 def fill(part, age, size=1000):

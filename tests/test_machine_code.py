@@ -16,7 +16,7 @@ from abicheck.layout.compute import compute
 from abicheck.layout.model import LayoutTable
 from abicheck.library.info import InfoKind, LibraryInfo
 from abicheck.tensorflow.op_headers import ROOTS
-from abicheck.util.table_file import TableFile
+from abicheck.util.table_file import TableFile, pack
 from tests.support import downloads
 from tests.support.build import SOURCES, compile_library
 from tests.support.fuzzing import fuzz
@@ -71,7 +71,7 @@ def releases():
         name: compute(headers, downloads.compiler(), flags, lambda symbol: True)
         for name, flags in (("old", []), ("new", ["-DMOVED"]))
     }
-    table = LayoutTable(TableFile(LayoutTable.pack(computed, {})))
+    table = LayoutTable(TableFile(pack(*LayoutTable.contents(computed, {}))))
     return {name: table.of_digest(name) for name in computed}
 
 

@@ -14,7 +14,7 @@ from abicheck.layout.model import LayoutTable, known_layouts
 from abicheck.layout.of_host import compute_for
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
-from abicheck.util.table_file import TableFile
+from abicheck.util.table_file import TableFile, pack
 from tests.support import downloads
 from tests.support.build import EXAMPLE, FRAMEWORK, SOURCES, compile_library, install, make_wheel
 from tests.support.running import abicheck, exercise, finding, report, rules
@@ -153,7 +153,7 @@ def test_the_shipped_table_is_what_the_headers_give():
     for name, layout in computed.classes.items():
         assert shipped.of_class(name).encode() == layout.encode()
     assert all(map(known_layouts().of_minor, releases().minors(releases().everything)))
-    fresh = LayoutTable(TableFile(LayoutTable.pack({"d": computed}, {}))).of_digest("d")
+    fresh = LayoutTable(TableFile(pack(*LayoutTable.contents({"d": computed}, {})))).of_digest("d")
     assert all(shipped.of_function(name) == fresh.of_function(name) for name in computed.functions)
 
 

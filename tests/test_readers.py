@@ -102,7 +102,7 @@ def assert_tables_or_clear_error(name, data):
             lambda b=binary: (b.linkage, b.requirements, b.compilers, b.has_resolvers),
             lambda s=binary: (s.symbols.imports, s.symbols.exports, s.symbols.version_needs),
             lambda s=binary: (s.symbols.replaceable(), s.symbols.fixed_thread_locals()),
-            lambda f=facts: (f.classes, f.markers, f.registrations, f.gpu_code),
+            lambda f=facts: (f.classes, f.header_lines, f.registrations, f.gpu_code),
         )
         for read in readers if binary.is_readable else ():
             try:

@@ -24,7 +24,7 @@ from abicheck.rebuild.backends import failure
 from abicheck.rebuild.backends.bazel import modules, starlark
 from abicheck.rebuild.backends.bazel.events import Events
 from abicheck.rebuild.sources.tree import SourceTree
-from abicheck.tensorflow import op_headers, texts
+from abicheck.tensorflow import headers, op_headers
 from abicheck.tensorflow.declared_range import always_required, declared_range
 from tests.support import downloads
 from tests.support.build import ROOT, SOURCES
@@ -194,10 +194,10 @@ def test_tensorflows_texts():
 
     def check(text):
         files = Same(text)
-        assert texts.read_text_facts(files).alignment >= 0
-        assert all(op[0].isupper() for op in texts.read_ops(files))
-        assert max(texts.located_lines(files.text), default=0) <= text.count("\n") + 1
-        assert all(name in text for name in texts.read_kernel_classes(files))
+        assert headers.read_text_facts(files).alignment >= 0
+        assert all(op[0].isupper() for op in headers.read_ops(files))
+        assert max(check_lines(files.text), default=0) <= text.count("\n") + 1
+        assert all(name in text for name in headers.read_kernel_classes(files))
         assert not any(path.startswith(("/", "../")) for path in op_headers.read_closure(files))
 
     fuzz(check, [HEADER], 200)

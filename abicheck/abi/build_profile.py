@@ -1,51 +1,104 @@
-"""How a TensorFlow was compiled, read from its binaries rather than from its version number."""
+"""How a TensorFlow or a library was compiled, read from its files and never its version number."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from abicheck.abi import names
 from abicheck.binary.model import Binary
+from abicheck.cxx.mangling import readable
+from abicheck.isa.cuda import GpuCode, GpuTarget
 from abicheck.platforms.manylinux import newest_versions
+
+LIBSTDCXX, LIBCXX = "libstdc++", "libc++"
+DEBUG_CHECK = b"ref_.load() == 0"  # the text of a DCHECK in RefCounted's destructor
 
 
 @dataclass(frozen=True)
 class BuildProfile:
-    machine: str
-    cxx11_abi: bool
-    cxx_standard: int
-    libcxx: bool
-    abseil: str
-    compiler: str
-    clang18_mangling: bool
-    has_debug_checks: bool
-    needs: list[str]  # the newest symbol version of each family, such as GLIBCXX_3.4.19
-    oldest_macos: list[int]
+    """None, "" and 0 mean that the files do not tell."""
+
+    stdlib: str = ""
+    cxx11_abi: int | None = None  # _GLIBCXX_USE_CXX11_ABI
+    cxx_standard: int = 0
+    abseil: str = ""  # its inline namespace, such as lts_20230802
+    compiler: str = ""
+    # The rest is known only of a TensorFlow.
+    machine: str = ""
+    clang18_mangling: bool = False
+    has_debug_checks: bool = False
+    needs: Sequence[str] = ()  # the newest symbol version of each family, such as GLIBCXX_3.4.19
+    oldest_macos: Sequence[int] = ()
+    include_folders: Sequence[str] = ()  # besides its own `include`
+    alignment: int = 64  # EIGEN_MAX_ALIGN_BYTES
+    needs_ndebug: bool | None = None  # a library without -DNDEBUG aborts
+    types_by_address: bool | None = None  # resource types are told apart by a variable's address
+    accelerator: str | None = None  # "cuda", "rocm", or "" for none
+    cuda_version: str = ""
+    gpu_architectures: str = ""  # as in "sm_80,compute_90"
+
+    def compile_flags(self, is_gcc: bool) -> list[str]:
+        """Return the flags that a library must share with this build, whatever its project asks."""
+        abi, alignment = "_GLIBCXX_USE_CXX11_ABI", "EIGEN_MAX_ALIGN_BYTES"
+        flags = [f"-std=c++{self.cxx_standard}", "-U_GLIBCXX_DEBUG"]
+        flags += [f"-U{abi}", f"-D{abi}={self.cxx11_abi}"]
+        flags += [f"-U{alignment}", f"-D{alignment}={self.alignment}"]
+        flags += ["-UNDEBUG" if self.has_debug_checks else "-DNDEBUG"]
+        if not is_gcc:
+            flags.append(f"-fclang-abi-compat={18 if self.clang18_mangling else 17}")
+        return flags
+
+    @property
+    def gpu_code(self) -> GpuCode:
+        """In TensorFlow's spelling, compute_90 means both machine code and PTX."""
+        found = re.findall(r"(sm|compute)_(\d+)", self.gpu_architectures)
+        return GpuCode(
+            frozenset(GpuTarget(int(number)) for _, number in found),
+            frozenset(GpuTarget(int(number)) for kind, number in found if kind == "compute"),
+            int(self.cuda_version.partition(".")[0] or 0) or None,
+        )
 
 
-DEBUG_CHECK = b"ref_.load() == 0"  # the text of a DCHECK in RefCounted's destructor
-
-
-def read_traits(framework: Binary, libraries: list[Binary]) -> BuildProfile:
+def read_tensorflow_profile(framework: Binary, libraries: list[Binary]) -> BuildProfile:
+    """Read what a TensorFlow's binaries tell. Its headers tell the rest."""
     # Old-ABI releases export __cxx11 symbols too, but none of them in TensorFlow's namespace.
-    own = [
+    exports = [
         name.decode(errors="replace")
         for name, _ in framework.symbols.each_export()
         if name.startswith((b"_ZN10tensorflow", b"_ZNK10tensorflow"))
     ]
-    op_api = " ".join(name for name in own if "OpKernel" in name or "OpDefBuilder" in name)
-    namespaces = Counter(filter(None, map(names.abseil_namespace, own)))
-    compiler = "".join(framework.compilers[:1])
+    op_api = " ".join(name for name in exports if "OpKernel" in name or "OpDefBuilder" in name)
     return BuildProfile(
-        machine=str(framework.architecture),
-        cxx11_abi=names.has_new_strings(op_api),
+        stdlib=LIBCXX if names.has_libcxx(op_api) else LIBSTDCXX,
+        cxx11_abi=int(names.has_new_strings(op_api)),
         cxx_standard=17 if "17basic_string_view" in op_api else 14,
-        libcxx=names.has_libcxx(op_api),
-        abseil=max(namespaces, key=namespaces.__getitem__, default=""),
-        compiler=compiler,
+        abseil=abseil_of(exports),
+        compiler="".join(framework.compilers[:1]),
+        machine=str(framework.architecture),
         clang18_mangling=framework.symbols.mentions(names.CLANG18_MANGLING),
         has_debug_checks=framework.has_constant(DEBUG_CHECK),
-        needs=newest_versions(
-            n.version for binary in libraries for n in binary.symbols.version_needs
-        ),
-        oldest_macos=list(max(binary.requirements.oldest_macos for binary in libraries)),
+        needs=newest_versions(n.version for x in libraries for n in x.symbols.version_needs),
+        oldest_macos=max(binary.requirements.oldest_macos for binary in libraries),
     )
+
+
+def read_library_profile(binary: Binary, imports: Sequence[str]) -> BuildProfile:
+    """Read how a library was compiled from the symbols that it `imports` from TensorFlow."""
+    api = " ".join(map(readable, imports))
+    has_old_strings = re.search(r"std::string\b", api)
+    cxx11_abi = 1 if any(map(names.has_new_strings, imports)) else 0 if has_old_strings else None
+    uses_absl_view = re.search(r"absl::(lts_\w+::)?string_view", api)
+    return BuildProfile(
+        stdlib=LIBCXX if "std::__1::" in api else "" if cxx11_abi is None else LIBSTDCXX,
+        cxx11_abi=cxx11_abi,
+        cxx_standard=17 if "std::string_view" in api else 14 if uses_absl_view else 0,
+        abseil=abseil_of(imports),
+        compiler="".join(binary.compilers[:1]),
+    )
+
+
+def abseil_of(symbols: Sequence[str]) -> str:
+    """Return the abseil namespace that most of these symbols mention, or ""."""
+    counts = Counter(filter(None, map(names.abseil_namespace, symbols)))
+    return max(counts, key=counts.__getitem__, default="")

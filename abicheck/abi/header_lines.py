@@ -1,12 +1,12 @@
-"""Line markers: the `__FILE__` and `__LINE__` that a header's CHECK compiles into a library."""
+"""The `__FILE__` and `__LINE__` that a header's CHECK compiles into a library."""
 
 import re
 from typing import NamedTuple
 
 from abicheck.binary.model import Binary
 from abicheck.isa.code import Code
-from abicheck.tensorflow.texts import HEADER_PATH
 
+HEADER_PATH = re.compile(r"(?:tensorflow/(?:core|tsl)|(?:xla/)?tsl)/[\w/]+\.h$")
 _TAKES_A_LOCATION = re.compile(r"LogMessage\w*C[12]EPKci|CtxFailure\w*EPKci|^__assert_fail$")
 
 

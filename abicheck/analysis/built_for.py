@@ -104,7 +104,9 @@ def _from_abseil(imports: Iterable[str]) -> Iterator[Evidence]:
     del found[""]
     if found:
         namespace = found.most_common(1)[0][0]
-        yield Evidence(f"abseil {namespace}", releases().where(lambda b: b.abseil == namespace))
+        yield Evidence(
+            f"abseil {namespace}", releases().where(lambda b: b.profile.abseil == namespace)
+        )
 
 
 def exporting_all(imports: Iterable[str], *, framework_only: bool = False) -> int:

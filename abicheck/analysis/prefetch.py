@@ -20,7 +20,7 @@ Job = Callable[[], Any]
 def prefetch_tables(libraries: Iterable[LibraryInfo], beside: Sequence[Job] = ()) -> list[Job]:
     """What every check needs. The jobs `beside` go first, and their outcomes are returned."""
     unread = (x for x in libraries if x.uses_tensorflow and not x.is_copy_of_tensorflow)
-    return _prefetch({x: partial(_tables, x) for x in unread if not x.memo.has("")}, beside)
+    return _prefetch({x: partial(_tables, x) for x in unread if not x.cache.names()}, beside)
 
 
 def prefetch_code(context: CheckContext) -> None:
@@ -41,7 +41,7 @@ def _prefetch(jobs: Mapping[LibraryInfo, Job], beside: Sequence[Job]) -> list[Jo
     own: list[Job] = [partial(_entries_after, jobs[library], library) for library in ordered]
     outcomes = workers.run_parallel("Reading TensorFlow" if beside else "Reading", [*beside, *own])
     for library, outcome in zip(ordered, outcomes[len(beside) :], strict=True):
-        library.memo.entries |= outcome()
+        library.cache.packed |= outcome()
     return outcomes[: len(beside)]
 
 
@@ -49,4 +49,4 @@ def _entries_after(job: Job, library: LibraryInfo) -> object:
     with suppress(AbicheckError, Unreadable):
         job()
     library.release()
-    return library.memo.entries
+    return library.cache.packed

@@ -1,9 +1,10 @@
-"""Keeps the costly facts of one library in the cache, while abicheck's code stays the same."""
+"""Keeps what abicheck works out about a TensorFlow or a library.
+
+There is one rule for staleness: an entry is keyed by its input and by the code that made it.
+"""
 
 import hashlib
-import json
 import os
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache as once
@@ -11,62 +12,70 @@ from pathlib import Path
 from typing import Any
 
 from abicheck import cache
-from abicheck.errors import MissingTool, Unreadable
+from abicheck.errors import Unreadable, UnreadableForNow
+from abicheck.util.table_file import Contents, DamagedTableFile, TableFile, pack
 
 _PACKAGE = Path(__file__).parent.parent
-_READERS = ("base", "binary", "cxx", "facts", "isa", "releases")
+_NEVER_CACHED = {"analysis", "cli", "commands", "engine", "rebuild", "report", "rules"}
 
 
-class Memo:
-    """Its values are what JSON can hold."""
+class CacheEntry:
+    """The named results for one input. `Unreadable` is a result too, and is raised again."""
 
-    def __init__(self, identity: str) -> None:
-        """`identity` changes whenever the library does. Without one, nothing is stored."""
-        self.entries: dict[str, dict[str, Any]] = {}
-        self._stored: set[str] = set()
-        self._folder = (
-            cache.keyed("libraries", "library", [identity, _program()]) if identity else None
-        )
-        if self._folder:
-            with suppress(OSError):
-                self._stored = set(os.listdir(self._folder))
+    def __init__(self, part: str, kind: str, identity: object) -> None:
+        """`identity` changes whenever the input does. Without one, nothing is written to disk."""
+        self._folder = cache.keyed(part, kind, [identity, _code_digest()]) if identity else None
+        self.packed: dict[str, bytes] = {}  # as worker processes hand them back
+        self._open: dict[str, TableFile] = {}
 
-    @staticmethod
-    def name(kind: str, key: object) -> str:
-        return f"{kind}-{cache.digest(key)[:32]}"
+    def names(self) -> set[str]:
+        with suppress(OSError):
+            return {*self.packed, *(os.listdir(self._folder) if self._folder else ())}
+        return set(self.packed)
 
-    def has(self, start_of_name: str) -> bool:
-        return any(name.startswith(start_of_name) for name in (*self.entries, *self._stored))
+    def has(self, name: str) -> bool:
+        if name not in self._open and (self._folder or name in self.packed):
+            with suppress(OSError, DamagedTableFile):
+                file = TableFile(self.packed.get(name) or self._path(name).read_bytes())
+                if file.facts["label"] == self._label(name):
+                    self._open[name] = file
+        return name in self._open
 
-    def recall(self, name: str, read: Callable[[], object]) -> Any:
-        """That `read` raised `Unreadable` is remembered too, unless only a tool was lacking."""
-        if name not in self.entries and not self._restore(name):
-            try:
-                self._keep(name, {"value": read()})
-            except MissingTool as error:
-                self.entries[name] = {"unreadable": str(error), "is_passing": True}
-            except Unreadable as error:
-                self._keep(name, {"unreadable": str(error)})
-        if "unreadable" in (entry := self.entries[name]):
-            raise (MissingTool if "is_passing" in entry else Unreadable)(entry["unreadable"])
-        return entry["value"]
+    def compute(self, name: str, make: Callable[[], Contents]) -> None:
+        """Make a result, unless it is there already."""
+        if self.has(name):
+            return
+        is_lasting = True
+        try:
+            facts, tables = make()
+        except Unreadable as error:
+            is_lasting = not isinstance(error, UnreadableForNow)
+            facts, tables = {"unreadable": str(error), "is_lasting": is_lasting}, {}
+        self.packed[name] = pack({**facts, "label": self._label(name)}, tables)
+        self._open[name] = TableFile(self.packed[name])
+        if self._folder and is_lasting:
+            cache.store(self._path(name), self.packed[name])
 
-    def _restore(self, name: str) -> bool:
-        if self._folder and name in self._stored:
-            with suppress(OSError, ValueError, zlib.error):
-                *label, entry = json.loads(zlib.decompress((self._folder / name).read_bytes()))
-                if label == [self._folder.name, name]:
-                    self.entries[name] = entry
-        return name in self.entries
+    def __getitem__(self, name: str) -> TableFile:
+        file = self._open[name]
+        if why := file.facts.get("unreadable"):
+            raise (Unreadable if file.facts["is_lasting"] else UnreadableForNow)(why)
+        return file
 
-    def _keep(self, name: str, entry: dict[str, object]) -> None:
-        self.entries[name] = entry
-        if self._folder:
-            content = json.dumps([self._folder.name, name, entry]).encode()
-            cache.store(self._folder / name, zlib.compress(content, 1))
+    def get_or_compute(self, name: str, make: Callable[[], object]) -> Any:
+        """Return a result that is one value, as JSON gives it back."""
+        self.compute(name, lambda: ({"value": make()}, {}))
+        return self[name].facts["value"]
+
+    def _path(self, name: str) -> Path:
+        return Path(self._folder or "", name)
+
+    def _label(self, name: str) -> str:
+        return "/".join(self._path(name).parts[-2:])
 
 
 @once
-def _program() -> str:
-    files = sorted(str(file) for name in _READERS for file in (_PACKAGE / name).rglob("*.py"))
-    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()
+def _code_digest() -> str:
+    folders = (each for each in _PACKAGE.iterdir() if each.name not in _NEVER_CACHED)
+    files = [_PACKAGE / "limits.py", *(file for each in folders for file in each.rglob("*.py"))]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(files)))).hexdigest()

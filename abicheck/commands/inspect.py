@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from abicheck.abi import names
 from abicheck.analysis import built_for
-from abicheck.analysis.missing_symbols import signatures
 from abicheck.cxx.mangling import demangle_type
 from abicheck.db.releases import releases
 from abicheck.engine.checker import Checker
@@ -23,23 +22,23 @@ Description = dict[str, object]  # None stands for "the file does not tell"
 
 
 def describe_tensorflow(host: Host) -> Description:
-    traits = host.profile
+    profile = host.profile
     return {
         "distribution": host.distribution,
         "version": host.version,
         "location": host.label,
         "installer": host.installer.value,
         "python": host.python,
-        "accelerator": host.headers.facts.accelerator or "none",
-        "machine": traits.machine,
-        "compiler": traits.compiler or None,
-        "cxx11_abi": int(traits.cxx11_abi),
-        "cxx_standard": traits.cxx_standard,
-        "abseil": traits.abseil or None,
-        "needs": traits.needs,
-        "baseline": _macos(traits.oldest_macos) or (host.baseline and host.baseline.name),
-        **_describe_gpu_code(host.gpu_code),
-        "clang18_mangling": traits.clang18_mangling,
+        "accelerator": host.profile.accelerator or "none",
+        "machine": profile.machine,
+        "compiler": profile.compiler or None,
+        "cxx11_abi": profile.cxx11_abi,
+        "cxx_standard": profile.cxx_standard,
+        "abseil": profile.abseil or None,
+        "needs": profile.needs,
+        "baseline": _macos(profile.oldest_macos) or (host.baseline and host.baseline.name),
+        **_describe_gpu_code(host.profile.gpu_code),
+        "clang18_mangling": profile.clang18_mangling,
         "global_scope": host.is_global,
         "libraries": [library.name for library in host.libraries],
         "symbol_versions": sorted(host.framework.linkage.defined_versions),
@@ -104,8 +103,8 @@ def _relies_on(library: LibraryInfo, allowed: list[str]) -> list[str]:
     """What it uses that differs in some release whose symbols are spelled alike."""
     table, found = releases(), set()
     for minor, built in matching.layouts_of(allowed).items():
-        abseil = table.members(table.of_minor(minor))[0].abseil
-        nearby = [build.minor for build in table.builds if build.abseil == abseil]
+        abseil = table.members(table.of_minor(minor))[0].profile.abseil
+        nearby = [build.minor for build in table.builds if build.profile.abseil == abseil]
         for other in matching.layouts_of(nearby).values():
             found |= {(c.owner, c.name) for c in matching.changes(library, built, other)}
     return sorted(f"{owner}::{name}" if name else f"sizeof({owner})" for owner, name in found)
@@ -115,7 +114,7 @@ def _describe_library(library: LibraryInfo, allowed: list[str]) -> Description:
     binary, imports = library.binary, _own_imports(library)
     if not binary.is_readable:
         return {"path": library.path, "machine": str(binary.architecture)}
-    api = " ".join(map(signatures.readable, imports))
+    api = " ".join(map(readable, imports))
     versions = [need.version for need in binary.symbols.version_needs]
     machine = binary.architecture
     policy = None if machine.is_macos else manylinux.oldest_policy(versions, machine.name)

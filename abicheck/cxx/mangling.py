@@ -9,6 +9,8 @@ _NESTED = re.compile(r"_Z(?:T[hv][n\d_]+)?N[rVK]*[RO]?")
 _LENGTH = re.compile(r"[1-9]\d{0,3}")
 _BACK_REFERENCE = re.compile(r"S[0-9A-Z]{0,3}_")
 DESTRUCTOR = "~"
+_STRING = r"basic_string<char, std::(?:__1::)?char_traits<char>, std::(?:__1::)?allocator<char>>"
+_VIEW = r"basic_string_view<char, std::(?:__1::)?char_traits<char>>"
 
 
 @cache
@@ -124,3 +126,10 @@ def _parameter_marks(signature: str) -> list[int]:
         if depth < 0:
             break
     return marks
+
+
+def readable(symbol: str) -> str:
+    """Demangled, with the standard library's long spellings shortened."""
+    text = re.sub(r"> (?=>)", ">", demangle(symbol))
+    text = re.sub(_VIEW, "string_view", re.sub(_STRING, "string", text))
+    return re.sub(r", std::(?:__1::)?(allocator|default_delete)<(?:[^<>]|<[^<>]*>)*>", "", text)

@@ -13,6 +13,7 @@ from itertools import groupby
 from pathlib import Path
 
 from abicheck.abi import names
+from abicheck.abi.build_profile import BuildProfile
 from abicheck.abi.vtables import VtableLayout
 from abicheck.util.table_file import TableFile
 
@@ -41,9 +42,7 @@ def is_left_out(symbol: str) -> bool:
 class PublishedBuild:
     distribution: str
     version: str
-    abseil: str
-    cxx11_abi: bool
-    cxx_standard: int
+    profile: BuildProfile
 
     @property
     def minor(self) -> str:
@@ -54,7 +53,10 @@ class ReleaseTable:
     def __init__(self, store: TableFile) -> None:
         self._tables = store.tables
         self._sets: list[list[int]] = store.facts["sets"]
-        self.builds = [PublishedBuild(**build) for build in store.facts["builds"]]  # oldest first
+        self.builds = [  # oldest first
+            PublishedBuild(build.pop("distribution"), build.pop("version"), BuildProfile(**build))
+            for build in store.facts["builds"]
+        ]
         self.everything = (1 << len(self.builds)) - 1
         self._layouts: dict[str, list[tuple[VtableLayout, int]]] = {}
         self._by_minor: dict[str, int] = {}

@@ -12,7 +12,7 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs.arguments import Opener
 from abicheck.results import Failure, Report, Result
 from abicheck.tensorflow.host import Host
-from abicheck.tensorflow.host_cache import is_worth_profiling_ahead, profile
+from abicheck.tensorflow.host_cache import is_worth_reading_ahead, read_ahead
 from abicheck.tensorflow.locate import locate
 from abicheck.tensorflow.sources import HostSource
 
@@ -53,8 +53,10 @@ class Session:
     def prepare(self, checker: Checker, sources: Mapping[Key, HostSource]) -> None:
         """Read an artifact's libraries while these wheels are fetched and profiled."""
         new = {key: each for key, each in sources.items() if key not in self._hosts}
-        cold = [key for key, each in new.items() if is_worth_profiling_ahead(each)]
-        outcomes = prefetch_tables(checker.libraries, [partial(profile, new[key]) for key in cold])
+        cold = [key for key, each in new.items() if is_worth_reading_ahead(each)]
+        outcomes = prefetch_tables(
+            checker.libraries, [partial(read_ahead, new[key]) for key in cold]
+        )
         profiled = dict(zip(cold, outcomes, strict=True))
         self._prepared |= {key: (each, profiled.get(key)) for key, each in new.items()}
 

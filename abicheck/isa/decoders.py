@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from abicheck.errors import MissingTool
+from abicheck.errors import UnreadableForNow
 
 
 @contextmanager
@@ -11,4 +11,4 @@ def decoder_needed() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingTool(f"decoding its code needs the package {error.name}") from error
+        raise UnreadableForNow(f"decoding its code needs the package {error.name}") from error

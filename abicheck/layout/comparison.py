@@ -5,9 +5,8 @@ from functools import cached_property
 
 from abicheck.db.releases import releases
 from abicheck.errors import Unreadable
-from abicheck.layout import matching
-from abicheck.layout.model import Layouts, known_layouts
-from abicheck.layout.scoring import UNBEATEN
+from abicheck.layout import matching, of_host
+from abicheck.layout.model import Layouts
 from abicheck.layout.uses import LayoutChange
 from abicheck.library.info import LibraryInfo
 from abicheck.tensorflow.host import Host
@@ -24,15 +23,7 @@ class LayoutComparison:
     @cached_property
     def here(self) -> Layouts:
         """May raise `Unreadable`."""
-        if known := known_layouts().of_digest(self.host.header_digest):
-            return known
-        from abicheck.layout.of_host import computed_layouts
-
-        return computed_layouts(self.host)
-
-    @property
-    def is_decoded(self) -> bool:
-        return self.library.memo.has(UNBEATEN)
+        return of_host.layouts_of(self.host)
 
     @cached_property
     def changes(self) -> dict[str, list[LayoutChange]]:
@@ -62,6 +53,6 @@ class LayoutComparison:
 
     def _candidates(self) -> dict[str, Layouts]:
         candidates, minor = matching.layouts_of(self.minors), self.host.minor
-        if self.host.has_known_layouts:
+        if of_host.has_known_layouts(self.host):
             return candidates | ({minor: self.here} if minor in candidates else {})
         return candidates if self.library.stamp else candidates | {HERE: self.here}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from abicheck.compilers.compiler import Compiler
-from abicheck.errors import Unreadable
+from abicheck.errors import UnreadableForNow
 from abicheck.layout.debug_metadata import read_layouts
 from abicheck.layout.model import ComputedLayouts
 from abicheck.tensorflow.op_headers import ROOTS
@@ -39,7 +39,7 @@ def compute(
             failed = _FAILED_ROOT.search(done.stderr)
             if not failed or failed[1] == "1":
                 error = next((x for x in done.stderr.splitlines() if "error" in x), "")
-                raise Unreadable(f"this TensorFlow's headers do not compile: {error}")
+                raise UnreadableForNow(f"this TensorFlow's headers do not compile: {error}")
             del roots[int(failed[1]) - 1]
 
 
@@ -55,4 +55,4 @@ def _compile(command: list[str], roots: list[str], folder: str) -> subprocess.Co
             timeout=_TIMEOUT_SECONDS,
         )
     except subprocess.TimeoutExpired as error:
-        raise Unreadable("this TensorFlow's headers take too long to compile") from error
+        raise UnreadableForNow("this TensorFlow's headers take too long to compile") from error

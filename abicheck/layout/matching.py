@@ -6,6 +6,7 @@ from itertools import groupby
 from abicheck.abi import names
 from abicheck.binary.model import DebugClass
 from abicheck.cxx.mangling import demangle_type
+from abicheck.layout import scoring
 from abicheck.layout.model import ClassLayout, Layouts, known_layouts
 from abicheck.layout.uses import LayoutChange, LayoutUse, change_of, member_label
 from abicheck.library.info import InfoKind, LibraryInfo
@@ -23,13 +24,15 @@ def best_matching_releases(library: LibraryInfo, candidates: Mapping[str, Layout
     }
     exact = [name for name in candidates if misses[name] == min(misses.values())]
     readable = {name: candidates[name] for name in exact}
-    return library.attempt(InfoKind.CODE, lambda: library.readings.unbeaten(readable), []) or exact
+    return (
+        library.attempt(InfoKind.CODE, lambda: scoring.best_fitting(library, readable), []) or exact
+    )
 
 
 def _uses(library: LibraryInfo, layouts: Layouts) -> list[LayoutUse]:
     if InfoKind.CODE in library.unreadable:
         return []
-    return library.attempt(InfoKind.CODE, lambda: library.readings.uses(layouts), [])
+    return library.attempt(InfoKind.CODE, lambda: scoring.layout_uses(library, layouts), [])
 
 
 def changes(library: LibraryInfo, built: Layouts, here: Layouts) -> list[LayoutChange]:

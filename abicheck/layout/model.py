@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck.util.table_file import TableFile, pack
+from abicheck.util.table_file import Contents, TableFile
 
 TABLE = Path(__file__).parent.parent / "data" / "layouts.bin"
 POINTER, VTABLE, NUMBER, OPAQUE = "*", "^", "#", "?"
@@ -119,7 +119,7 @@ class LayoutTable:
         return self._layouts[self._minors[minor]] if minor in self._minors else None
 
     @staticmethod
-    def pack(computed: Mapping[str, ComputedLayouts], minors: Mapping[str, str]) -> bytes:
+    def contents(computed: Mapping[str, ComputedLayouts], minors: Mapping[str, str]) -> Contents:
         """`computed` is by digest, and `minors` gives each minor release's digest."""
         variants: dict[tuple[str, str], dict[str, int]] = defaultdict(lambda: defaultdict(int))
         for bit, (classes, functions) in enumerate(computed.values()):
@@ -133,7 +133,7 @@ class LayoutTable:
         bits = {digest: bit for bit, digest in enumerate(computed)}
         newest = {minor: bits[digest] for minor, digest in minors.items()}
         rows = {name: table.items() for name, table in tables.items()}
-        return pack({"count": len(bits), "digests": bits, "minors": newest}, rows, level=9)
+        return {"count": len(bits), "digests": bits, "minors": newest}, rows
 
 
 @cache

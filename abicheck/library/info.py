@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from enum import Enum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from abicheck.abi import names
 from abicheck.abi.header_lines import HeaderLine, read_header_lines
@@ -13,7 +13,7 @@ from abicheck.abi.registrations import Registrations, read_registrations
 from abicheck.abi.stamp import Stamp, read_stamp
 from abicheck.abi.vtables import is_exposed
 from abicheck.binary.model import Architecture, DebugClass, Pointers
-from abicheck.cache.entries import Memo
+from abicheck.cache.entries import CacheEntry
 from abicheck.cxx.classes import Class, from_rows, read_classes, to_rows
 from abicheck.cxx.mangling import demangle, stem
 from abicheck.db.releases import releases
@@ -22,10 +22,6 @@ from abicheck.inputs.artifact import Library
 from abicheck.isa.code import Code
 from abicheck.isa.cuda import GpuCode, read_gpu_code
 from abicheck.isa.features import Feature, Features
-
-if TYPE_CHECKING:
-    from abicheck.layout.scoring import Readings
-    from abicheck.layout.trace import Trace
 
 T = TypeVar("T")
 
@@ -49,24 +45,25 @@ class LibraryInfo:
         self.path, self.location, self.binary = library.path, library.location, library.binary
         self.file_name = posixpath.basename(library.path)
         self.unreadable: dict[InfoKind, str] = {}
-        self.memo = Memo(library.identity and f"{library.identity} {self.binary.architecture}")
+        identity = library.identity and f"{library.identity} {self.binary.architecture}"
+        self.cache = CacheEntry("libraries", "library", identity)
         others = (replace(library, binary=each, other_slices=()) for each in library.other_slices)
         self.slices = [self, *map(LibraryInfo, others)]
 
-    def attempt(self, fact: InfoKind, read: Callable[[], T], empty: T) -> T:
+    def attempt(self, kind: InfoKind, read: Callable[[], T], empty: T) -> T:
         try:
             return read()
         except Unreadable as error:
-            self.unreadable[fact] = str(error)
+            self.unreadable[kind] = str(error)
             return empty
 
-    def _recall(self, fact: InfoKind, read: Callable[[], object], empty: object) -> Any:
+    def _cached(self, kind: InfoKind, read: Callable[[], object], empty: object) -> Any:
         """For a costly fact, in the form that JSON can hold."""
-        return self.attempt(fact, lambda: self.memo.recall(fact.name.lower(), read), empty)
+        return self.attempt(kind, lambda: self.cache.get_or_compute(kind.name.lower(), read), empty)
 
     def release(self) -> None:
         """Give back the memory of its tables and its pages. They are read again if need be."""
-        for name in ("_pointers", "code"):
+        for name in ("pointers", "code"):
             vars(self).pop(name, None)
         self.binary.release()
 
@@ -117,21 +114,21 @@ class LibraryInfo:
 
         def read() -> object:
             return to_rows(
-                read_classes(self.binary, self._pointers, may_be_tensorflows, with_roots=False)
+                read_classes(self.binary, self.pointers, may_be_tensorflows, with_roots=False)
             )
 
-        return from_rows(self._recall(InfoKind.CLASSES, read, []))
+        return from_rows(self._cached(InfoKind.CLASSES, read, []))
 
     @cached_property
     def header_lines(self) -> list[HeaderLine]:
-        rows = self._recall(
+        rows = self._cached(
             InfoKind.HEADER_LINES, lambda: read_header_lines(self.binary, self.code), []
         )
         return [HeaderLine(*row) for row in rows]
 
     @cached_property
     def registrations(self) -> Registrations:
-        row = self._recall(
+        row = self._cached(
             InfoKind.OPS, lambda: read_registrations(self.binary, self.code).row(), None
         )
         return Registrations.from_row(row) if row else Registrations()
@@ -143,38 +140,29 @@ class LibraryInfo:
     @property
     def features(self) -> list[Feature]:
         """The instruction sets past the baseline that it uses. May raise `Unreadable`."""
-        rows = self.memo.recall("features", lambda: Features(self.binary).used)
+        rows = self.cache.get_or_compute("features", lambda: Features(self.binary).used)
         return [Feature(*row) for row in rows]
 
     @property
     def dispatches(self) -> bool:
-        return bool(self.memo.recall("dispatches", lambda: Features(self.binary).dispatches))
+        return bool(
+            self.cache.get_or_compute("dispatches", lambda: Features(self.binary).dispatches)
+        )
 
     @cached_property
     def debug_classes(self) -> dict[str, DebugClass]:
-        rows = self._recall(
+        rows = self._cached(
             InfoKind.DEBUG, lambda: self.binary.read_debug_classes(names.NAMESPACES), {}
         )
         return {name: DebugClass(*row) for name, row in rows.items()}
 
     @cached_property
-    def readings(self) -> "Readings":
-        from abicheck.layout.scoring import Readings
-
-        return Readings(self.memo, self._read_trace)
-
-    def _read_trace(self) -> "Trace":
-        from abicheck.layout.trace import read_trace
-
-        return read_trace(self.binary, self._pointers, self.code, self.classes)
-
-    @cached_property
-    def _pointers(self) -> Pointers:
+    def pointers(self) -> Pointers:
         return self.binary.read_pointers()
 
     @cached_property
     def code(self) -> Code:
-        return Code(self.binary, self._pointers)
+        return Code(self.binary, self.pointers)
 
 
 def may_be_tensorflows(found: Class) -> bool:

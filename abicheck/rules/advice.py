@@ -8,7 +8,7 @@ from abicheck.abi import names
 from abicheck.analysis.built_for import InferredReleases
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo
-from abicheck.analysis.missing_symbols.signatures import readable
+from abicheck.cxx.mangling import readable
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Release
 from abicheck.db.releases import FLAVORS, PublishedBuild, releases

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from abicheck.abi.build_profile import LIBCXX, LIBSTDCXX
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.rules.advice import missing_symbols, rebuild, switch_or_rebuild
@@ -10,7 +11,7 @@ from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 def check_string_abi(lib: LibraryContext) -> Iterator[Diagnostic]:
     if missing := lib.missing.get(Cause.STRING_ABI):
-        ours = int(lib.host.profile.cxx11_abi)
+        ours = lib.host.profile.cxx11_abi
         theirs, other = ("old", "new") if ours else ("new", "old")
         yield missing_symbols(
             missing,
@@ -32,9 +33,8 @@ def check_standard(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 def check_standard_library(lib: LibraryContext) -> Iterator[Diagnostic]:
     if missing := lib.missing.get(Cause.STANDARD_LIBRARY):
-        theirs, ours = (
-            ("libstdc++", "libc++") if lib.host.profile.libcxx else ("libc++", "libstdc++")
-        )
+        ours = lib.host.profile.stdlib
+        theirs = LIBSTDCXX if ours == LIBCXX else LIBCXX
         yield missing_symbols(
             missing,
             f"built with the C++ library {theirs}; this TensorFlow uses {ours}",
@@ -53,7 +53,7 @@ def _has_private_old_strings(lib: LibraryContext) -> bool:
     return (
         lib.reaches_tensorflow
         and lib.uses_cxx_api
-        and not (lib.host.profile.cxx11_abi or lib.host.profile.libcxx)
+        and (lib.host.profile.stdlib, lib.host.profile.cxx11_abi) == (LIBSTDCXX, 0)
         and "libstdc++.so.6" not in binary.linkage.needed
         and not binary.symbols.mentions("_S_empty_rep_storage")
         and binary.has_constant(b"basic_string::_S_create")

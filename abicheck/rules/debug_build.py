@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from abicheck.abi.build_profile import DEBUG_CHECK
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
-from abicheck.analysis.missing_symbols.signatures import readable
+from abicheck.cxx.mangling import readable
 from abicheck.errors import Unreadable
 from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Diagnostic, Rule
@@ -19,7 +19,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
             [f"it uses {readable(min(containers, key=len))}"],
             containers,
         )
-    needs_ndebug = lib.host.headers.facts.needs_ndebug
+    needs_ndebug = lib.host.profile.needs_ndebug
     if needs_ndebug is False or lib.host.profile.has_debug_checks:
         return
     if lib.binary.has_constant(DEBUG_CHECK):

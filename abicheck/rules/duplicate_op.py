@@ -10,7 +10,7 @@ from abicheck.rules.rule import Diagnostic, Rule
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     path, ops = lib.library.path, lib.registrations.ops
-    if built_in := sorted(op for op in ops if op in lib.host.ops):
+    if built_in := sorted(op for op in ops if op in lib.host.ops.names):
         yield Diagnostic(
             f"registers {sample(built_in)}, which TensorFlow already has",
             [Fix("rename the op in REGISTER_OP and REGISTER_KERNEL_BUILDER")],
@@ -35,10 +35,10 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
                 [Fix("keep one of the two libraries, or rename the op")],
                 [f"the other is {other}", "Both will load, and the op then stops working."],
             )
-    if ops and not lib.host.ops:
+    if ops and not lib.host.ops.names:
         raise Unreadable("this TensorFlow does not show which ops it has")
-    if ops and lib.host.unread_ops:
-        raise Unreadable(f"not all of this TensorFlow's ops can be read: {lib.host.unread_ops}")
+    if ops and lib.host.ops.unread:
+        raise Unreadable(f"not all of this TensorFlow's ops can be read: {lib.host.ops.unread}")
     if unnamed := lib.registrations.unnamed_ops:
         raise Unreadable(f"the name of {unnamed} of its ops cannot be read")
 

@@ -15,7 +15,7 @@ _IN_USE = (70, 75, 80, 86, 89, 90, 100, 120)
 
 
 def check_architecture(lib: LibraryContext) -> Iterator[Diagnostic]:
-    host, code = lib.host.gpu_code, _code_of(lib)
+    host, code = lib.host.profile.gpu_code, _code_of(lib)
     if not code:
         return
     if not host:
@@ -45,7 +45,7 @@ def _warning(
 
 
 def check_version(lib: LibraryContext) -> Iterator[Diagnostic]:
-    ours, theirs = lib.host.gpu_code.cuda_major, _code_of(lib).cuda_major
+    ours, theirs = lib.host.profile.gpu_code.cuda_major, _code_of(lib).cuda_major
     if theirs and not ours:
         raise Unreadable("this TensorFlow does not say which CUDA it was built with")
     if ours and theirs and ours != theirs:
@@ -64,7 +64,7 @@ def check_version(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 def _code_of(lib: LibraryContext) -> GpuCode:
     is_read = lib.fits_machine and not lib.library.is_copy_of_tensorflow
-    may_use_cuda = lib.host.headers.facts.accelerator in ("cuda", None)
+    may_use_cuda = lib.host.profile.accelerator in ("cuda", None)
     return lib.library.gpu_code if is_read and may_use_cuda else GpuCode()
 
 

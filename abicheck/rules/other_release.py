@@ -42,7 +42,7 @@ def _evidence(lib: LibraryContext) -> Iterator[str]:
     yield from _from_layouts(lib)
     if (
         lib.library.header_lines
-        and host.headers.located_lines("tensorflow/core/framework/op_kernel.h") is None
+        and host.check_lines("tensorflow/core/framework/op_kernel.h") is None
     ):
         raise Unreadable("this TensorFlow has no headers to compare line numbers with")
     if moved := [str(line) for line in lib.library.header_lines if _is_foreign(line, lib)]:
@@ -58,7 +58,7 @@ def _from_layouts(lib: LibraryContext) -> Iterator[str]:
 
 def _is_foreign(line: HeaderLine, lib: LibraryContext) -> bool:
     host, table = lib.host, releases()
-    lines, elsewhere = host.headers.located_lines(line.header), table.locating(*line)
+    lines, elsewhere = host.check_lines(line.header), table.locating(*line)
     if (lines and line.line in lines) or elsewhere & table.of_minor(host.minor):
         return False
     if elsewhere:

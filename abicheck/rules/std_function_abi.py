@@ -1,8 +1,7 @@
 from collections.abc import Iterator
 
 from abicheck.analysis.context import LibraryContext
-from abicheck.analysis.missing_symbols.signatures import readable
-from abicheck.cxx.mangling import parameters
+from abicheck.cxx.mangling import parameters, readable
 from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Diagnostic, Rule
 

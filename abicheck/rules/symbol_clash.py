@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from abicheck.analysis.context import LibraryContext
-from abicheck.analysis.missing_symbols.signatures import readable
+from abicheck.cxx.mangling import readable
 from abicheck.results import Fix
 from abicheck.rules.advice import rebuild, sample
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag

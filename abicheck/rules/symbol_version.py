@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from abicheck.abi import names
 from abicheck.analysis.context import LibraryContext
-from abicheck.analysis.missing_symbols.signatures import readable
 from abicheck.binary.model import Binary
+from abicheck.cxx.mangling import readable
 from abicheck.loader.model import SharedObject
 from abicheck.platforms import manylinux
 from abicheck.platforms.target import machine_of, oldest_macos

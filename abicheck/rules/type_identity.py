@@ -18,9 +18,9 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     if not lib.reaches_tensorflow or not any(map(_USES_RESOURCES.search, lib.tf_imports)):
         return
     identities = lib.binary.symbols.containing(_IDENTITY)
-    if lib.host.headers.facts.types_by_address is None:
+    if lib.host.profile.types_by_address is None:
         raise Unreadable("this TensorFlow has no type_index.h to say how it compares types")
-    if lib.host.headers.facts.types_by_address:
+    if lib.host.profile.types_by_address:
         if not any(symbol.binding is Binding.UNIQUE for symbol in identities):
             yield from _check_shared_types(lib)
     elif lib.binary.has_constant(_NO_RTTI) and _keeps_own_identities(lib, identities):

@@ -4,17 +4,19 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
+from typing import NamedTuple
 
 from abicheck.abi import names
 from abicheck.abi.build_profile import BuildProfile
 from abicheck.abi.vtables import VtableLayout
 from abicheck.binary.model import Architecture, Linkage
-from abicheck.db.releases import FLAVORS, releases
+from abicheck.db.releases import FLAVORS
 from abicheck.errors import AbicheckError, Unreadable
-from abicheck.isa.cuda import GpuCode, GpuTarget
+from abicheck.inputs.artifact import Metadata
 from abicheck.platforms import manylinux
-from abicheck.tensorflow.headers import CachedHeaders, Headers, HeadersInPlace
+from abicheck.tensorflow import headers
+from abicheck.tensorflow.files import INCLUDE
 from abicheck.tensorflow.host_cache import HostCache
 from abicheck.tensorflow.installer import Installer
 from abicheck.tensorflow.locate import locate
@@ -23,6 +25,11 @@ from abicheck.util.table_file import Table
 
 # Stands for the environment that a TensorFlow wheel would be installed in
 _NOWHERE = "/nonexistent/lib/python3/site-packages"
+
+
+class HostOps(NamedTuple):
+    names: frozenset[str]
+    unread: str  # why some may be missing, or ""
 
 
 class HostLibrary:
@@ -36,10 +43,7 @@ class HostLibrary:
 
     @cached_property
     def layouts(self) -> Table:
-        part = self._parts[f"classes-{self._number}"]
-        if "unreadable" in part.facts:
-            raise Unreadable(part.facts["unreadable"])
-        return part.tables["rows"]
+        return self._parts[f"classes-{self._number}"].tables["rows"]
 
     def definition(self, name: str) -> str | None:
         return self.exports.get(name)
@@ -54,22 +58,27 @@ class Host:
         parts, files = HostCache(source), source.installed
         self._parts = parts
         binaries = parts["binaries"].facts
-        self.profile = BuildProfile(**binaries["traits"])
-        self.machine = self.profile.machine
+        if files:
+            metadata, facts = files.metadata, headers.read_facts(files)
+        else:
+            kept = parts["headers"].facts
+            metadata, facts = Metadata(**kept["metadata"]), headers.HeaderFacts(*kept["facts"])
+        includes = {"include_folders": files.other_includes if files else ()}
+        self.profile = BuildProfile(**binaries["profile"] | facts.settings | includes)
+        self.machine, self.metadata = self.profile.machine, metadata
         self.is_macos = Architecture(self.machine).is_macos
         self.libraries = [
             HostLibrary(path, _linkage(**linkage), parts, number)
             for number, (path, linkage) in enumerate(binaries["libraries"].items())
         ]
         self.framework = next(x for x in self.libraries if names.FRAMEWORK in x.name)
-        self.headers: Headers = HeadersInPlace(files) if files else CachedHeaders(parts)
-        self.is_global = self.headers.facts.global_scope  # its symbols, to every library
+        self.is_global = facts.is_global  # its symbols are visible to every library
+        self.check_lines = cache(self._check_lines)
         self.installer = files.installer if files else Installer.PIP
         self.has_python = not files or files.has_python
         self.site = str(files.package.parent) if files else _NOWHERE
-        metadata = self.headers.metadata
         self.distribution = metadata.name.replace("_", "-").lower() or "tensorflow"
-        self.version = metadata.version or self.headers.facts.version
+        self.version = metadata.version or facts.version
         self.minor = names.minor_of(self.version)
         if not self.version:
             raise AbicheckError(f"{source.label}: neither metadata nor headers give its version")
@@ -103,52 +112,25 @@ class Host:
         return self.installer is Installer.PIP and names.flavor_of(self.distribution) in FLAVORS
 
     @cached_property
-    def has_known_layouts(self) -> bool:
-        """Whether it has its release's classes. The patches of a release share theirs."""
-        if self.is_published and releases().of_minor(self.minor):
-            return True
-        from abicheck.layout.model import known_layouts
-
-        return bool(known_layouts().of_digest(self.header_digest))
-
-    @cached_property
     def baseline(self) -> manylinux.Policy | None:
         """The oldest Linux that this TensorFlow is meant to run on."""
         if self.is_macos:
             return None
         needed = manylinux.oldest_policy(self.profile.needs, self.machine)
         minors = [
-            manylinux.glibc_minor(self.headers.metadata.platforms),
+            manylinux.glibc_minor(self.metadata.platforms),
             needed.glibc_minor if needed else None,
         ]
         newest = max(filter(None, minors), default=None)
         return manylinux.policy(newest, self.machine) if newest else None
 
-    @property
-    def other_includes(self) -> list[str]:
-        return self.source.installed.other_includes if self.source.installed else []
-
-    def compile_flags(self, is_gcc: bool) -> list[str]:
-        """What must match TensorFlow, whatever a project asks for."""
-        profile, abi, alignment = self.profile, "_GLIBCXX_USE_CXX11_ABI", "EIGEN_MAX_ALIGN_BYTES"
-        flags = [f"-std=c++{profile.cxx_standard}", "-U_GLIBCXX_DEBUG"]
-        flags += [f"-U{abi}", f"-D{abi}={int(profile.cxx11_abi)}"]
-        flags += [f"-U{alignment}", f"-D{alignment}={self.headers.facts.alignment}"]
-        flags += ["-UNDEBUG" if profile.has_debug_checks else "-DNDEBUG"]
-        if not is_gcc:
-            flags.append(f"-fclang-abi-compat={18 if profile.clang18_mangling else 17}")
-        return flags
-
-    @cached_property
-    def gpu_code(self) -> GpuCode:
-        """In TensorFlow's spelling, compute_90 means both machine code and PTX."""
-        facts = self.headers.facts
-        found = re.findall(r"(sm|compute)_(\d+)", facts.gpu_architectures)
-        return GpuCode(
-            frozenset(GpuTarget(int(number)) for _, number in found),
-            frozenset(GpuTarget(int(number)) for kind, number in found if kind == "compute"),
-            int(facts.cuda_version.partition(".")[0] or 0) or None,
-        )
+    def _check_lines(self, header: str) -> frozenset[int] | None:
+        """Return where a header has CHECKs and their like, or None if there is no such header."""
+        if files := self.source.installed:
+            text = files.read(INCLUDE + header)
+            return None if text is None else headers.check_lines(text)
+        row = self._parts["headers"].tables["rows"].get(header)
+        return None if row is None else frozenset(map(int, row.split()))
 
     @cached_property
     def header_digest(self) -> str:
@@ -156,13 +138,14 @@ class Host:
         return str(self._parts["digest"].facts["digest"])
 
     @cached_property
-    def ops(self) -> frozenset[str]:
-        return frozenset(self._parts["ops"].facts["ops"])
-
-    @property
-    def unread_ops(self) -> str:
-        """Why `ops` may lack some, or ""."""
-        return str(self._parts["ops"].facts["unread"])
+    def ops(self) -> HostOps:
+        found, unread = set(self._parts["raw_ops"].facts["ops"]), ""
+        for number in range(len(self.libraries)):
+            try:
+                found.update(self._parts[f"ops-{number}"].facts["ops"])
+            except Unreadable as error:
+                unread = str(error)
+        return HostOps(frozenset(found), unread)
 
     def header_verbs(self, kernel_class: str) -> list[str] | None:
         """The words of the methods that a class's header calls, or None if no header has the class.

@@ -13,6 +13,7 @@ from typing import Any
 _BLOCK_BYTES = 1 << 15
 _ROWS_IN_MEMORY = 30_000
 Rows = Iterable[tuple[bytes, str]]  # in any order. The values of one key are joined by spaces
+Contents = tuple[Mapping[str, object], Mapping[str, Rows]]  # what `pack` takes
 
 
 class DamagedTableFile(Exception):

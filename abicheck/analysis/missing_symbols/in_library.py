@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from abicheck.abi import names
+from abicheck.abi.build_profile import LIBCXX
 from abicheck.analysis.built_for import exporting_all
 from abicheck.analysis.missing_symbols import signatures
 from abicheck.analysis.missing_symbols.decision import Cause, decide
@@ -93,7 +94,7 @@ class _SymbolInLibrary:
         if self._host.is_macos and self._host.is_published:  # the table has Linux's flavours only
             return False
         is_gpu_code = self._symbol in self._library.versioned and _FOR_GPUS.search(self._symbol)
-        if (self._is_gpu or is_gpu_code) and not self._host.headers.facts.accelerator:
+        if (self._is_gpu or is_gpu_code) and not self._host.profile.accelerator:
             return True
         if self._library.fits_the_published_build and self.is_in_other_release:
             return True
@@ -126,10 +127,10 @@ class _SymbolInLibrary:
         return bool(self._info.overloads and (self._library.differences or not is_template))
 
     def _differences_without_a_variant(self) -> list[Cause]:
-        symbol, traits = self._symbol, self._host.profile
-        if self._is_api and names.has_libcxx(symbol) and not traits.libcxx:
+        symbol, profile = self._symbol, self._host.profile
+        if self._is_api and names.has_libcxx(symbol) and profile.stdlib != LIBCXX:
             return [Cause.STANDARD_LIBRARY]
-        if self._is_api and names.has_new_strings(symbol) and not traits.cxx11_abi:
+        if self._is_api and names.has_new_strings(symbol) and not profile.cxx11_abi:
             return [Cause.STRING_ABI]
         if self._is_api and self._has_changed and not self._is_dated:
             # A wrong flag can change more of a signature than the spellings that are known.
@@ -146,7 +147,7 @@ class _SymbolInLibrary:
     def _takes_old_strings(self) -> bool:
         """True of one badly compiled file among good ones."""
         is_old = re.search(r"std::string\b", demangle(self._symbol))
-        return self._host.profile.cxx11_abi and bool(is_old)
+        return bool(self._host.profile.cxx11_abi and is_old)
 
 
 def _known_minor(host: Host) -> str:
@@ -163,7 +164,7 @@ def _another_build_exports(symbol: str, host: Host) -> bool:
     exporters = [b for b in table.members(table.exporting(symbol) or 0) if b.minor == minor]
     flavors = {build.distribution for build in exporters}
     if minor != host.minor:  # newer than the table: assume that the flavours still differ alike
-        return flavors == {"tensorflow"} and not host.headers.facts.accelerator
+        return flavors == {"tensorflow"} and not host.profile.accelerator
     if host.is_published:
         return bool(flavors) and host.distribution not in flavors
     return bool(flavors) and not host.is_nightly

@@ -8,11 +8,9 @@ from itertools import islice
 
 from abicheck.abi import names
 from abicheck.analysis.missing_symbols.decision import Cause
-from abicheck.cxx.mangling import demangle, stem
+from abicheck.cxx.mangling import readable, stem
 
 _MOST_CANDIDATES = 200
-_STRING = r"basic_string<char, std::(?:__1::)?char_traits<char>, std::(?:__1::)?allocator<char>>"
-_VIEW = r"basic_string_view<char, std::(?:__1::)?char_traits<char>>"
 
 # Each cause, and the spellings that it alone changes
 _SPELLINGS = {
@@ -24,13 +22,6 @@ _SPELLINGS = {
         (r"absl::(?:lts_\w+::)?(?=(string_view|optional|variant|any)\b)", "std::")
     ],
 }
-
-
-def readable(symbol: str) -> str:
-    """Demangled, with the standard library's long spellings shortened."""
-    text = re.sub(r"> (?=>)", ">", demangle(symbol))
-    text = re.sub(_VIEW, "string_view", re.sub(_STRING, "string", text))
-    return re.sub(r", std::(?:__1::)?(allocator|default_delete)<(?:[^<>]|<[^<>]*>)*>", "", text)
 
 
 def differences(wanted: str, offered: str) -> frozenset[Cause] | None:

@@ -10,7 +10,7 @@ from abicheck.db.releases import releases
 def abi_variants(symbol: str) -> list[tuple[frozenset[Cause], str]]:
     """The same function as some release compiled it, with the differences, closest first."""
     table, namespace = releases(), names.abseil_namespace(symbol)
-    same_era = table.where(lambda build: build.abseil == namespace)
+    same_era = table.where(lambda build: build.profile.abseil == namespace)
     overloads = signatures.overloads(symbol, namespace, table.symbols_starting_with)
     found = [
         (causes, name) for name in overloads if (causes := signatures.differences(symbol, name))
@@ -32,7 +32,7 @@ class _SymbolAlone:
         self._twins = [differences for differences, _ in abi_variants(symbol)]
         self._namespace = namespace = names.abseil_namespace(symbol)
         self._has_unknown_abseil = bool(namespace) and not table.where(
-            lambda build: build.abseil == namespace
+            lambda build: build.profile.abseil == namespace
         )
 
     @property
@@ -78,7 +78,7 @@ class _SymbolAlone:
 
     @property
     def _needs_other_strings(self) -> bool:
-        if not self._builds & self._table.where(lambda build: build.cxx11_abi):
+        if not self._builds & self._table.where(lambda build: build.profile.cxx11_abi):
             return any(
                 differences == {Cause.STRING_ABI}
                 and names.abseil_namespace(abi_variant) == self._namespace

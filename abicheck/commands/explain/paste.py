@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 
 from abicheck.abi import names
-from abicheck.analysis.missing_symbols.signatures import readable
-from abicheck.cxx.mangling import demangle
+from abicheck.cxx.mangling import demangle, readable
 from abicheck.db.releases import releases
 
 _PREFIXES = (

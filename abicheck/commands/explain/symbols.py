@@ -8,12 +8,12 @@ from functools import reduce
 from abicheck.abi import names
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo, look_up
-from abicheck.analysis.missing_symbols.signatures import readable
 from abicheck.analysis.missing_symbols.symbol_alone import abi_variants, likely_cause
 from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import FIND_IT, Details, Explanation, explained
 from abicheck.commands.explain.pairs import advise_pair
 from abicheck.commands.explain.paste import is_whole
+from abicheck.cxx.mangling import readable
 from abicheck.db.releases import FLAVORS, releases
 from abicheck.platforms.target import LINUX
 from abicheck.results import Fix
@@ -122,7 +122,7 @@ def _twin(symbol: str, cause: Cause) -> Iterator[str]:
     for abi_variant in found[:1] if cause is not Cause.OTHER_RELEASE else ():
         yield f"TensorFlow {table.describe(table.exporting(abi_variant) or 0)} has {readable(abi_variant)}"
     namespace = names.abseil_namespace(symbol)
-    same_abseil = table.where(lambda build: build.abseil == namespace) if namespace else 0
+    same_abseil = table.where(lambda build: build.profile.abseil == namespace) if namespace else 0
     if same_abseil and not table.exporting(symbol):
         yield f"Its abseil, {namespace}, is that of TensorFlow {table.describe(same_abseil)}."
 

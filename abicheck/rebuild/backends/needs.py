@@ -19,7 +19,7 @@ def could_use_gpu(tree: SourceTree, host: Host, request: Request) -> bool:
     """Whether to build the CUDA sources of a project that can also do without them."""
     if request.cuda is not None or not tree.has_cuda:
         return bool(request.cuda)
-    has_gpu = host.headers.facts.accelerator == "cuda"
+    has_gpu = host.profile.accelerator == "cuda"
     if has_gpu and (obstacle := why_no_cuda(host)):
         request.conda.announce(f"Building without CUDA: {obstacle}.")
         return False

@@ -52,7 +52,7 @@ class Cuda:
 
 def why_no_cuda(host: Host) -> str:
     """ "" if CUDA sources can be built for this TensorFlow."""
-    facts = host.headers.facts
+    facts = host.profile
     if facts.accelerator == "rocm":
         return f"{host} was built for ROCm"
     major = facts.cuda_version.partition(".")[0]
@@ -66,7 +66,7 @@ def cuda_for(host: Host, architectures: Sequence[str]) -> Cuda:
         raise AbicheckError(
             f"cannot build CUDA sources: {obstacle}. Build only the CPU sources, with --no-cuda"
         )
-    facts = host.headers.facts
+    facts = host.profile
     major, minor = map(int, (facts.cuda_version or _USUAL_VERSION).split("."))
     own = (facts.gpu_architectures or _USUAL_ARCHITECTURES).split(",")
     return Cuda(major, minor, tuple(architectures or own))

@@ -21,7 +21,7 @@ class Sdk:
             raise AbicheckError(
                 f"{host} is for {host.machine}; rebuild makes x86_64 libraries only"
             )
-        self.other_includes = host.other_includes
+        self.other_includes = host.profile.include_folders
         if installed := host.source.installed:
             self.include = Path(installed.locate(INCLUDE))
             self.framework = Path(installed.locate(host.framework.path))
@@ -44,7 +44,7 @@ class Sdk:
             "TF_HEADER_DIR": str(self.include),
             "TF_SHARED_LIBRARY_DIR": str(self.framework.parent),
             "TF_SHARED_LIBRARY_NAME": self.framework.name,
-            "TF_CXX11_ABI_FLAG": str(int(self._host.profile.cxx11_abi)),
+            "TF_CXX11_ABI_FLAG": str(self._host.profile.cxx11_abi),
             "TF_CPLUSPLUS_VER": f"c++{self._host.profile.cxx_standard}",
             "TF_NEED_CUDA": "0",
         }

@@ -38,9 +38,9 @@ class Toolchain:
         self.extras = extras = extras or Extras()
         self.compiler, self.sdk, self.cuda = compiler, sdk or Sdk(host), extras.cuda
         # Only Clang has both manglings, but only GCC shares a type's address with TensorFlow.
-        self.is_gcc = bool(host.headers.facts.types_by_address)
+        self.is_gcc = bool(host.profile.types_by_address)
         self.driver = compiler.driver(self.is_gcc)
-        self.tensorflow_flags = host.compile_flags(self.is_gcc)
+        self.tensorflow_flags = host.profile.compile_flags(self.is_gcc)
         self.version_flags = old_sources.version_flags(host, self.sdk.include)
         settings = tuple(flag for flag in self.tensorflow_flags if not flag.startswith("-U"))
         name = f"{self.driver.name} {self.driver.version}"

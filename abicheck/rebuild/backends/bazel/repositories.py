@@ -68,10 +68,10 @@ class Repositories:
         has_cuda = bool(self.toolchain and self.toolchain.cuda)
         write_settings(folder / "local_config_cuda/cuda", {"cuda": int(has_cuda)})
 
-        local_tf, traits = folder / "local_config_tf", self._host.profile
+        local_tf, profile = folder / "local_config_tf", self._host.profile
         (local_tf / "include").symlink_to(self.sdk.include)
         (local_tf / self.sdk.framework.name).symlink_to(self.sdk.framework)
-        settings = {"cxx11_abi": int(traits.cxx11_abi), "cxx_standard": traits.cxx_standard}
+        settings = {"cxx11_abi": profile.cxx11_abi, "cxx_standard": profile.cxx_standard}
         write_settings(local_tf, {**settings, "library_directory": str(local_tf)})
         if self.toolchain:
             write_settings(folder / TOOLCHAIN, _settings(self.toolchain))

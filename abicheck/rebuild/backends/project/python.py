@@ -140,7 +140,7 @@ class BuildPython:
             try:
                 self._pip(folder / "bin/python", [host.source.argument()])
             except BuildError:  # it may have no wheel for this Python
-                tag = re.match(r"cp3(\d+)", "".join(host.headers.metadata.pythons))
+                tag = re.match(r"cp3(\d+)", "".join(host.metadata.pythons))
                 python = self._python_like(f"3.{tag[1]}" if tag else None)
                 if python == sys.executable:
                     raise
