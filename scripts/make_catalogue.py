@@ -11,7 +11,6 @@ from typing import Any
 
 from packaging.version import Version
 
-from abicheck.analysis.alone import origin_alone
 from abicheck.db.catalogue import FOLDER
 from abicheck.db.releases import FLAVORS, PublishedBuild, releases
 from abicheck.engine.checker import Checker
@@ -21,6 +20,7 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs.index import download, find_wheel
 from abicheck.inputs.listing import listing
 from abicheck.inputs.wheel import open_wheel
+from abicheck.library.built_for import imports_without_host, infer_releases
 from abicheck.platforms.target import TargetPython, Wheels, numbers, platform_of, target_of
 from abicheck.results import Result
 from abicheck.rules.rule import RuleFlag
@@ -83,7 +83,9 @@ def examine(requirement: str, python: str) -> Row:
         checker = Checker(artifact, Suppressions(Config()), without)
     except AbicheckError as error:
         return {"fault": str(error).removeprefix(f"{requirement}: ")}
-    origin = origin_alone(checker.libraries, declared_range(artifact.metadata, "x86_64"))
+    origin = infer_releases(
+        imports_without_host(checker.libraries), declared_range(artifact.metadata, "x86_64")
+    )
     results = {
         build: checker.judge(checker.context(host_of(build)))
         for build in newest_patches(origin.working or origin.builds)

@@ -18,8 +18,8 @@ REQUIREMENT = "tensorflow==2.99.0"
 
 
 def content(store):
-    rows = list(store.tables["rows"].starting_with(""))
-    return {key: value for key, value in store.facts.items() if key != "part"}, rows
+    rows = [list(table.starting_with("")) for table in store.tables.values()]
+    return {key: value for key, value in store.facts.items() if key != "label"}, rows
 
 
 def test_a_third_of_a_real_wheel_gives_the_profile_of_all_of_it(tmp_path, monkeypatch):
@@ -31,10 +31,12 @@ def test_a_third_of_a_real_wheel_gives_the_profile_of_all_of_it(tmp_path, monkey
         ranged = HostCache(IndexSource(requirement, "x86_64"))
         libraries = ranged["binaries"].facts["libraries"]
         assert index.sent <= wheel.stat().st_size / 3
-    monkeypatch.setattr(files, "outlines_of_size", lambda size: [])
+    monkeypatch.setattr(files, "precomputed_for_size", lambda size: [])
     whole = HostCache(WheelSource(wheel))
-    symbols = (f"symbols-{number}" for number in range(len(libraries)))
-    for name in ("binaries", "texts", "digest", "kernels", "ops", *symbols):
+    symbols = (
+        f"{kind}-{number}" for kind in ("symbols", "ops") for number in range(len(libraries))
+    )
+    for name in ("binaries", "headers", "digest", "kernels", "raw_ops", *symbols):
         assert content(ranged[name]) == content(whole[name]), name
 
 

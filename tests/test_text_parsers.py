@@ -194,9 +194,9 @@ def test_tensorflows_texts():
 
     def check(text):
         files = Same(text)
-        assert headers.read_text_facts(files).alignment >= 0
-        assert all(op[0].isupper() for op in headers.read_ops(files))
-        assert max(check_lines(files.text), default=0) <= text.count("\n") + 1
+        assert headers.read_facts(files).settings["alignment"] >= 0
+        assert all(op[0].isupper() for op in headers.read_raw_ops(files))
+        assert max(headers.check_lines(files.text), default=0) <= text.count("\n") + 1
         assert all(name in text for name in headers.read_kernel_classes(files))
         assert not any(path.startswith(("/", "../")) for path in op_headers.read_closure(files))
 

@@ -6,7 +6,9 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from abicheck.abi import names
+from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
+from abicheck.analysis.variants import are_variants
 from abicheck.binary.model import Binding, Symbol
 from abicheck.cxx.classes import Class
 from abicheck.cxx.mangling import demangle_type, member_name, plain_name
@@ -31,8 +33,8 @@ class ReplacedKernel(NamedTuple):
 
 def replaced_kernels(lib: LibraryContext) -> Iterator[ReplacedKernel]:
     """One that was compiled from TensorFlow's header is meant to be shared, and is left out."""
-    library, symbols = lib.library, lib.binary.symbols
-    for found in library.classes if lib.uses_cxx_api else ():
+    library, symbols = lib.info, lib.binary.symbols
+    for found in library.classes if loading.uses_cxx_api(lib) else ():
         is_kernel = any(_KERNEL.fullmatch(base.type.name) for base in found.lineage()[1:])
         if is_kernel and names.is_tf_type(found.name):
             parts = [s for s in symbols.containing(found.name[1:-1]) if _is_part(s, found)]
@@ -59,9 +61,9 @@ def repeated_protos(lib: LibraryContext) -> tuple[str, list[str]]:
     context = lib.context
     tables = _registered_protos(lib) if len(context.libraries) > 1 else set()
     for other in takewhile(lambda each: each is not lib, context.libraries if tables else ()):
-        name = other.library.path
+        name = other.path
         # Where one needs the other, the loader makes them share one table.
-        is_apart = not (lib.is_linked_with(other) or lib.is_a_build_of(name))
+        is_apart = not (loading.are_linked(lib, other) or are_variants(lib.path, name))
         if is_apart and (shared := tables & _registered_protos(other)):
             return name, sorted(shared)
     return "", []
@@ -74,10 +76,10 @@ def proto_file(table: str) -> str:
 
 def _registered_protos(lib: LibraryContext) -> set[str]:
     symbols, host = lib.binary.symbols, lib.host
-    if not (lib.loads and symbols.mentions(_PROTO_TABLE)):
+    if not (loading.loads(lib) and symbols.mentions(_PROTO_TABLE)):
         return set()
     registrars = symbols.containing("8internal20AddDescriptorsRunner")
-    is_imported = any(each.name in lib.tf_imports for each in registrars)
+    is_imported = any(each.name in loading.tf_imports(lib) for each in registrars)
     own = symbols.replaceable(registrars) if host.is_global else []
     if not (is_imported or lib.context.loader.taken_over(own)):
         return set()
@@ -99,7 +101,7 @@ def _own_source(lib: LibraryContext, kernel: Class, parts: list[Symbol]) -> str:
         return "It is not inline, so the library's is from its own source."
     if verbs is None:
         return "No header of TensorFlow's has this class, so the library's is from its own source."
-    code = lib.library.code
+    code = lib.info.code
     for method in (part for part in parts if part.defined and not part.name.startswith("_ZTV")):
         title = f"The library's {plain_name(method.name)}"
         if method.binding is Binding.GLOBAL:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from abicheck.analysis import classes
 from abicheck.analysis.context import CheckContext
 from abicheck.errors import AbicheckError, Unreadable
 from abicheck.library.info import LibraryInfo
@@ -25,8 +26,12 @@ def prefetch_tables(libraries: Iterable[LibraryInfo], beside: Sequence[Job] = ()
 
 def prefetch_code(context: CheckContext) -> None:
     """The machine code that this case has to decode."""
-    unread = (x for x in context.cxx_libraries if x.comparison and not x.comparison.is_decoded)
-    _prefetch({x.library: partial(getattr, x.comparison, "changes") for x in unread}, ())
+    comparisons = list(filter(None, map(classes.layout_comparison, context.libraries)))
+    if comparisons:
+        from abicheck.layout.scoring import is_decoded
+
+        unread = (each for each in comparisons if not is_decoded(each.library))
+        _prefetch({each.library: partial(getattr, each, "changes") for each in unread}, ())
 
 
 def _tables(library: LibraryInfo) -> object:

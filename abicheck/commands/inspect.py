@@ -1,10 +1,9 @@
 """How a library, a wheel or a TensorFlow was built: the facts behind `abicheck inspect`."""
 
-import re
 from collections.abc import Sequence
 
 from abicheck.abi import names
-from abicheck.analysis import built_for
+from abicheck.abi.build_profile import BuildProfile, read_library_profile
 from abicheck.cxx.mangling import demangle_type
 from abicheck.db.releases import releases
 from abicheck.engine.checker import Checker
@@ -13,6 +12,7 @@ from abicheck.engine.suppression import Suppressions
 from abicheck.inputs.artifact import Artifact
 from abicheck.isa.cuda import GpuCode
 from abicheck.layout import matching
+from abicheck.library import built_for
 from abicheck.library.info import InfoKind, LibraryInfo, may_be_tensorflows
 from abicheck.platforms import manylinux
 from abicheck.tensorflow.declared_range import declared_range
@@ -31,11 +31,8 @@ def describe_tensorflow(host: Host) -> Description:
         "python": host.python,
         "accelerator": host.profile.accelerator or "none",
         "machine": profile.machine,
-        "compiler": profile.compiler or None,
-        "cxx11_abi": profile.cxx11_abi,
-        "cxx_standard": profile.cxx_standard,
-        "abseil": profile.abseil or None,
-        "needs": profile.needs,
+        **_describe_settings(profile),
+        "needs": list(profile.needs),
         "baseline": _macos(profile.oldest_macos) or (host.baseline and host.baseline.name),
         **_describe_gpu_code(host.profile.gpu_code),
         "clang18_mangling": profile.clang18_mangling,
@@ -51,29 +48,33 @@ def describe_artifact(artifact: Artifact) -> Description:
         x for each in Checker(artifact, Suppressions(Config())).libraries for x in each.slices
     ]
     declared = declared_range(artifact.metadata, libraries[0].binary.architecture.name)
-    users = [library for library in libraries if _own_imports(library)]
-    imports = {name for library in users for name in _own_imports(library)}
-    fitting = {library: _fitting(library) for library in users}
-    code = [
-        sum(map(releases().of_minor, found))
-        for found, is_narrower in fitting.values()
-        if is_narrower
-    ]
-    clues = built_for.own_clues(users, users, imports)
-    origin = built_for.weigh(clues, code, imports, declared, built_for.exporting_all(imports))
+    imports = {library: _tf_imports(library) for library in libraries if _tf_imports(library)}
+    open_ = {library: built_for.open_minors(library, wanted) for library, wanted in imports.items()}
+    fitting = {library: _fitting(library, minors) for library, minors in open_.items()}
+    by_code = [sum(map(releases().of_minor, fitting[x])) for x in imports if fitting[x] != open_[x]]
+    origin = built_for.infer_releases(imports, declared, by_code)
     return {
         "artifact": artifact.label,
         "name": artifact.metadata.name or None,
         "version": artifact.metadata.version or None,
         "platforms": list(artifact.metadata.platforms),
         "requires": str(declared) or None,
-        "built_for": {"releases": origin.minors, "evidence": list(map(str, origin.clues))},
-        "libraries": [_describe_library(x, fitting.get(x, ([], False))[0]) for x in libraries],
+        "built_for": {"releases": origin.minors, "evidence": list(map(str, origin.evidence))},
+        "libraries": [_describe_library(x, fitting.get(x, [])) for x in libraries],
     }
 
 
 def _macos(version: Sequence[int]) -> str:
     return f"macOS {version[0]}.{version[1]}" if version[0] else ""
+
+
+def _describe_settings(profile: BuildProfile) -> Description:
+    return {
+        "compiler": profile.compiler or None,
+        "cxx11_abi": profile.cxx11_abi,
+        "cxx_standard": profile.cxx_standard or None,
+        "abseil": profile.abseil or None,
+    }
 
 
 def _describe_gpu_code(code: GpuCode) -> Description:
@@ -84,19 +85,15 @@ def _describe_gpu_code(code: GpuCode) -> Description:
     }
 
 
-def _own_imports(library: LibraryInfo) -> list[str]:
+def _tf_imports(library: LibraryInfo) -> list[str]:
     return list(filter(names.is_tf_symbol, library.api_imports))
 
 
-def _fitting(library: LibraryInfo) -> tuple[list[str], bool]:
-    """The releases that its code allows, and whether those are fewer than its other clues do."""
-    minors = built_for.open_minors(
-        built_for.own_clues([library], [library], set(_own_imports(library)))
-    )
+def _fitting(library: LibraryInfo, minors: list[str]) -> list[str]:
+    """Return those of these releases that the library's code allows."""
     if library.binary.architecture.is_macos:  # the table of layouts is for libstdc++
-        return minors, False
-    allowed = matching.best_matching_releases(library, matching.layouts_of(minors))
-    return allowed, allowed != minors
+        return minors
+    return matching.best_matching_releases(library, matching.layouts_of(minors))
 
 
 def _relies_on(library: LibraryInfo, allowed: list[str]) -> list[str]:
@@ -111,10 +108,9 @@ def _relies_on(library: LibraryInfo, allowed: list[str]) -> list[str]:
 
 
 def _describe_library(library: LibraryInfo, allowed: list[str]) -> Description:
-    binary, imports = library.binary, _own_imports(library)
+    binary, imports = library.binary, _tf_imports(library)
     if not binary.is_readable:
         return {"path": library.path, "machine": str(binary.architecture)}
-    api = " ".join(map(readable, imports))
     versions = [need.version for need in binary.symbols.version_needs]
     machine = binary.architecture
     policy = None if machine.is_macos else manylinux.oldest_policy(versions, machine.name)
@@ -128,16 +124,12 @@ def _describe_library(library: LibraryInfo, allowed: list[str]) -> Description:
     if found.unnamed_ops:
         skipped.append(f"ops: the name of {found.unnamed_ops} cannot be read")
     bases = {b.type.name for c in classes for b in c.bases if may_be_tensorflows(b.type)}
-    has_new_strings = any(map(names.has_new_strings, imports))
-    uses_absl_view = re.search(r"absl::(lts_\w+::)?string_view", api)
+    profile = read_library_profile(binary, imports)
     return {
         "path": library.path,
         "machine": str(binary.architecture),
         "api": "C++" if imports else "C" if library.uses_tensorflow else "none",
-        "compiler": next(iter(binary.compilers), None),
-        "cxx11_abi": 1 if has_new_strings else 0 if re.search(r"std::string\b", api) else None,
-        "cxx_standard": 17 if "std::string_view" in api else 14 if uses_absl_view else None,
-        "abseil": next(filter(None, map(names.abseil_namespace, imports)), None),
+        **_describe_settings(profile),
         "needs": manylinux.newest_versions(versions),
         "baseline": _macos(binary.requirements.oldest_macos) or (policy and policy.name),
         **_describe_gpu_code(gpu_code),

@@ -4,7 +4,9 @@ import dataclasses
 import posixpath
 from collections.abc import Container, Iterator, Mapping, Sequence
 
+from abicheck.analysis import classes, loading
 from abicheck.analysis.context import CheckContext, LibraryContext
+from abicheck.analysis.releases import artifact_built_for
 from abicheck.db.releases import releases
 from abicheck.engine.suppression import Suppressions
 from abicheck.errors import AbicheckError, Unreadable
@@ -122,10 +124,10 @@ class _RuleRun:
             except Unreadable as error:
                 self._skipped[rule.name] = str(error)
         self.errors = _error_flags(self.findings)
-        lib.library.release()
+        lib.info.release()
 
     def _take(self, rule: Rule, said: Diagnostic | SuppliedByUsers) -> None:
-        path = self.lib.library.path
+        path = self.lib.path
         if isinstance(said, SuppliedByUsers):
             if (excused := Suppressed(rule.name, path, said.entry)) not in self.suppressed:
                 self.suppressed.append(excused)
@@ -134,7 +136,7 @@ class _RuleRun:
         if (
             RuleFlag.ABOUT_LOADING in rule.flags
             and severity == "error"
-            and path in self.lib.context.helpers
+            and path in loading.dependencies(self.lib.context)
         ):
             evidence.append("It does load as a dependency of another library here.")
             severity = "warning"
@@ -146,18 +148,18 @@ class _RuleRun:
 
     def _needers(self, diagnostic: Diagnostic) -> Iterator[str]:
         """Say so if the symbols are missing from a library that this one brings in."""
-        symbols, missing = set(diagnostic.symbols), self.lib.load.missing_symbols
+        symbols, missing = set(diagnostic.symbols), loading.load(self.lib).missing_symbols
         needers = list(dict.fromkeys(needer for needer, name in missing if name in symbols))
         if needers and all(needer.binary is not self.lib.binary for needer in needers):
             yield f"It needs that through {posixpath.basename(needers[0].location)}."
 
     def result(self, package_errors: RuleFlag) -> LibraryResult:
-        library, errors, rules = self.lib.library, package_errors | self.errors, all_rules()
+        library, errors, rules = self.lib.info, package_errors | self.errors, all_rules()
         readers = {rule.reads: rule.name for rule in rules.values()}
         unread = {readers.get(fact, fact.value): why for fact, why in library.unreadable.items()}
         return LibraryResult(
             library.path,
-            self.lib.loads and not self.lib.loads_after,
+            loading.loads(self.lib) and not loading.loads_after(self.lib),
             library.uses_tensorflow,
             tuple(f for f in self.findings if not rules[f.rule].superseded_by & errors),
             tuple(
@@ -165,7 +167,7 @@ class _RuleRun:
                 for check, why in (unread | self._skipped).items()
                 if not self._suppressions.ignored(check, library.path)
             ),
-            self.lib.loads_after,
+            loading.loads_after(self.lib),
         )
 
 
@@ -180,10 +182,10 @@ def _error_flags(findings: Sequence[Finding]) -> RuleFlag:
 
 
 def _built_for(context: CheckContext) -> BuiltFor:
-    origin, host = context.origin, context.host
+    origin, host = artifact_built_for(context), context.host
     return BuiltFor(
         releases=tuple(origin.minors),
-        evidence=tuple(map(str, origin.clues)),
+        evidence=tuple(map(str, origin.evidence)),
         pin=releases().pin(origin.working, host.distribution),
     )
 
@@ -194,9 +196,9 @@ def _notes(context: CheckContext, built_for: BuiltFor, verdict: Verdict) -> Iter
         yield "macOS's own libraries, and their symbols, are assumed to be there"
     elif context.loader.is_stand_in:
         yield f"checked against {context.loader.description}, not this machine's libraries"
-    if not any(lib.library.uses_tensorflow for lib in context.libraries):
+    if not any(lib.info.uses_tensorflow for lib in context.libraries):
         yield "no library here uses TensorFlow, so only loading was checked"
-    elif verdict == "compatible" and not context.cxx_libraries:
+    elif verdict == "compatible" and not loading.cxx_libraries(context):
         yield "it uses only TensorFlow's stable C API"
     elif verdict == "compatible" and built_for.releases != (context.host.minor,):
         yield from _doubts(context, built_for)
@@ -205,19 +207,19 @@ def _notes(context: CheckContext, built_for: BuiltFor, verdict: Verdict) -> Iter
 def _doubts(context: CheckContext, built_for: BuiltFor) -> Iterator[str]:
     """For a pass whose files do not show that it was built for this very release."""
     host, is_known = context.host, not context.host.is_macos
-    for lib in context.cxx_libraries:
+    for lib in loading.cxx_libraries(context):
         try:
-            if lib.comparison and any(lib.comparison.changes.values()):
+            if any(classes.layout_changes(lib).values()):
                 return  # a rule has the details
         except Unreadable:
             is_known = False
-        is_known &= bool(lib.open_minors or lib.library.stamp)
-        is_known &= InfoKind.CODE not in lib.library.unreadable
-    fits = f" ({context.origin})" if built_for.releases else ""
+        is_known &= bool(classes.open_minors(lib) or lib.info.stamp)
+        is_known &= InfoKind.CODE not in lib.info.unreadable
+    fits = f" ({artifact_built_for(context)})" if built_for.releases else ""
     if not is_known:
         yield (
             f"the files do not show that it was built for {host.minor}; "
             "a build for a nearby release can pass this check and still crash"
         )
-    elif any(lib.comparison for lib in context.cxx_libraries):
+    elif any(classes.layout_comparison(lib) for lib in loading.cxx_libraries(context)):
         yield f"its code uses no member or method that differs among the releases it fits{fits}"

@@ -56,3 +56,9 @@ class LayoutComparison:
         if of_host.has_known_layouts(self.host):
             return candidates | ({minor: self.here} if minor in candidates else {})
         return candidates if self.library.stamp else candidates | {HERE: self.here}
+
+
+def is_needed(library: LibraryInfo, host: Host, minors: list[str]) -> bool:
+    """Whether a library that was built for one of `minors` can disagree with the host's layouts."""
+    is_at_home = minors == [host.minor] and of_host.has_known_layouts(host)
+    return not is_at_home and bool(minors or library.debug_classes)

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from abicheck.abi import names
-from abicheck.analysis.built_for import InferredReleases
+from abicheck.analysis import optional
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo
+from abicheck.analysis.releases import library_built_for
 from abicheck.cxx.mangling import readable
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Release
 from abicheck.db.releases import FLAVORS, PublishedBuild, releases
+from abicheck.library.built_for import InferredReleases
 from abicheck.platforms.target import TargetPython, spans, target_of
 from abicheck.results import Fix
 from abicheck.rules.rule import Diagnostic
@@ -106,11 +108,11 @@ def switch_to(builds: int, host: Host, reason: str) -> list[Fix]:
 
 def switch_or_rebuild(lib: LibraryContext, flag: str = "") -> list[Fix]:
     """Another release of it, the TensorFlow that it was built for, and a rebuild."""
-    host, origin, table = lib.host, lib.origin, releases()
+    host, origin, table = lib.host, library_built_for(lib), releases()
     builds = other_builds(origin, host)
     if host.is_published and (flag or builds & ~table.of_minor(host.minor)):
         builds &= ~table.of_minor(host.minor)
-    verb = "was built for" if origin.clues else "loads on"
+    verb = "was built for" if origin.evidence else "loads on"
     switch = switch_to(builds, host, f"it {verb} TensorFlow {table.describe(builds)}")
     if flag or any(fix.command for fix in switch):
         other = working_release(lib)
@@ -128,7 +130,7 @@ def best_first(host: Host, other: list[Fix], switch: list[Fix], flag: str = "") 
 
 def unless_unused(diagnostic: Diagnostic, lib: LibraryContext) -> Diagnostic:
     """For a fault that stops a library loading."""
-    if diagnostic.severity != "error" or not lib.is_unused:
+    if diagnostic.severity != "error" or not optional.is_unused(lib):
         return diagnostic
     message = "a library that no Python file of the package names cannot load"
     return as_optional(diagnostic, message, "nothing to do, unless you load it yourself")

@@ -1,20 +1,21 @@
 from collections.abc import Iterator
 
 from abicheck.abi import names
+from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.results import Fix
 from abicheck.rules.rule import Diagnostic, Rule
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if not lib.fits_machine or not lib.library.is_copy_of_tensorflow:
+    if not lib.fits_machine or not lib.info.is_copy_of_tensorflow:
         return
     context = lib.context
-    copy = context.objects[lib.library.path]
+    copy = context.objects[lib.path]
     users = [
-        other.library.path
+        other.path
         for other in context.libraries
-        if not other.library.is_copy_of_tensorflow and copy in other.load.scope
+        if not other.info.is_copy_of_tensorflow and copy in loading.load(other).scope
     ]
     repair = f"auditwheel repair --exclude {names.FRAMEWORK}.so.2"
     fixes = [Fix("leave it out; with auditwheel", repair)]

@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 
 from abicheck.abi.build_profile import LIBCXX, LIBSTDCXX
+from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
+from abicheck.analysis.missing_symbols.in_library import missing_by_cause, reaches_tensorflow
 from abicheck.rules.advice import missing_symbols, rebuild, switch_or_rebuild
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 
 def check_string_abi(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if missing := lib.missing.get(Cause.STRING_ABI):
+    if missing := missing_by_cause(lib).get(Cause.STRING_ABI):
         ours = lib.host.profile.cxx11_abi
         theirs, other = ("old", "new") if ours else ("new", "old")
         yield missing_symbols(
@@ -21,7 +23,7 @@ def check_string_abi(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 
 def check_standard(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if missing := lib.missing.get(Cause.CXX_STANDARD):
+    if missing := missing_by_cause(lib).get(Cause.CXX_STANDARD):
         ours = lib.host.profile.cxx_standard
         theirs = "C++14 or older" if ours >= 17 else "C++17 or newer"
         yield missing_symbols(
@@ -32,7 +34,7 @@ def check_standard(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 
 def check_standard_library(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if missing := lib.missing.get(Cause.STANDARD_LIBRARY):
+    if missing := missing_by_cause(lib).get(Cause.STANDARD_LIBRARY):
         ours = lib.host.profile.stdlib
         theirs = LIBSTDCXX if ours == LIBCXX else LIBCXX
         yield missing_symbols(
@@ -51,8 +53,8 @@ def check_standard_library(lib: LibraryContext) -> Iterator[Diagnostic]:
 def _has_private_old_strings(lib: LibraryContext) -> bool:
     binary = lib.binary
     return (
-        lib.reaches_tensorflow
-        and lib.uses_cxx_api
+        reaches_tensorflow(lib)
+        and loading.uses_cxx_api(lib)
         and (lib.host.profile.stdlib, lib.host.profile.cxx11_abi) == (LIBSTDCXX, 0)
         and "libstdc++.so.6" not in binary.linkage.needed
         and not binary.symbols.mentions("_S_empty_rep_storage")
@@ -61,7 +63,7 @@ def _has_private_old_strings(lib: LibraryContext) -> bool:
 
 
 def check_template_mangling(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if missing := lib.missing.get(Cause.TEMPLATE_MANGLING):
+    if missing := missing_by_cause(lib).get(Cause.TEMPLATE_MANGLING):
         is_new = lib.host.profile.clang18_mangling
         ours = "this TensorFlow spells" if is_new else "it spells"
         yield missing_symbols(

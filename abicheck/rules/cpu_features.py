@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from abicheck.analysis import loading, optional
 from abicheck.analysis.context import LibraryContext
 from abicheck.results import Fix
 from abicheck.rules.advice import rebuild
@@ -7,9 +8,9 @@ from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if not lib.fits_machine or lib.library.is_copy_of_tensorflow:
+    if not lib.fits_machine or lib.info.is_copy_of_tensorflow:
         return
-    used = lib.library.features
+    used = lib.info.features
     if used and not _is_chosen(lib):
         newest, names = used[0], " and ".join(feature.name for feature in used)
         yield Diagnostic(
@@ -22,8 +23,8 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 def _is_chosen(lib: LibraryContext) -> bool:
     """Something may pick its code by processor: itself, a library beside it, or its package."""
-    linked = filter(lib.is_linked_with, lib.context.libraries)
-    return bool(lib.other_builds) or any(each.library.dispatches for each in linked)
+    linked = (each for each in lib.context.libraries if loading.are_linked(lib, each))
+    return bool(optional.variants_of(lib)) or any(each.info.dispatches for each in linked)
 
 
 RULES = [

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from abicheck.abi.build_profile import DEBUG_CHECK
+from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.cxx.mangling import readable
@@ -10,7 +11,7 @@ from abicheck.rules.rule import Diagnostic, Rule
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if not lib.uses_cxx_api:
+    if not loading.uses_cxx_api(lib):
         return
     if containers := _debug_containers(lib):
         yield Diagnostic(

@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 
 from abicheck.analysis.context import CheckContext
+from abicheck.analysis.releases import artifact_built_for
 from abicheck.results import Fix
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 
 def review(context: CheckContext, errors: RuleFlag) -> Iterator[Diagnostic]:
     host, declared = context.host, context.declared
-    minors = context.origin.minors
+    minors = artifact_built_for(context).minors
     can_pin = minors and host.minor not in minors
     # A range speaks of the published wheels, so another build of the right release is no proof.
     is_admitted = declared.admits(host.version) and (can_pin or host.is_published)

@@ -1,6 +1,8 @@
 from collections.abc import Iterator
 
 from abicheck.analysis.context import LibraryContext
+from abicheck.analysis.ops import op_owners, registrations
+from abicheck.analysis.variants import are_variants
 from abicheck.errors import Unreadable
 from abicheck.library.info import InfoKind
 from abicheck.results import Fix
@@ -9,14 +11,14 @@ from abicheck.rules.rule import Diagnostic, Rule
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
-    path, ops = lib.library.path, lib.registrations.ops
+    path, ops = lib.path, registrations(lib).ops
     if built_in := sorted(op for op in ops if op in lib.host.ops.names):
         yield Diagnostic(
             f"registers {sample(built_in)}, which TensorFlow already has",
             [Fix("rename the op in REGISTER_OP and REGISTER_KERNEL_BUILDER")],
             ["The library will load, and TensorFlow's own op then stops working."],
         )
-    if repeated := sorted(lib.registrations.repeated.difference(built_in)):
+    if repeated := sorted(registrations(lib).repeated.difference(built_in)):
         yield Diagnostic(
             f"registers {sample(repeated)} twice",
             [Fix("keep one REGISTER_OP for it, in a source file rather than a header")],
@@ -25,11 +27,11 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     shared: dict[str, list[str]] = {}
     for op in sorted(ops.difference(built_in)):
         # Only the later of two libraries reports it, and names the first.
-        first, *later = lib.context.op_owners[op]
+        first, *later = op_owners(lib.context)[op]
         if path in later:
             shared.setdefault(first, []).append(op)
     for other, both in shared.items():
-        if not lib.is_a_build_of(other):
+        if not are_variants(lib.path, other):
             yield Diagnostic(
                 f"registers {sample(both)}, as another library does",
                 [Fix("keep one of the two libraries, or rename the op")],
@@ -39,7 +41,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
         raise Unreadable("this TensorFlow does not show which ops it has")
     if ops and lib.host.ops.unread:
         raise Unreadable(f"not all of this TensorFlow's ops can be read: {lib.host.ops.unread}")
-    if unnamed := lib.registrations.unnamed_ops:
+    if unnamed := registrations(lib).unnamed_ops:
         raise Unreadable(f"the name of {unnamed} of its ops cannot be read")
 
 

@@ -63,9 +63,9 @@ def check_version(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 
 def _code_of(lib: LibraryContext) -> GpuCode:
-    is_read = lib.fits_machine and not lib.library.is_copy_of_tensorflow
+    is_read = lib.fits_machine and not lib.info.is_copy_of_tensorflow
     may_use_cuda = lib.host.profile.accelerator in ("cuda", None)
-    return lib.library.gpu_code if is_read and may_use_cuda else GpuCode()
+    return lib.info.gpu_code if is_read and may_use_cuda else GpuCode()
 
 
 def _spelled(gpus: Sequence[int]) -> str:

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from abicheck.analysis import classes
 from abicheck.analysis.context import LibraryContext
 from abicheck.db.releases import releases
 from abicheck.library.info import InfoKind
@@ -16,12 +17,13 @@ _MOST_SHOWN = 3
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if not lib.comparison or not any((own := lib.comparison.changes).values()):
+    comparison = classes.layout_comparison(lib)
+    if not comparison or not any((own := comparison.changes).values()):
         return
     # What is said of a library can choose among the releases that its code allows, and no more.
     context = lib.context
-    by_files = lib.fitting_layouts
-    can_vouch = context.declared.is_bounded and context.common_builds
+    by_files = classes.layout_changes(lib)
+    can_vouch = context.declared.is_bounded and classes.common_builds(context)
     by_word = _narrowed(
         by_files, [m for m in own if can_vouch and context.declared.admits_minor(m)]
     )

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from abicheck.abi import names
+from abicheck.analysis import loading, optional
 from abicheck.analysis.context import LibraryContext
 from abicheck.results import Fix
 from abicheck.rules.advice import (
@@ -22,11 +23,13 @@ _SUPPLY_ON_MACOS = Fix("install it at that path, or ship it in the wheel with de
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
     from_system = []
-    local = {missing.name: missing.only_here for missing in lib.load.missing_libraries}
-    for name in lib.lacking_libraries:
+    local = {missing.name: missing.only_here for missing in loading.load(lib).missing_libraries}
+    for name in loading.lacking_libraries(lib):
         if entry := lib.context.external_library(name):
             yield SuppliedByUsers(entry)
-        elif posixpath.basename(name) in lib.context.file_names and _is_searched(name, lib):
+        elif posixpath.basename(name) in loading.paths_by_name(lib.context) and _is_searched(
+            name, lib
+        ):
             diagnostic = _off_the_path(lib, name)
             yield diagnostic if names.is_library(name) else unless_unused(diagnostic, lib)
         elif names.is_library(name):
@@ -66,7 +69,9 @@ def _check_libpython(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUse
     for name in (name for name in needed if name.startswith("libpython3") and ".so" in name):
         if entry := context.external_library(name):
             yield SuppliedByUsers(entry)
-        elif name not in lib.lacking_libraries and name not in context.file_names:
+        elif name not in loading.lacking_libraries(lib) and name not in loading.paths_by_name(
+            context
+        ):
             yield Diagnostic(
                 f"needs {name}, which many Pythons do not load",
                 [
@@ -88,9 +93,9 @@ def _is_searched(name: str, lib: LibraryContext) -> bool:
 
 
 def _off_the_path(lib: LibraryContext, name: str) -> Diagnostic:
-    file = lib.context.file_names[posixpath.basename(name)]
+    file = loading.paths_by_name(lib.context)[posixpath.basename(name)]
     origin = "@loader_path" if lib.host.is_macos else "$ORIGIN"
-    start = posixpath.dirname(lib.library.path) or "."
+    start = posixpath.dirname(lib.path) or "."
     steps = posixpath.relpath(posixpath.dirname(file) or ".", start)
     return Diagnostic(
         f"needs {name}, which is in the package but not on its search path",
@@ -109,10 +114,10 @@ def _only_here(name: str, path: str) -> Diagnostic:
 
 
 def _weighed(diagnostic: Diagnostic, lib: LibraryContext) -> Diagnostic:
-    if lib.context.has_core and (package := lib.other_framework):
+    if package := optional.other_framework(lib):
         message = f"a library that is for {package} cannot load without it"
         return as_optional(diagnostic, message, f"nothing to do, unless you use it with {package}")
-    if not (lib.is_an_alternative or lib.is_unused):
+    if not (optional.is_an_alternative(lib) or optional.is_unused(lib)):
         return diagnostic
     message = "a library that may be optional lacks a system library"
     return as_optional(diagnostic, message, "install it only if you use that feature")

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from abicheck.abi import names
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
+from abicheck.analysis.missing_symbols.in_library import missing_by_cause
+from abicheck.analysis.releases import library_built_for
 from abicheck.db.releases import releases
 from abicheck.results import Fix
 from abicheck.rules.advice import (
@@ -21,7 +23,7 @@ from abicheck.tensorflow.installer import Installer
 
 
 def check_release(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if missing := lib.missing.get(Cause.OTHER_RELEASE):
+    if missing := missing_by_cause(lib).get(Cause.OTHER_RELEASE):
         yield missing_symbols(
             missing,
             "calls functions of another TensorFlow release",
@@ -30,11 +32,11 @@ def check_release(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 
 def check_flavor(lib: LibraryContext) -> Iterator[Diagnostic]:
-    missing = lib.missing.get(Cause.OTHER_BUILD)
+    missing = missing_by_cause(lib).get(Cause.OTHER_BUILD)
     if not missing:
         return
     host, table = lib.host, releases()
-    builds = other_builds(lib.origin, host)
+    builds = other_builds(library_built_for(lib), host)
     builds = builds & table.of_minor(host.minor) or builds
     switch = switch_to(builds, host, f"it fits the wheel of TensorFlow {table.describe(builds)}")
     if host.installer is Installer.PIP and host.distribution.endswith("-cpu"):

@@ -3,7 +3,10 @@ from contextlib import suppress
 
 from abicheck.abi import names
 from abicheck.abi.header_lines import HeaderLine
+from abicheck.analysis import classes, loading
 from abicheck.analysis.context import LibraryContext
+from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
+from abicheck.analysis.releases import library_built_for
 from abicheck.cxx.mangling import demangle_type, plain_name
 from abicheck.db.releases import releases
 from abicheck.errors import Unreadable
@@ -12,7 +15,7 @@ from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if lib.uses_cxx_api and lib.reaches_tensorflow and (evidence := list(_evidence(lib))):
+    if loading.uses_cxx_api(lib) and reaches_tensorflow(lib) and (evidence := list(_evidence(lib))):
         yield Diagnostic(
             f"built for another release than TensorFlow {lib.host.minor}",
             switch_or_rebuild(lib),
@@ -23,36 +26,33 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 def _evidence(lib: LibraryContext) -> Iterator[str]:
     context, host = lib.context, lib.host
-    if stamp := lib.library.stamp:
+    if stamp := lib.info.stamp:
         if names.minor_of(stamp.version) != host.minor:
             yield f"Its stamp says {stamp.distribution} {stamp.version}."
         return
     if context.declared.is_bounded and not context.declared.admits_minor(host.minor):
         # Metadata can be stale, as after a rebuild. The binaries have the last word.
-        minors = lib.origin.minors
+        minors = library_built_for(lib).minors
         if host.minor not in minors or any(map(context.declared.admits_minor, minors)):
             yield f"Its metadata asks for {context.declared}."
     came_from = context.artifact.provenance
     if came_from and not came_from & releases().of_minor(host.minor):
         yield f"The wheel that it came in was built for {releases().describe(came_from)}."
-    for mismatch in [m for m in lib.mismatches if m.kind == "surplus"][:1]:
+    for mismatch in [m for m in classes.vtable_mismatches(lib) if m.kind == "surplus"][:1]:
         method = plain_name(mismatch.inheritance.vtable.slots[mismatch.slot])
         base = demangle_type(mismatch.inheritance.base)
         yield f"It knows the virtual method {base}::{method}, which this TensorFlow lacks."
     yield from _from_layouts(lib)
-    if (
-        lib.library.header_lines
-        and host.check_lines("tensorflow/core/framework/op_kernel.h") is None
-    ):
+    if lib.info.header_lines and host.check_lines("tensorflow/core/framework/op_kernel.h") is None:
         raise Unreadable("this TensorFlow has no headers to compare line numbers with")
-    if moved := [str(line) for line in lib.library.header_lines if _is_foreign(line, lib)]:
+    if moved := [str(line) for line in lib.info.header_lines if _is_foreign(line, lib)]:
         yield f"It was built from other headers: these have no check at {sample(moved, 1)}."
 
 
 def _from_layouts(lib: LibraryContext) -> Iterator[str]:
     """Only where it uses something that differs: else it makes no odds what it was built for."""
     with suppress(Unreadable):  # which member-layout reports
-        if (fitting := lib.fitting_layouts) and all(fitting.values()):
+        if (fitting := classes.layout_changes(lib)) and all(fitting.values()):
             yield f"Its code does not fit this release's {next(iter(fitting.values()))[0].owner}."
 
 

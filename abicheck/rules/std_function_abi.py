@@ -1,6 +1,8 @@
 from collections.abc import Iterator
 
+from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
+from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
 from abicheck.cxx.mangling import parameters, readable
 from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Diagnostic, Rule
@@ -9,7 +11,9 @@ _INVOKER = "9_M_invokeERKSt9_Any_data"
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if not lib.reaches_tensorflow or not any("St8function" in name for name in lib.tf_imports):
+    if not reaches_tensorflow(lib) or not any(
+        "St8function" in name for name in loading.tf_imports(lib)
+    ):
         return
     symbols = lib.binary.symbols
     for name in (symbol.name for symbol in symbols.containing(_INVOKER)):

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from abicheck.analysis.context import LibraryContext
+from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
 from abicheck.cxx.mangling import readable
 from abicheck.results import Fix
 from abicheck.rules.advice import rebuild, sample
@@ -10,8 +11,8 @@ _BIND = Fix("link it with -Wl,-Bsymbolic")
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
-    is_exposed = lib.host.is_global and not lib.library.is_copy_of_tensorflow
-    if not (is_exposed and lib.reaches_tensorflow):
+    is_exposed = lib.host.is_global and not lib.info.is_copy_of_tensorflow
+    if not (is_exposed and reaches_tensorflow(lib)):
         return
     from abicheck.analysis import clashes
 

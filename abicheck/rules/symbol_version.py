@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from abicheck.abi import names
+from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.binary.model import Binary
 from abicheck.cxx.mangling import readable
@@ -38,7 +39,7 @@ def _for_older_systems(lib: LibraryContext) -> list[Fix]:
 
 def check_provider(lib: LibraryContext) -> Iterator[Diagnostic]:
     grouped: dict[tuple[SharedObject, SharedObject], list[str]] = {}
-    for needer, version, provider in lib.load.missing_versions:
+    for needer, version, provider in loading.load(lib).missing_versions:
         grouped.setdefault((needer, provider), []).append(version)
     for (needer, provider), versions in grouped.items():
         name = posixpath.basename(provider.location)
@@ -58,7 +59,7 @@ def check_provider(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 
 def _beyond(lib: LibraryContext, policy: manylinux.Policy) -> list[str]:
-    shipped = lib.context.file_names
+    shipped = loading.paths_by_name(lib.context)
     needs = lib.binary.symbols.version_needs
     return [n.version for n in needs if n.file not in shipped and not policy.allows(n.version)]
 
@@ -93,7 +94,7 @@ def check_tag(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
         )
     outsiders = [
         name
-        for name, found in lib.load.scope[context.objects[lib.library.path]].items()
+        for name, found in loading.load(lib).scope[context.objects[lib.path]].items()
         if found.role == "system"
         and "-packages/" not in found.location
         and not (name in policy.libraries or manylinux.is_dynamic_loader(name))

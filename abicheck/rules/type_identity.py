@@ -1,7 +1,9 @@
 import re
 from collections.abc import Iterator
 
+from abicheck.analysis import classes, loading
 from abicheck.analysis.context import LibraryContext
+from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
 from abicheck.binary.model import Binding, Symbol
 from abicheck.cxx.mangling import demangle_type
 from abicheck.errors import Unreadable
@@ -15,7 +17,7 @@ _USES_RESOURCES = re.compile(r"11ResourceMgr|14ResourceHandle|18MakeResourceHand
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if not lib.reaches_tensorflow or not any(map(_USES_RESOURCES.search, lib.tf_imports)):
+    if not reaches_tensorflow(lib) or not any(map(_USES_RESOURCES.search, loading.tf_imports(lib))):
         return
     identities = lib.binary.symbols.containing(_IDENTITY)
     if lib.host.profile.types_by_address is None:
@@ -37,7 +39,7 @@ def _keeps_own_identities(lib: LibraryContext, identities: list[Symbol]) -> bool
     if lib.host.is_global:  # TensorFlow's copies of the same functions take over
         return False
     types = filter(None, (_type_of(symbol.name) for symbol in identities))
-    return any(lib.host.layout(name, lib.linked) for name in types)
+    return any(lib.host.vtable(name, loading.tf_libraries(lib)) for name in types)
 
 
 def _type_of(identity: str) -> str:
@@ -69,7 +71,7 @@ def _refers_to(lib: LibraryContext, type_name: str) -> bool:
 
 
 def _is_only_a_base(lib: LibraryContext, type_name: str) -> bool:
-    return any(inheritance.base == type_name for inheritance in lib.inheritances)
+    return any(inheritance.base == type_name for inheritance in classes.inheritances(lib))
 
 
 RULES = [

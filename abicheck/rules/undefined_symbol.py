@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from abicheck.abi import names
+from abicheck.analysis import loading, optional
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
+from abicheck.analysis.missing_symbols.in_library import missing_by_cause
 from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo
 from abicheck.db.releases import is_left_out
 from abicheck.results import Fix
@@ -20,7 +22,7 @@ from abicheck.rules.rule import Diagnostic, Rule, RuleFlag, SuppliedByUsers
 
 def check_linked(lib: LibraryContext) -> Iterator[Diagnostic]:
     by_holder: dict[str, list[MissingSymbolInfo]] = {}
-    for info in lib.missing.get(Cause.NOT_LINKED, []):
+    for info in missing_by_cause(lib).get(Cause.NOT_LINKED, []):
         by_holder.setdefault(info.held_by, []).append(info)
     for holder, missing in by_holder.items():
         fixes = [Fix(f"link with -l:{holder} after the object files")]
@@ -31,8 +33,10 @@ def check_linked(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 def check_undefined(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
     context = lib.context
-    yield from map(SuppliedByUsers, filter(None, map(context.external_symbol, lib.lacking_symbols)))
-    missing = lib.missing.get(Cause.UNKNOWN)
+    yield from map(
+        SuppliedByUsers, filter(None, map(context.external_symbol, loading.lacking_symbols(lib)))
+    )
+    missing = missing_by_cause(lib).get(Cause.UNKNOWN)
     if not missing:
         return
     first, metadata = missing[0].symbol, context.artifact.metadata
@@ -46,7 +50,7 @@ def check_undefined(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUser
     fixes = [*search_for_release(lib, advice), Fix(f"to mend the build, {mend}")]
     message = "needs something that is in neither TensorFlow nor its own files"
     diagnostic = missing_symbols(missing, message, fixes)
-    if lib.awaits_a_preload and not any(names.is_api_symbol(a.symbol) for a in missing):
+    if optional.awaits_a_preload(lib) and not any(names.is_api_symbol(a.symbol) for a in missing):
         message = "a library that may be optional needs another to be loaded first"
         yield as_optional(diagnostic, message, "install that one only if you use the feature")
     else:

@@ -1,6 +1,7 @@
 import posixpath
 from collections.abc import Iterator
 
+from abicheck.analysis import loading, optional
 from abicheck.analysis.context import CheckContext, LibraryContext
 from abicheck.loader.model import Refusal, RefusalReason
 from abicheck.results import Fix
@@ -58,7 +59,7 @@ _WORDS: dict[RefusalReason, tuple[str, str, list[str]]] = {
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
-    for refusal in lib.load.refusals:
+    for refusal in loading.load(lib).refusals:
         # A sibling is reported for itself, and a system's own library is no risk of this one's.
         if refusal.is_certain or refusal.culprit.binary is lib.binary or _is_nearby(refusal):
             yield unless_unused(_fault(refusal, lib), lib)
@@ -83,7 +84,7 @@ def _fault(refusal: Refusal, lib: LibraryContext) -> Diagnostic:
 def review(context: CheckContext, errors: RuleFlag) -> Iterator[Diagnostic]:
     for is_unused in (False, True):
         if links := [
-            x for x in context.artifact.links if context.necessity.is_unused(x) == is_unused
+            x for x in context.artifact.links if optional.is_unnamed(context, x) == is_unused
         ]:
             yield Diagnostic(
                 f"has a symbolic link in place of {sample(links)}",

@@ -1,9 +1,11 @@
 from collections.abc import Iterator
 
+from abicheck.analysis import classes
 from abicheck.analysis.context import LibraryContext
-from abicheck.analysis.vtables import Mismatch
+from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
 from abicheck.cxx.mangling import DESTRUCTOR, demangle_type, plain_name
 from abicheck.library.info import InfoKind
+from abicheck.library.inheritance import Mismatch
 from abicheck.rules.advice import switch_or_rebuild
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
@@ -11,7 +13,9 @@ from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     # What cannot load has a plainer fault to report.
     mismatches = (
-        [m for m in lib.mismatches if m.kind != "surplus"] if lib.reaches_tensorflow else []
+        [m for m in classes.vtable_mismatches(lib) if m.kind != "surplus"]
+        if reaches_tensorflow(lib)
+        else []
     )
     # A change in one class shifts all that derive from it, so name only the first in each line.
     roots: dict[str, Mismatch] = {}

@@ -168,7 +168,7 @@ class Host:
     def exporter(self, symbol: str) -> HostLibrary | None:
         return next((x for x in self.framework_first() if x.definition(symbol) is not None), None)
 
-    def layout(self, class_name: str, linked: frozenset[str]) -> VtableLayout | None:
+    def vtable(self, class_name: str, linked: frozenset[str]) -> VtableLayout | None:
         """Looks in the framework, then in those of TensorFlow's libraries that are `linked`."""
         for library in self.framework_first():
             if library is self.framework or library.name in linked:

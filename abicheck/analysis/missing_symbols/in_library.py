@@ -1,46 +1,74 @@
 """The evidence about a missing symbol when its library and its TensorFlow are both at hand."""
 
 import re
-from collections.abc import Set
-from dataclasses import dataclass
+from collections import defaultdict
 from functools import cached_property
 
+from abicheck import limits
 from abicheck.abi import names
-from abicheck.abi.build_profile import LIBCXX
-from abicheck.analysis.built_for import exporting_all
+from abicheck.abi.build_profile import LIBCXX, read_library_profile
+from abicheck.analysis import loading
+from abicheck.analysis.context import CheckContext, LibraryContext, analysis
 from abicheck.analysis.missing_symbols import signatures
 from abicheck.analysis.missing_symbols.decision import Cause, decide
-from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo
+from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo, look_up
 from abicheck.cxx.mangling import demangle, stem
 from abicheck.db.releases import is_left_out, releases
+from abicheck.library.built_for import exporting_all
 from abicheck.tensorflow.host import Host
 
 _FOR_GPUS = re.compile(r"Gpu|GPU|3gpu|[Cc]uda")
 
 
-def by_cause(
-    missing: list[MissingSymbolInfo], imports: list[str], versioned: Set[str], host: Host
-) -> dict[Cause, list[MissingSymbolInfo]]:
-    """Group a library's missing symbols. `imports` is all that it wants of TensorFlow.
-
-    `versioned` are those whose symbol version shows that the linker found them in a TensorFlow.
-    """
-    library = _ImportsTogether(missing, imports, versioned, host)
-    grouped: dict[Cause, list[MissingSymbolInfo]] = {}
+@analysis
+def missing_by_cause(lib: LibraryContext) -> dict[Cause, list[MissingSymbolInfo]]:
+    """Group the symbols that stop a library from loading, less those that users supply."""
+    context = lib.context
+    lacking = (name for name in loading.lacking_symbols(lib) if not context.external_symbol(name))
+    missing = [_look_up(context, name) for name in lacking]
+    if any(map(names.is_library, loading.lacking_libraries(lib))):
+        missing = [info for info in missing if not info.held_by]
+    together, grouped = _ImportsTogether(lib, missing), defaultdict(list)
     for info in missing:
-        for cause in decide(_SymbolInLibrary(info, library)):
-            grouped.setdefault(cause, []).append(info)
-    return grouped
+        for cause in decide(_SymbolInLibrary(info, together)):
+            grouped[cause].append(info)
+    return dict(grouped)
 
 
-@dataclass(frozen=True)
+def reaches_tensorflow(lib: LibraryContext) -> bool:
+    """Whether a library would get as far as calling TensorFlow, given whatever else it lacks."""
+    elsewhere = {Cause.UNKNOWN, Cause.NOT_LINKED, Cause.OTHER_BUILD}
+    return lib.fits_machine and missing_by_cause(lib).keys() <= elsewhere
+
+
+def _look_up(context: CheckContext, symbol: str) -> MissingSymbolInfo:
+    known: dict[str, MissingSymbolInfo] = context.results.setdefault(look_up, {})
+    if symbol not in known:
+        is_affordable = len(known) < limits.INVESTIGATED_SYMBOLS
+        known[symbol] = (
+            look_up(symbol, context.host) if is_affordable else MissingSymbolInfo(symbol)
+        )
+    return known[symbol]
+
+
 class _ImportsTogether:
-    """What a library's symbols say together."""
+    """What all the imports of one library say together."""
 
-    missing: list[MissingSymbolInfo]
-    imports: list[str]
-    versioned: Set[str]
-    host: Host
+    def __init__(self, lib: LibraryContext, missing: list[MissingSymbolInfo]) -> None:
+        self._lib, self.host, self.missing = lib, lib.host, missing
+
+    @cached_property
+    def imports(self) -> list[str]:
+        # Some may be wanted by a library that it brings in.
+        lacking = filter(names.is_api_symbol, (info.symbol for info in self.missing))
+        wanted = dict.fromkeys([*loading.tf_imports(self._lib), *lacking])
+        return self._lib.info.comparable_with_table(wanted)
+
+    @cached_property
+    def versioned(self) -> set[str]:
+        """The imports whose symbol version shows that the linker found them in a TensorFlow."""
+        imports = () if self.host.is_macos else self._lib.binary.symbols.imports
+        return {each.name for each in imports if names.is_library(each.library)}
 
     @cached_property
     def is_for_other_release(self) -> bool:
@@ -64,7 +92,8 @@ class _ImportsTogether:
 
     @cached_property
     def has_the_hosts_strings(self) -> bool:
-        return self.host.profile.cxx11_abi == any(map(names.has_new_strings, self.imports))
+        own = read_library_profile(self._lib.binary, self.imports)
+        return self.host.profile.cxx11_abi == bool(own.cxx11_abi)
 
     @cached_property
     def differences(self) -> frozenset[Cause]:

@@ -78,7 +78,7 @@ class _SymbolAlone:
 
     @property
     def _needs_other_strings(self) -> bool:
-        if not self._builds & self._table.where(lambda build: build.profile.cxx11_abi):
+        if not self._builds & self._table.where(lambda build: build.profile.cxx11_abi == 1):
             return any(
                 differences == {Cause.STRING_ABI}
                 and names.abseil_namespace(abi_variant) == self._namespace

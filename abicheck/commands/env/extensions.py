@@ -11,7 +11,9 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from abicheck.abi.names import DISTRIBUTION, PLUGINS, is_plugin
+from abicheck.analysis import loading
 from abicheck.analysis.context import CheckContext
+from abicheck.analysis.ops import op_owners
 from abicheck.analysis.prefetch import prefetch_code, prefetch_tables
 from abicheck.binary.files import read_file
 from abicheck.binary.formats import HEAD_BYTES, may_be_library, open_slices, read_binary
@@ -97,8 +99,8 @@ def contexts(
                 continue
             context = checker.context(host, neighbours=ops)
             # JAX and others have their own copy of TensorFlow's support code, under the same names.
-            if any(s.is_extension or is_plugin(s.library.path) for s in context.libraries):
-                ops = context.op_owners
+            if any(loading.is_extension(s) or is_plugin(s.path) for s in context.libraries):
+                ops = op_owners(context)
                 yield checker, context
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 
 from abicheck.analysis.context import CheckContext
+from abicheck.analysis.releases import artifact_built_for
 from abicheck.commands.match.candidates import CandidateReleases, CandidateTensorFlow, ChosenRelease
 from abicheck.commands.match.search import Match, distance, match_on, matches
 from abicheck.commands.match.wheel_checker import WheelChecker
@@ -25,7 +26,7 @@ class _Installed:
     """An extension that stays as it is wherever it can."""
 
     def __init__(self, context: CheckContext, result: Result, target: TargetPython) -> None:
-        self.origin, self.name = context.origin, catalogue.normalised(result.name)
+        self.origin, self.name = artifact_built_for(context), catalogue.normalised(result.name)
         package = catalogue.package(self.name)
         self.release = (package and package.release(result.version)) or Release(
             self.name, result.version
@@ -57,7 +58,7 @@ class _Installed:
             return not self.needs_mending
         if self.release.works_on:
             return self.release.works_with(wanted.name, wanted.version)
-        if self.release.fault or not (self.origin.working or self.origin.clues):
+        if self.release.fault or not (self.origin.working or self.origin.evidence):
             return not self.needs_mending
         working: dict[str, list[str]] = {}
         for build in table.members(self.origin.working):
@@ -148,7 +149,10 @@ def _obstacles(installed: Sequence[_Installed], host: Host, target: TargetPython
 def _is_mismatch(context: CheckContext, result: Result) -> bool:
     """As opposed to a fault that other releases would have too, such as a missing library."""
     flags = flags_of(finding for _, finding in result.all_findings())
-    is_elsewhere = bool(context.origin.minors) and context.host.minor not in context.origin.minors
+    is_elsewhere = (
+        bool(artifact_built_for(context).minors)
+        and context.host.minor not in artifact_built_for(context).minors
+    )
     signs = (
         RuleFlag.NEEDS_OTHER_FLAVOR | RuleFlag.NEEDS_OTHER_SYMBOLS | RuleFlag.PROVES_OTHER_RELEASE
     )

@@ -5,7 +5,6 @@ from functools import cache
 
 from packaging.specifiers import SpecifierSet
 
-from abicheck.analysis.alone import origin_alone
 from abicheck.db.catalogue import Release, normalised
 from abicheck.engine.checker import Checker, NothingToCheck
 from abicheck.engine.config import Config
@@ -15,6 +14,7 @@ from abicheck.inputs.archive import Archive
 from abicheck.inputs.index import download, find_wheel, read_in_parts
 from abicheck.inputs.listing import WheelLink, listing
 from abicheck.inputs.wheel import open_wheel
+from abicheck.library.built_for import imports_without_host, infer_releases
 from abicheck.platforms.target import TargetPython
 from abicheck.results import Result
 from abicheck.rules.rule import RuleFlag
@@ -55,7 +55,10 @@ class WheelChecker:
                 release, requires=requires, fault="it has no library that uses TensorFlow"
             )
         metadata = checker.artifact.metadata
-        origin = origin_alone(checker.libraries, declared_range(metadata, self._target.checked_as))
+        origin = infer_releases(
+            imports_without_host(checker.libraries),
+            declared_range(metadata, self._target.checked_as),
+        )
         return replace(release, requires=metadata.requires, built_for=tuple(origin.minors))
 
     def ops(self, release: Release) -> set[str]:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from abicheck.abi import names
+from abicheck.analysis import loading
+from abicheck.analysis.ops import op_owners
 from abicheck.commands.env.extensions import contexts, may_use_tensorflow
 from abicheck.commands.run.workload import Crash
 from abicheck.engine.checker import Checker
@@ -116,11 +118,11 @@ def _check(suspects: list[str], host: Host, session: Session) -> list[str]:
     ]
     extensions, ops = [], {}
     for checker, context in contexts(session, owners, host):
-        loaded = [s for s in context.libraries if os.path.realpath(s.library.location) in suspects]
-        extensions += [lib.library.location for lib in loaded if lib.is_extension]
+        loaded = [s for s in context.libraries if os.path.realpath(s.info.location) in suspects]
+        extensions += [lib.info.location for lib in loaded if loading.is_extension(lib)]
         with session.attempt(checker.artifact.label):
             session.results.append(checker.judge(context, loaded))
-        ops = context.op_owners
+        ops = op_owners(context)
     owned = {os.path.realpath(file) for distribution in owners for file in distribution.libraries}
     for path in (path for path in suspects if path not in owned):
         with session.attempt(path):
@@ -128,8 +130,8 @@ def _check(suspects: list[str], host: Host, session: Session) -> list[str]:
                 open_path(Path(path)), session.suppressions, RuleFlag.ABOUT_PORTABILITY
             )
             context = checker.context(host, ops)
-            if context.libraries[0].is_extension:
+            if loading.is_extension(context.libraries[0]):
                 extensions.append(path)
                 session.results.append(checker.judge(context))
-                ops = context.op_owners
+                ops = op_owners(context)
     return extensions

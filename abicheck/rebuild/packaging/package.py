@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from abicheck.analysis.releases import unstamped_built_for
 from abicheck.binary.formats import read_binary
 from abicheck.engine.checker import Checker
 from abicheck.engine.suppression import Suppressions
@@ -51,7 +52,7 @@ class OutputPackage:
 
     def add_into(self, old: Path, host: Host, suppressions: Suppressions, allow_loss: bool) -> None:
         original = open_wheel(old)
-        provenance = Checker(original, suppressions).context(host).unstamped_origin.builds
+        provenance = unstamped_built_for(Checker(original, suppressions).context(host)).builds
         matched = namesakes(self._libraries, original)
         chosen = {member: self._libraries[name] for member, name in matched.items()}
         new = (Library(member, member, read_binary(file)) for member, file in chosen.items())

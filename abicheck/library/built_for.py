@@ -1,20 +1,22 @@
 """Narrows down the releases that libraries can have been built for."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 
 from abicheck.abi import names
+from abicheck.abi.build_profile import abseil_of
 from abicheck.abi.header_lines import HeaderLine
 from abicheck.abi.stamp import Stamp
 from abicheck.abi.vtables import VtableLayout
-from abicheck.analysis import vtables
 from abicheck.cxx.classes import Class
 from abicheck.db.releases import releases
 from abicheck.library.info import LibraryInfo
+from abicheck.library.inheritance import compare, inheritances
 from abicheck.tensorflow.declared_range import DeclaredRange
+
+_UNDECLARED = DeclaredRange(())
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class InferredReleases:
-    clues: tuple[Evidence, ...]
+    evidence: tuple[Evidence, ...]
     builds: int  # every flavour and patch of the minor releases that fit
     working: int  # those among them that export all that is needed
 
@@ -41,52 +43,70 @@ class InferredReleases:
         return releases().describe(self.builds)
 
 
-def own_clues(
-    libraries: Sequence[LibraryInfo], cxx_libraries: Sequence[LibraryInfo], imports: set[str]
-) -> list[Evidence]:
-    """What can be read from some libraries without decoding them."""
-    return [
-        *_from_stamps(library.stamp for library in libraries if library.stamp),
-        *_from_abseil(imports),
-        *_from_imports(libraries[0].comparable_with_table(imports) if libraries else imports),
-        *_from_vtables([found for library in cxx_libraries for found in library.classes]),
-        *_from_header_lines(line for library in cxx_libraries for line in library.header_lines),
-    ]
-
-
-def open_minors(clues: Iterable[Evidence]) -> list[str]:
-    """The known releases that these clues leave open."""
-    origin = _combine(clues, releases().everything)
-    return origin.minors if origin.clues else releases().minors(releases().everything)
-
-
-def weigh(
-    clues: Iterable[Evidence],
-    code: Iterable[int],
-    imports: set[str],
-    declared: DeclaredRange,
-    exporters: int,
+def infer_releases(
+    imports: Mapping[LibraryInfo, Sequence[str]],
+    declared: DeclaredRange = _UNDECLARED,
+    by_code: Iterable[int] = (),
+    framework_only: Container[LibraryInfo] = (),
 ) -> InferredReleases:
-    """`code` has the builds that each library's machine code allows, and `exporters` are those on
-    which all the imports resolve."""
-    allowed = reduce(and_, code, releases().everything)
-    clues = [
-        *clues,
+    """Work out what some libraries were built for, given what each `imports` from TensorFlow.
+
+    `by_code` has the builds that each one's machine code allows, where it was decoded.
+    `framework_only` are those that see no other library of TensorFlow's than the framework.
+    """
+    table, symbols = releases(), {name for each in imports.values() for name in each}
+    exporters = table.everything
+    for library, wanted in imports.items():
+        listed = library.comparable_with_table(wanted)
+        exporters &= exporting_all(listed, framework_only=library in framework_only)
+        exporters = reduce(and_, map(table.loading, library.binary.linkage.needed), exporters)
+    if not any(map(names.is_tf_symbol, symbols)):
+        return _combine([], exporters)
+    cxx = [library for library, wanted in imports.items() if uses_cxx_api(library, wanted)]
+    allowed = reduce(and_, by_code, table.everything)
+    evidence = [
+        *_from_stamps(library.stamp for library in imports if library.stamp),
+        *_from_abseil(symbols),
+        *_from_imports(next(iter(imports)).comparable_with_table(symbols)),
+        *_from_vtables([found for library in cxx for found in library.classes]),
+        *_from_header_lines(line for library in cxx for line in library.header_lines),
         *([Evidence("machine code", allowed)] if allowed else []),
         *_from_metadata(declared),
     ]
-    return _combine(clues if any(map(names.is_tf_symbol, imports)) else [], exporters)
+    return _combine(evidence, exporters)
 
 
-def _combine(clues: Iterable[Evidence], exporters: int) -> InferredReleases:
-    """Clues come most reliable first. One that contradicts those before it is left out."""
+def open_minors(library: LibraryInfo, imports: Sequence[str]) -> list[str]:
+    """List the known releases that a library may be for, before its code is decoded."""
+    inferred = infer_releases({library: imports})
+    return inferred.minors if inferred.evidence else releases().minors(releases().everything)
+
+
+def imports_without_host(libraries: Sequence[LibraryInfo]) -> dict[LibraryInfo, list[str]]:
+    """Map the libraries of an artifact to what they need of TensorFlow, with none at hand."""
+    own = [x for x in libraries if x.binary.is_readable and not x.is_copy_of_tensorflow]
+    return {
+        library: [
+            n for n in library.api_imports if all(x.binary.definition(n) is None for x in own)
+        ]
+        for library in own
+        if library.uses_tensorflow
+    }
+
+
+def uses_cxx_api(library: LibraryInfo, imports: Iterable[str]) -> bool:
+    return not library.is_copy_of_tensorflow and any(map(names.is_tf_symbol, imports))
+
+
+def _combine(evidence: Iterable[Evidence], exporters: int) -> InferredReleases:
+    """Take evidence most reliable first, and leave out what contradicts that before it."""
     table = releases()
     kept: list[Evidence] = []
     builds = table.everything
-    for clue in clues:
-        fitting = table.whole_minors(clue.builds)
+    for each in evidence:
+        fitting = table.whole_minors(each.builds)
         if fitting != table.everything and (fitting & builds or not kept):
-            kept.append(clue)
+            kept.append(each)
             builds &= fitting
     is_choosy = kept or exporters != table.everything  # as a plugin for the C API may be
     return InferredReleases(
@@ -100,10 +120,7 @@ def _from_stamps(stamps: Iterable[Stamp]) -> Iterator[Evidence]:
 
 
 def _from_abseil(imports: Iterable[str]) -> Iterator[Evidence]:
-    found = Counter(names.abseil_namespace(name) for name in imports if names.is_tf_symbol(name))
-    del found[""]
-    if found:
-        namespace = found.most_common(1)[0][0]
+    if namespace := abseil_of(sorted(filter(names.is_tf_symbol, imports))):
         yield Evidence(
             f"abseil {namespace}", releases().where(lambda b: b.profile.abseil == namespace)
         )
@@ -131,12 +148,10 @@ def _from_vtables(classes: list[Class]) -> Iterator[Evidence]:
     def any_layout(name: str) -> VtableLayout | None:
         return next((layout for layout, _ in table.layouts(name)), None)
 
-    distinct = {
-        (each.base, each.vtable.slots): each for each in vtables.inheritances(classes, any_layout)
-    }
+    distinct = {(each.base, each.vtable.slots): each for each in inheritances(classes, any_layout)}
     for inheritance in distinct.values():
         for layout, having in table.layouts(inheritance.base):
-            if having & builds and vtables.compare(inheritance, layout):
+            if having & builds and compare(inheritance, layout):
                 builds &= ~having
     if builds:
         yield Evidence("class layouts", builds)
