@@ -33,22 +33,19 @@ def announce(message: str) -> None:
 
 def show_progress() -> None:
     if sys.stderr and sys.stderr.isatty():
-        progress.display.set(_spinner)
+        progress.display.set(_status_line)
 
 
 @contextmanager
-def _spinner(description: str) -> Iterator[progress.Update]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+def _status_line(description: str) -> Iterator[progress.Update]:
+    from tqdm import tqdm
 
-    text = TextColumn("{task.description}", markup=False)
-    size = TextColumn("{task.fields[size]}")
-    columns = text, BarColumn(20), size, TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(plain(description), total=None, size="")
+    tqdm.monitor_interval = 0  # its thread would keep workers from being forked
+    with tqdm(desc=plain(description), bar_format="{desc}...", leave=False, unit_scale=True) as bar:
 
         def update(done: int, total: int | None = None) -> None:
-            size = f"{done / 1e6:.0f} MB" if done else ""
-            bar.update(task, completed=done, total=total, size=size)
+            bar.bar_format = "{desc}: {n_fmt}B" + (" of {total_fmt}B" if total else "")
+            bar.total = total
+            bar.update(done - bar.n)
 
         yield update

@@ -2,22 +2,22 @@
 
 import asyncio
 import errno
+import importlib.util
 import platform
 import shutil
 import sys
+import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from abicheck import cache
 from abicheck.cache import folders
 from abicheck.errors import AbicheckError
+from abicheck.inputs import index
 from abicheck.util import progress
 
-if TYPE_CHECKING:
-    import rattler
-
+_RATTLER = "py-rattler==0.30.*"
 _UNPACKED_PER_DOWNLOADED = 4.5
 
 
@@ -44,6 +44,7 @@ class Conda:
         return folders.ensure(prefix_of(specs), lambda prefix: self.install(what, specs, prefix))
 
     def install(self, what: str, specs: Sequence[str], prefix: Path) -> None:
+        _provide_rattler()
         import rattler
 
         downloads = cache.keyed("toolchains", "downloads", "conda")
@@ -64,15 +65,9 @@ class Conda:
             self.announce(
                 f"Downloading {what}: up to {size / 1e6:.0f} MB, once, into {prefix.parent}"
             )
-            with progress.task(f"Downloading {what}") as update:
-                installing = rattler.install(
-                    records,
-                    prefix,
-                    cache_dir=downloads / "packages",
-                    show_progress=False,
-                    reporter=_reporter(update, size),
-                )
-                asyncio.run(installing)
+            with progress.task(f"Downloading {what}"):
+                kept = downloads / "packages"
+                asyncio.run(rattler.install(records, prefix, cache_dir=kept, show_progress=False))
         except Exception as error:  # rattler's exceptions share no base class
             cause = " ".join(str(error).split())
             advice = "Check the network, or name a mirror of conda-forge with --channel"
@@ -81,19 +76,15 @@ class Conda:
             raise AbicheckError(f"could not install {what}: {cause}. {advice}") from error
 
 
-def _reporter(update: progress.Update, size: int) -> "rattler.InstallerReporter":
-    import rattler
+def _provide_rattler() -> None:
+    """Make conda's installer importable. It is twice the size of abicheck, so it comes on demand."""
+    if importlib.util.find_spec("rattler"):
+        return
 
-    class Reporter(rattler.InstallerReporter):
-        def __init__(self) -> None:
-            self._received: dict[int, int] = {}
+    def unpack(folder: Path) -> None:
+        link = index.find_wheel(_RATTLER, "x86_64", f"3.{sys.version_info.minor}")
+        with index.download(link, _RATTLER) as wheel, zipfile.ZipFile(wheel) as archive:
+            archive.extractall(folder)
 
-        def on_download_start(self, cache_entry: int) -> int:
-            self._received[number := len(self._received)] = 0
-            return number
-
-        def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
-            self._received[download_idx] = progress
-            update(sum(self._received.values()), size)
-
-    return Reporter()  # type: ignore[abstract]  # the protocol's other methods default to no-ops
+    key = _RATTLER, sys.version_info[:2]
+    sys.path.append(str(folders.ensure(cache.keyed("toolchains", "python", key), unpack)))

@@ -61,12 +61,12 @@ def find_config(start: Path) -> Config:
 
 
 def load_config(path: str | os.PathLike[str], *, required: bool = False) -> Config:
-    from abicheck.util.toml import tomllib
+    import tomli
 
     path, text = Path(path), ""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        document = tomllib.loads(text)
+        document = tomli.loads(text)
         _refuse_misspelt_tables(document)
         tools = document.get("tool")
         table = tools.get("abicheck") if isinstance(tools, dict) else None

@@ -1,6 +1,5 @@
 """Fetches the wheel that a requirement means."""
 
-import hashlib
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from typing import TypeVar
 from packaging.requirements import InvalidRequirement, Requirement
 
 from abicheck import cache, limits
-from abicheck.binary.files import pieces, read_file
+from abicheck.binary.files import digest_of, read_file
 from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.index_settings import index_settings
@@ -105,7 +104,4 @@ def _verify(wheel: Path, link: WheelLink, label: str) -> None:
 
 
 def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    for piece in pieces(read_file(path)):
-        digest.update(piece)
-    return digest.hexdigest()
+    return digest_of(read_file(path))

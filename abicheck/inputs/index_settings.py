@@ -132,9 +132,9 @@ def _uv_file(path: Path) -> Iterator[Options]:
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
         if path.name != "pyproject.toml" or "tool.uv" in text:
-            from abicheck.util.toml import tomllib
+            import tomli
 
-            table = tomllib.loads(text)
+            table = tomli.loads(text)
             table = table.get("tool", {}).get("uv", {}) if path.name == "pyproject.toml" else table
             yield from (_uv_table(each, path.parent) for each in (table, table.get("pip", {})))
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import tomli
+
 from abicheck.commands.explain import lookups
 from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import Details, Explanation, explained
 from abicheck.results import Fix
 from abicheck.rules.rule import Rule
-from abicheck.util.toml import tomllib
 
 _FILE = Path(__file__).parents[2] / "data" / "errors.toml"
 
@@ -34,7 +35,7 @@ class ErrorKind:
 
 @cache
 def kinds() -> list[ErrorKind]:
-    return [ErrorKind(**kind) for kind in tomllib.loads(_FILE.read_text(encoding="utf-8"))["kind"]]
+    return [ErrorKind(**kind) for kind in tomli.loads(_FILE.read_text(encoding="utf-8"))["kind"]]
 
 
 def explain_kinds(context: ErrorContext, is_first: bool) -> Iterator[Explanation]:
