@@ -96,7 +96,7 @@ class Result:
         return f"{self.name} {self.version}" if self.name else self.artifact
 
     def all_findings(self) -> Iterator[tuple[str | None, Finding]]:
-        """Each finding with its library's path, or None if it is about the whole artifact."""
+        """Yield each finding with its library's path, or None if it is about the artifact."""
         for library in self.libraries:
             yield from ((library.path, finding) for finding in library.findings)
         yield from ((None, finding) for finding in self.findings)

@@ -17,7 +17,7 @@ DEBUG_CHECK = b"ref_.load() == 0"  # the text of a DCHECK in RefCounted's destru
 
 @dataclass(frozen=True)
 class BuildProfile:
-    """None, "" and 0 mean that the files do not tell."""
+    """How a binary was compiled. None, "" and 0 mean that its files do not tell."""
 
     stdlib: str = ""
     cxx11_abi: int | None = None  # _GLIBCXX_USE_CXX11_ABI
@@ -51,7 +51,7 @@ class BuildProfile:
 
     @property
     def gpu_code(self) -> GpuCode:
-        """In TensorFlow's spelling, compute_90 means both machine code and PTX."""
+        """The GPUs that it serves. To TensorFlow, compute_90 means machine code and PTX."""
         found = re.findall(r"(sm|compute)_(\d+)", self.gpu_architectures)
         return GpuCode(
             frozenset(GpuTarget(int(number)) for _, number in found),

@@ -33,7 +33,7 @@ def is_plugin(path: str) -> bool:
 
 
 def is_tf_symbol(name: str) -> bool:
-    """In TensorFlow's own C++ namespaces."""
+    """Whether a symbol is in TensorFlow's own C++ namespaces."""
     return bool(_TF_SYMBOL.match(name))
 
 
@@ -42,12 +42,12 @@ def is_tf_type(name: str) -> bool:
 
 
 def is_tf_class(name: str) -> bool:
-    """Like `is_tf_type`, for a name as C++ spells it."""
+    """Whether a class, as C++ spells it, is in TensorFlow's namespaces."""
     return name.partition("::")[0] in NAMESPACES
 
 
 def is_cxx_symbol(name: str) -> bool:
-    """In the C++ API, or in a library that TensorFlow builds in and exports."""
+    """Whether a symbol is of the C++ API, or of a library that TensorFlow builds in."""
     return bool(_CXX_SYMBOL.match(name))
 
 
@@ -95,5 +95,5 @@ def minor_of(version: str) -> str:
 
 
 def flavor_of(distribution: str) -> str:
-    """Up to 2.15, `tensorflow` had another name on Apple's chips."""
+    """Return a distribution's usual name: up to 2.15, Apple's chips had another."""
     return distribution.removesuffix("-macos")

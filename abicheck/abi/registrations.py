@@ -83,7 +83,7 @@ class _Site:
         )
 
     def is_sure_of(self, name: str, kernels: set[str]) -> bool:
-        """One that was recognised from its pieces may be a namesake's with another ending."""
+        """Whether `name` is certain: one seen in pieces may really have another ending."""
         return name in self.names or [k for k in kernels if k.startswith(name[:-3])] == [name]
 
     def _spelled_out(self, kernels: set[str]) -> str:

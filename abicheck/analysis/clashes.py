@@ -32,7 +32,7 @@ class ReplacedKernel(NamedTuple):
 
 
 def replaced_kernels(lib: LibraryContext) -> Iterator[ReplacedKernel]:
-    """One that was compiled from TensorFlow's header is meant to be shared, and is left out."""
+    """Yield the kernels that the host replaces, but for those built from its headers."""
     library, symbols = lib.info, lib.binary.symbols
     for found in library.classes if loading.uses_cxx_api(lib) else ():
         is_kernel = any(_KERNEL.fullmatch(base.type.name) for base in found.lineage()[1:])
@@ -44,7 +44,7 @@ def replaced_kernels(lib: LibraryContext) -> Iterator[ReplacedKernel]:
 
 
 def replaced_functions(lib: LibraryContext) -> list[str]:
-    """Those that are not inline. Inline ones come from the headers, and so are the same."""
+    """List the functions, other than inline ones, that the host replaces with its own."""
     symbols = lib.binary.symbols
     # With TensorFlow's very abseil inside, it was built in TensorFlow's source tree. Its copies of
     # protobuf and the rest are then the same ones, and often work only because they are replaced.

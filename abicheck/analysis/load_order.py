@@ -17,7 +17,7 @@ _OPENS_A_LIBRARY = re.compile(r"load|dll|dlopen", re.IGNORECASE)
 
 @dataclass
 class Loaded:
-    """What a process holds at one moment."""
+    """The libraries and packages that a process has loaded at one moment."""
 
     libraries: dict[str, bool] = field(default_factory=dict)  # by path: whether it is global
     other_packages: set[str] = field(default_factory=set)

@@ -19,7 +19,7 @@ Job = Callable[[], Any]
 
 
 def prefetch_tables(libraries: Iterable[LibraryInfo], beside: Sequence[Job] = ()) -> list[Job]:
-    """What every check needs. The jobs `beside` go first, and their outcomes are returned."""
+    """Read what every check needs. The jobs `beside` go first, and their outcomes are returned."""
     unread = (x for x in libraries if x.uses_tensorflow and not x.is_copy_of_tensorflow)
     return _prefetch({x: partial(_tables, x) for x in unread if not x.cache.names()}, beside)
 

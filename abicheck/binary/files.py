@@ -44,7 +44,7 @@ def release(data: Buffer) -> None:
 
 
 def pieces(data: Buffer, size: int | None = None) -> Iterator[memoryview]:
-    """Its first `size` bytes, of which only one piece is in memory at a time."""
+    """Yield the first `size` bytes, with only one piece in memory at a time."""
     view = memoryview(data)[:size]
     for start in range(0, len(view), _PIECE):
         yield view[start : start + _PIECE]

@@ -71,7 +71,7 @@ def read_binary(path: str | os.PathLike[str]) -> Binary:
 
 
 def open_slices(data: Buffer, name: str) -> list[Binary]:
-    """For a file that `may_be_library`: the library for each processor that it holds.
+    """Open a file that `may_be_library`, as one library for each processor in it.
 
     There is none if it is something else, such as a program.
     """

@@ -78,7 +78,7 @@ class Linkage(NamedTuple):
 
 
 class LoaderRequirements(NamedTuple):
-    """What a file asks of the loader, besides libraries and symbols."""
+    """The conditions, besides libraries and symbols, on which a file loads."""
 
     defect: str = ""  # why no loader would take it, in the loader's words
     forbids_dlopen: bool = False
@@ -109,10 +109,10 @@ class Symbols(Protocol):
 
     @property
     def exports(self) -> dict[bytes, str]:
-        """Each defined name with its versions: "" for none, and "!" before a non-default one."""
+        """The versions of each defined name: "" for none, and "!" before a non-default one."""
 
     def each_export(self) -> Iterator[tuple[bytes, str]]:
-        """The same without holding them all. A name may come once for each version."""
+        """Yield the items of `exports` one by one. A name may come once for each version."""
 
     @property
     def version_needs(self) -> list[VersionNeed]: ...
@@ -125,7 +125,7 @@ class Symbols(Protocol):
     def at_addresses(self, addresses: Iterable[int]) -> list[Symbol]: ...
 
     def replaceable(self, symbols: Iterable[Symbol] | None = None) -> list[Import]:
-        """Its own definitions that it reaches through the loader, which may choose another's.
+        """List the library's definitions that another library can interpose.
 
         Those among `symbols`, or without them, all that are not weak.
         """
@@ -134,7 +134,7 @@ class Symbols(Protocol):
         """Whether the loader looks it up: it ignores those that nothing uses."""
 
     def fixed_thread_locals(self) -> list[str]:
-        """Those that it expects at a fixed distance from the thread pointer. "" is its own."""
+        """List the initial-exec thread-local symbols. "" stands for the library's own."""
 
 
 class Pointers(Protocol):
@@ -146,14 +146,14 @@ class Pointers(Protocol):
         """The function pointed to: its symbol, or "" if it has none. None for anything else."""
 
     def places_of(self, addresses: Set[int], symbols: Iterable[Symbol] = ()) -> list[int]:
-        """Where data points to one of these addresses, or into one of these symbols."""
+        """List the places that point to one of these addresses, or into one of these symbols."""
 
     def initializers(self) -> Iterator[int]:
         """The functions that run when the library is loaded."""
 
 
 class Functions(Protocol):
-    """Where functions start and end, which stripping does not remove."""
+    """The bounds of a library's functions, which stripping does not remove."""
 
     def size(self, address: int) -> int:
         """The length of the function that starts exactly here, or 0 if none does."""
@@ -202,13 +202,13 @@ class Binary(Protocol):
     def read_notes(self, owner: str) -> list[bytes]: ...
 
     def read_debug_classes(self, namespaces: Container[str]) -> dict[str, DebugClass]:
-        """By qualified name, those in these namespaces that its debug information describes."""
+        """Read the classes of these namespaces from the debug information, by qualified name."""
 
     def code_areas(self) -> Iterator[tuple[int, memoryview]]:
         """Machine code, with the address at which it starts."""
 
     def peek(self, address: int, size: int) -> bytes:
-        """Up to `size` bytes at an address that may well be wrong: empty if nothing is there."""
+        """Read up to `size` bytes at an address, or none if nothing is mapped there."""
 
     def text_at(self, address: int) -> str: ...
 

@@ -97,7 +97,7 @@ def _fitting(library: LibraryInfo, minors: list[str]) -> list[str]:
 
 
 def _relies_on(library: LibraryInfo, allowed: list[str]) -> list[str]:
-    """What it uses that differs in some release whose symbols are spelled alike."""
+    """List the members that a library uses and that differ within its abseil's releases."""
     table, found = releases(), set()
     for minor, built in matching.layouts_of(allowed).items():
         abseil = table.members(table.of_minor(minor))[0].profile.abseil

@@ -55,7 +55,7 @@ class Class:
 
 
 def to_rows(classes: list[Class]) -> list[Any]:
-    """In a form that JSON can hold, with their ancestors after them."""
+    """Turn classes, and then their ancestors, into rows that JSON can hold."""
     every = list(dict.fromkeys([*classes, *(b.type for c in classes for b in c.lineage())]))
     numbers = {each: number for number, each in enumerate(every)}
     rows = []
@@ -124,7 +124,7 @@ class _Reader:
         return self._binary.text_at(address).lstrip("*") if address else ""  # GCC stars local types
 
     def _find_typeinfo(self) -> dict[int, str]:
-        """Each typeinfo object starts with a pointer into one of three vtables of the runtime."""
+        """Find typeinfo objects: each starts with a pointer into a vtable of the runtime."""
         symbols, pointers = self._binary.symbols, self._pointers
         by_name = {f"_ZTV{kind}": kind for kind in (_NO_BASE, _ONE_BASE, _MANY_BASES)}
         runtime = [s for s in symbols.containing("_ZTVN10__cxxabiv1") if s.name in by_name]

@@ -115,7 +115,7 @@ def parameters(signature: str) -> list[str]:
 
 
 def _parameter_marks(signature: str) -> list[int]:
-    """Where the parameter list opens, has a comma, and closes."""
+    """Return where the parameter list opens, has a comma, and closes."""
     marks = [max(signature.rfind(")"), 0)]
     depth = 0
     for position in reversed(range(marks[0])):

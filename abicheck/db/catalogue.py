@@ -20,7 +20,7 @@ FOLDER = Path(__file__).parent.parent / "data" / "catalogue"
 
 @dataclass(frozen=True)
 class Release:
-    """All but `wheels` was read from its wheel for Linux x86-64."""
+    """A release of a package. All but `wheels` was read from its wheel for Linux x86-64."""
 
     name: str
     version: str
@@ -71,11 +71,11 @@ class Package:
         return next((each for each in self.releases if each.version == version), None)
 
     def available(self, target: TargetPython) -> list[Release]:
-        """Newest first."""
+        """List the releases that have a wheel for `target`, newest first."""
         return [each for each in reversed(self.releases) if target.accepts(each.wheels)]
 
     def pairs(self, target: TargetPython) -> dict[str, Release]:
-        """By minor release of TensorFlow, newest first, where both have a wheel."""
+        """Map minor releases of TensorFlow, newest first, to the release that suits each."""
         available, found = self.available(target), {}
         for minor in reversed(in_order(each.minor for each in tensorflows(target))):
             if working := [each for each in available if minor in each.working_minors]:
@@ -99,12 +99,12 @@ def extensions() -> Iterator[Package]:
 
 
 def tensorflows(target: TargetPython) -> list[Release]:
-    """Those of both flavours that have a wheel."""
+    """List the releases of both flavors that have a wheel for `target`."""
     return [release for flavor in FLAVORS for release in _read(flavor).available(target)]
 
 
 def surest_first(candidates: Iterable[Release], minor: str) -> list[Release]:
-    """One whose files fit a later TensorFlow too was probably built for that."""
+    """Sort releases for `minor`. One that fits a later TensorFlow too comes last."""
     return sorted(candidates, key=lambda each: each.built_for[-1:] not in ((), (minor,)))
 
 

@@ -110,7 +110,7 @@ class ReleaseTable:
         return self._sets[int(row)][0] if row else 0
 
     def describe(self, builds: int) -> str:
-        """As in "2.9, 2.13 to 2.15"."""
+        """Name the minor releases of a set of builds, as in "2.9, 2.13 to 2.15"."""
         wanted, runs = self.minors(builds), []
         for is_wanted, group in groupby(self.minors(self.everything), key=wanted.__contains__):
             first, *rest = group

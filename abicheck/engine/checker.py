@@ -108,7 +108,7 @@ class NothingToCheck(AbicheckError):
 
 
 class _RuleRun:
-    """What every rule says of one library."""
+    """The findings of every rule for one library."""
 
     def __init__(
         self, lib: LibraryContext, rules: Sequence[Rule], suppressions: Suppressions
@@ -205,7 +205,7 @@ def _notes(context: CheckContext, built_for: BuiltFor, verdict: Verdict) -> Iter
 
 
 def _doubts(context: CheckContext, built_for: BuiltFor) -> Iterator[str]:
-    """For a pass whose files do not show that it was built for this very release."""
+    """Yield the notes for a pass whose files do not show the very release."""
     host, is_known = context.host, not context.host.is_macos
     for lib in loading.cxx_libraries(context):
         try:

@@ -53,7 +53,7 @@ class Config:
 
 
 def find_config(start: Path) -> Config:
-    """From the nearest pyproject.toml at or above a folder."""
+    """Load the config from the nearest pyproject.toml at or above a folder."""
     for folder in (start, *start.parents):
         if os.path.isfile(folder / "pyproject.toml"):
             return load_config(folder / "pyproject.toml")
@@ -84,7 +84,7 @@ def load_config(path: str | os.PathLike[str], *, required: bool = False) -> Conf
 
 
 def _refuse_misspelt_tables(document: dict[str, Any]) -> None:
-    """Its settings, `strict` among them, would be lost without a word."""
+    """Refuse a table like [tool.abi-check], whose settings would be lost without a word."""
     import difflib
 
     tables = [(key, key) for key in document]

@@ -39,7 +39,7 @@ class Session:
             self.errors.append(Failure(str(error), artifact, tensorflow))
 
     def host(self, text: str | None, machine: str = "") -> Host | None:
-        """None if it cannot be had, which is recorded once."""
+        """Return the TensorFlow that `text` names, or record why not, once, and return None."""
         key = text, machine or self.machine
         if key not in self._hosts:
             self._hosts[key] = None

@@ -16,7 +16,7 @@ def matches_path(path: str, pattern: str) -> bool:
 
 
 class Suppressions:
-    """Each question is answered with the entry that matches, as it would be written, or ""."""
+    """The user's ignores and exclusions. Each method returns the entry that matches, or ""."""
 
     def __init__(self, config: Config) -> None:
         self._config = config

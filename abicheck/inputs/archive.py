@@ -33,7 +33,7 @@ _UNSUPPORTED = {"win": "Windows", "musllinux": "musl (Alpine)",
 
 class Archive:
     def __init__(self, path: Path, label: str = "", stream: IO[bytes] | None = None) -> None:
-        """With a `stream` to read, `path` is only its name."""
+        """Open a wheel. With a `stream` to read, `path` is only its name."""
         self.label = label or str(path)
         self._file_name = path.name
         with self.reading():
@@ -95,7 +95,7 @@ class Archive:
             return map_file(file)
 
     def digest(self, name: str) -> str:
-        """Of a member as it is stored, which is far less to read than its content."""
+        """Hash a member as it is stored, which is far less to read than its content."""
         digest = hashlib.sha256(b"%d" % self.members[name].compress_type)
         with self.reading(name), self._open_stored(self.members[name]) as stream:
             while chunk := stream.read(_CHUNK):

@@ -47,7 +47,7 @@ def default_environments() -> Iterator[Environment]:
 
 
 def environment_at(path: Path) -> Environment:
-    """From an environment's folder, its interpreter, or a folder of packages."""
+    """Find an environment from its folder, its interpreter, or a folder of packages."""
     path = Path(os.path.abspath(path))
     if path.is_file():
         return _from_interpreter(path, [])
@@ -125,7 +125,7 @@ def _sites(prefix: Path, version: str) -> list[Path]:
 
 
 def pth_folders(site: Path, name: str = "") -> Iterator[Path]:
-    """Those that one .pth file adds to the path, or without a name, all of them."""
+    """Yield the folders that one .pth file adds to the path, or that all of them do."""
     for file in [site / name] if name else sorted(site.glob("*.pth")):
         for line in os.fsdecode(_read(file)).splitlines():
             if line.strip() and not line.startswith(("#", "import ", "import\t")):

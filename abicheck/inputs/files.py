@@ -12,7 +12,7 @@ from abicheck.util.walk import walk
 
 
 def open_path(path: Path) -> Artifact:
-    """One library, or every library below a folder."""
+    """Open one library, or every library below a folder."""
     artifact = Artifact(str(path))
     if path.is_dir():
         add_files(artifact, ((os.path.relpath(file, path), file) for file in files_below(path)))

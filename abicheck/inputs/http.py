@@ -26,7 +26,7 @@ class FetchError(OSError):
     """The message says what the server gave, as in "HTTP 403" or "no answer"."""
 
     def __init__(self, what: str, status: int = 0, pause: int | None = None) -> None:
-        """With a `pause`, in seconds, it is worth asking again."""
+        """A `pause`, in seconds, means that it is worth asking again."""
         super().__init__(what)
         self.status, self.pause = status, pause
 
@@ -94,7 +94,7 @@ class Client(requests.Session):
             raise FetchError("no answer", pause=0) from error
 
     def _options(self, url: str) -> dict[str, Any]:
-        """Those of a request. The session's own would yield to the environment's."""
+        """Return the options of one request. A session's would yield to the environment's."""
         options, address = self._settings.options, urlsplit(without_password(url))
         trusted, proxy = self._settings.words("trusted-host"), options.get("proxy")
         bundles = [options.get("cert"), *map(os.getenv, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))]

@@ -32,7 +32,7 @@ class IndexSettings:
 
     @property
     def indexes(self) -> list[str]:
-        """Those whose files are pooled, if no preferred index has the project."""
+        """The indexes whose files are pooled, if no preferred index has the project."""
         main = self.words("index-url") or [PUBLIC_INDEX]
         return [] if self._has_no_index else [*main, *self.words("extra-index-url")]
 
@@ -76,7 +76,7 @@ def _pip_variables() -> Options:
 
 
 def _pip_files() -> Iterator[Options]:
-    """In the order of "Configuration" in pip's manual."""
+    """Read pip's files, in the order of "Configuration" in its manual."""
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
     if chosen == os.devnull:
         return

@@ -63,7 +63,7 @@ def file_reader(folder: Path) -> Callable[[str], bytes]:
 
 
 def distributions(site: Path, loose_folder: str) -> Iterator[Distribution]:
-    """Those with native libraries. What none of them owns in `loose_folder` counts as one more."""
+    """Yield the distributions with libraries. Unowned ones in `loose_folder` count as one."""
     owned: set[str] = set()
     for info, recorded, folders in _candidates(site):
         files = [*recorded, *(file for folder in folders for file in _files_below(folder))]
@@ -78,7 +78,7 @@ def distributions(site: Path, loose_folder: str) -> Iterator[Distribution]:
 
 
 def _candidates(site: Path) -> Iterator[tuple[Path, list[str], list[Path]]]:
-    """Each distribution's metadata, the libraries that it lists, and its other folders."""
+    """Yield each distribution's metadata, the libraries that it lists, and its other folders."""
     for info in sorted(site.glob("*.dist-info")):
         read = file_reader(info)
         record = read("RECORD")
@@ -99,7 +99,7 @@ def _top_level(site: Path, info: Path) -> list[Path]:
 
 
 def installed_libraries(site: Path, name: str) -> Iterator[str]:
-    """Those of one distribution, which installing another version of it removes."""
+    """Yield one distribution's libraries, which installing another version removes."""
     for info in site.glob("*.dist-info"):
         if canonicalize_name(info.name.partition("-")[0]) == canonicalize_name(name):
             recorded = _libraries_in(file_reader(info)("RECORD"))

@@ -47,7 +47,7 @@ class WheelLink(NamedTuple):
 
     @property
     def path(self) -> Path | None:
-        """Where it is, if that is on this machine."""
+        """The file's path, if it is on this machine."""
         return _path_of(self.url)
 
 
@@ -58,7 +58,7 @@ class Listing(NamedTuple):
     silent_indexes: list[str]  # why each of those that did not answer did not
 
     def versions(self, machine: str, prereleases: bool = False) -> list[Version]:
-        """Oldest first, those that have a wheel for a machine and were not yanked."""
+        """List the versions that have a wheel for a machine and were not yanked, oldest first."""
         found = {link.version for link, _ in self._for(machine, _PYTHONS) if not link.is_yanked}
         return sorted(version for version in found if prereleases or not version.is_prerelease)
 
@@ -78,7 +78,7 @@ class Listing(NamedTuple):
         return min(ranked, key=lambda each: preference(*each))[0] if ranked else None
 
     def releases(self) -> dict[Version, Wheels]:
-        """Oldest first, the final ones that were not yanked."""
+        """Map each final version that was not yanked to its wheels, oldest first."""
         found: dict[Version, dict[str, list[str]]] = defaultdict(dict)
         for link in (x for x in self.links if not (x.version.is_prerelease or x.is_yanked)):
             wheels = found[link.version]

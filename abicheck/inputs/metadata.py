@@ -35,7 +35,7 @@ def read_metadata(read: Callable[[str], bytes | None]) -> Metadata:
 
 
 def source_links(metadata_file: bytes) -> list[str]:
-    """Where a project says that its sources are, or failing that, its home."""
+    """List the URLs of a project's sources, or failing those, of its home."""
     from email.parser import HeaderParser
 
     headers = HeaderParser().parsestr(metadata_file.decode("utf-8-sig", "replace"))

@@ -37,7 +37,7 @@ def open_wheel(path: Path, label: str = "") -> Artifact:
 
 
 def _unpack_libraries(archive: Archive) -> dict[str, tuple[Buffer, str]]:
-    """Each with its digest. Other members are only verified: pip refuses a damaged one too."""
+    """Unpack and hash the libraries. Verify the rest, as pip refuses any damaged member."""
     sizes = {name: member.file_size for name, member in archive.members.items()}
     native = {name for name in sizes if may_be_library(name, archive.head(name, HEAD_BYTES))}
     if (

@@ -21,7 +21,7 @@ _RUNTIME = re.compile(r"lib(?:cudart|cublas|cublasLt|nvrtc)\.so\.(\d{1,2})\b")
 
 
 class GpuTarget(NamedTuple):
-    """What nvcc calls 90, 90a or 100f."""
+    """A GPU architecture, which nvcc calls 90, 90a or 100f."""
 
     gpu: int  # a compute capability times ten
     suffix: str = ""

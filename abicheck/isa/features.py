@@ -117,7 +117,7 @@ def _named(features: list[str], wanted: tuple[str, ...]) -> list[str]:
 
 
 def _feature_at(code: memoryview, start: int, at: int) -> list[str]:
-    """Those of the instruction at a place, if decoding from `start` finds one there."""
+    """Name the instruction sets of the instruction at `at`, decoding from `start`."""
     with decoder_needed():  # late, since small libraries seldom need it
         from abicheck.isa.x86_features import features_at
 

@@ -6,7 +6,7 @@ _NAMES = {number: name for name, number in vars(iced_x86.CpuidFeature).items() i
 
 
 def features_at(code: bytes, position: int) -> list[str]:
-    """Those of the instruction at a position, if decoding from the start finds one there."""
+    """Name the instruction sets of the instruction at a position, if one starts there."""
     decoder, instruction = iced_x86.Decoder(64, code), iced_x86.Instruction()
     while decoder.position < position and decoder.can_decode:
         decoder.decode_out(instruction)

@@ -47,7 +47,7 @@ def _makes_or_destroys(symbol: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def guessed_signature(symbol: str) -> Signature | None:
-    """For the functions that layouts leave out. A symbol spells all but the result.
+    """Guess a function's signature from its symbol, which spells all but the result.
 
     A constructor has none, and a function that fills in a pointer returns a status.
     """
@@ -64,7 +64,7 @@ def guessed_signature(symbol: str) -> Signature | None:
 
 
 def _leading_parameters(spelled: Sequence[str]) -> list[str]:
-    """Up to the first whose name does not tell how it is passed."""
+    """Type parameters up to the first whose name does not tell how it is passed."""
     kinds = []
     for text in spelled:
         if match := _INDIRECT.fullmatch(text):

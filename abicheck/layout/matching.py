@@ -17,7 +17,7 @@ def layouts_of(minors: list[str]) -> dict[str, Layouts]:
 
 
 def best_matching_releases(library: LibraryInfo, candidates: Mapping[str, Layouts]) -> list[str]:
-    """Those that no other explains better. Without evidence, that is all of them."""
+    """Return the candidates that best fit a library. Without evidence, that is all of them."""
     misses = {
         name: len([*_debug_misses(library, each), *_vtable_misses(library, each)])
         for name, each in candidates.items()
@@ -36,7 +36,7 @@ def _uses(library: LibraryInfo, layouts: Layouts) -> list[LayoutUse]:
 
 
 def changes(library: LibraryInfo, built: Layouts, here: Layouts) -> list[LayoutChange]:
-    """What a library that was `built` with some layouts gets wrong `here`."""
+    """List what a library that was `built` with some layouts gets wrong `here`."""
     found = (change_of(use, built, here) for use in _uses(library, built))
     return list(dict.fromkeys(filter(None, found)))
 
@@ -47,7 +47,7 @@ def is_described_by(library: LibraryInfo, layouts: Layouts) -> bool:
 
 
 def debug_changes(library: LibraryInfo, here: Layouts) -> Iterator[LayoutChange]:
-    """For a library built with headers that no table has: its own record of them."""
+    """Yield what a library gets wrong `here`, going by its own debug information."""
     for owner, kind, offset, _ in _uses(library, here):
         then, now = library.debug_classes.get(owner), here.of_class(owner)
         if then and now and kind == "member":
@@ -81,7 +81,7 @@ def _agrees(described: DebugClass, layout: ClassLayout) -> bool:
 
 
 def _offsets(layout: ClassLayout) -> dict[str, int]:
-    """Where a subclass hides a base's member by name, the subclass's."""
+    """Map members to offsets. Where a subclass hides a base's, the subclass's counts."""
     offsets: dict[str, int] = {}
     for name, members in groupby(layout.members, member_label):
         offsets[name] = next(members).offset

@@ -80,7 +80,7 @@ class ComputedLayouts(NamedTuple):
 
 
 class Layouts:
-    """Those of one set of headers."""
+    """The class layouts and function signatures of one set of headers."""
 
     def __init__(self, store: TableFile, bit: int) -> None:
         self._tables, self._bit = store.tables, bit
@@ -115,7 +115,7 @@ class LayoutTable:
         return self._layouts[self._digests[digest]] if digest in self._digests else None
 
     def of_minor(self, minor: str) -> Layouts | None:
-        """Those of its newest patch."""
+        """Return the layouts of a minor release's newest patch."""
         return self._layouts[self._minors[minor]] if minor in self._minors else None
 
     @staticmethod

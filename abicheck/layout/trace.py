@@ -43,7 +43,7 @@ class Construction(NamedTuple):
 
 @dataclass(frozen=True)
 class Trace:
-    """What the code does with its values. It says the same whichever release is assumed."""
+    """The data flow of a library's code. It is the same whichever release is assumed."""
 
     convention: Convention
     methods: list[VirtualMethod]
@@ -99,7 +99,7 @@ def _construction(
 
 
 def _tables_stored(allocation: Node) -> Iterator[Value]:
-    """At its start, by the function that allocates it or by the constructors that it calls."""
+    """Yield the vtable pointers that an allocation's constructors store at its start."""
     pending, seen = [allocation], {allocation}
     while pending:
         node = pending.pop()

@@ -258,7 +258,7 @@ class TypeInference:
         return not holders or holders[0] == arguments.receiver_of(method, convention)
 
     def _weigh(self, construction: Construction) -> None:
-        """Only the most derived class gives the size."""
+        """Judge an allocation's size, by the most derived class that is constructed in it."""
         allocation, line = construction.allocation, max(construction.lines, key=self._depth)
         base, layout = self._nearest(line)
         if not layout:
@@ -294,7 +294,7 @@ def _is_left_by_a_callee(node: Node, access: tuple[int, int, bool]) -> bool:
 
 
 def _virtual_calls(node: Node) -> Iterator[CallSite]:
-    """Those through a table that is the first word of a value, and that are given the value."""
+    """Yield the calls that go through a value's first word, and that are given the value."""
     table = node.loads.get(0)
     for function in table.loads.values() if table else ():
         yield from (call for call in function.calls if (node, 0) in call.arguments[:2])

@@ -25,7 +25,7 @@ class LayoutChange(NamedTuple):
 
 
 def change_of(use: LayoutUse, built: Layouts, here: Layouts) -> LayoutChange | None:
-    """What goes wrong `here` for code that was `built` with other layouts."""
+    """Return what goes wrong `here` with one use by code `built` with other layouts."""
     owner, kind, position, width = use
     then, now = built.of_class(owner), here.of_class(owner)
     if not then or not now or then is now:
@@ -61,7 +61,7 @@ def _named(layout: ClassLayout, name: str) -> Member | None:
 
 
 def member_label(member: Member) -> str:
-    """Its name in its own class, without the insides of its type."""
+    """Return a member's name in its own class, without the insides of its type."""
     return member.name.partition(".")[0]
 
 

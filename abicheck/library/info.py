@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 class InfoKind(Enum):
-    """Those that a library can make unreadable."""
+    """The kinds of information that a library can make unreadable."""
 
     STAMP = "stamp"
     CLASSES = "classes"
@@ -39,7 +39,7 @@ class InfoKind(Enum):
 
 
 class LibraryInfo:
-    """Each fact is read on first use. One that cannot be is empty, and goes into `unreadable`."""
+    """A library's properties, each read on first use. A failure goes into `unreadable`."""
 
     def __init__(self, library: Library) -> None:
         self.path, self.location, self.binary = library.path, library.location, library.binary
@@ -58,7 +58,7 @@ class LibraryInfo:
             return empty
 
     def _cached(self, kind: InfoKind, read: Callable[[], object], empty: object) -> Any:
-        """For a costly fact, in the form that JSON can hold."""
+        """Read something costly through the cache, in a form that JSON can hold."""
         return self.attempt(kind, lambda: self.cache.get_or_compute(kind.name.lower(), read), empty)
 
     def release(self) -> None:
@@ -78,7 +78,7 @@ class LibraryInfo:
         return [s.name for s in imports if not s.weak and names.is_api_symbol(s.name)]
 
     def comparable_with_table(self, symbols: Iterable[str]) -> list[str]:
-        """Those that the table of releases, which is Linux's, can speak for.
+        """Keep the symbols that the table of releases, which is Linux's, can speak for.
 
         On macOS an int64_t is a `long long`, and a string needs no tag, as in old releases here.
         """
@@ -110,7 +110,7 @@ class LibraryInfo:
 
     @cached_property
     def classes(self) -> list[Class]:
-        """Those that derive from a class of TensorFlow's."""
+        """The library's classes that derive from one of TensorFlow's."""
 
         def read() -> object:
             return to_rows(

@@ -120,4 +120,4 @@ class Loader(Protocol):
         """Load one library, alone or `after` others. Nothing stays loaded."""
 
     def taken_over(self, definitions: Iterable[Import]) -> list[str]:
-        """Those of a library's own symbols for which it would get the host's instead."""
+        """List the `definitions` of a library that the host's own would interpose."""

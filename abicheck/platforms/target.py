@@ -38,7 +38,7 @@ class TargetPython:
         return machine_of(f"{'macosx' if self.system == MACOS else 'linux'}_{self.machine}")
 
     def pythons(self, wheels: Wheels) -> list[str]:
-        """Those that have a wheel on this platform."""
+        """List the Pythons that have one of these wheels on this platform."""
         return in_order(p for tag, pythons in wheels.items() if self._takes(tag) for p in pythons)
 
     def accepts(self, wheels: Wheels) -> bool:
@@ -55,7 +55,7 @@ class TargetPython:
 
 
 def target_of(python: str | None, machine: str) -> TargetPython:
-    """With this machine's glibc, if it is such a machine."""
+    """Return a target, with this machine's glibc if it is for this machine."""
     if machine.startswith(MACOS_PREFIX):
         return TargetPython(python, MACOS, platform_of(machine)[1])
     library, version = platform.libc_ver()
@@ -71,7 +71,7 @@ def local_machine() -> str:
 
 
 def machine_of(tag: str) -> str:
-    """As in x86_64 or macosx_arm64, from a wheel's tag. "" for one that cannot be checked."""
+    """Return a tag's machine, as in x86_64 or macosx_arm64, or "" if it cannot be checked."""
     system, processor = platform_of(tag)
     if system == MACOS and processor:
         return MACOS_PREFIX + processor.replace("aarch64", "arm64")
@@ -79,7 +79,7 @@ def machine_of(tag: str) -> str:
 
 
 def tags_of(machine: str) -> list[str]:
-    """For pip, which takes a tag of macOS to stand for every older one, and universal2, too."""
+    """List a machine's tags for pip, to which a macOS tag covers older ones and universal2."""
     if machine.startswith(MACOS_PREFIX):
         return [f"{MACOS_PREFIX}{_NEWEST_MACOS}_0_{machine.removeprefix(MACOS_PREFIX)}"]
     systems = [f"manylinux_2_{minor}" for minor in range(42, 4, -1)]
@@ -101,7 +101,7 @@ def platform_of(tag: str) -> tuple[str, str]:
 
 
 def pythons_of(tags: Iterable[str]) -> list[str]:
-    """Those that tags like "cp311-abi3" let a wheel be installed for."""
+    """List the Pythons that tags like "cp311-abi3" let a wheel be installed for."""
     minors: set[int] = set()
     for tag in tags:
         match = re.fullmatch(r"(\w\w)3(\d{1,2})-(.*)", tag)
@@ -121,7 +121,7 @@ def numbers(version: str) -> list[int]:
 
 
 def spans(minors: Iterable[str]) -> str:
-    """As in "3.7, 3.9 to 3.11"."""
+    """Join versions into runs, as in "3.7, 3.9 to 3.11"."""
     runs: list[list[str]] = []
     for minor in in_order(minors):
         if runs and numbers(runs[-1][-1])[-1] + 1 == numbers(minor)[-1]:

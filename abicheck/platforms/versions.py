@@ -15,7 +15,7 @@ _FIRST_GCC = {
 
 
 def describe_version(version: str) -> str:
-    """As in "GLIBCXX_3.4.22 (GCC 6.1)"."""
+    """Add a symbol version's source, as in "GLIBCXX_3.4.22 (GCC 6.1)"."""
     family, number = split_version(version)
     dotted = ".".join(map(str, number))
     if number and family in ("GLIBC", "GCC"):

@@ -20,7 +20,7 @@ class Group:
 
     @property
     def level(self) -> Severity:
-        """For a CI system, which takes "error" to mean whatever fails the gate."""
+        """The severity for a CI system, to which "error" means whatever fails the gate."""
         return "error" if RuleFlag.LEAVES_UNPROVEN in self.flags else self.finding.severity
 
 

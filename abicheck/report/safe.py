@@ -5,7 +5,7 @@ import re
 
 
 def plain(text: str) -> str:
-    """One line, with no terminal escapes, and nothing that a CI runner takes for a command."""
+    """Make text one line, with no terminal escapes, and no command to a CI runner."""
     if not text.isprintable():
         text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     # GitHub reads `::name::` at the start of a line; it and Azure read `##[` and `##vso[` anywhere.

@@ -78,7 +78,7 @@ def _result(result: Result, group: Group) -> dict[str, object]:
 
 
 def _uri(result: Result) -> str:
-    """Without a version, or code scanning would open every alert again at each release."""
+    """Return a location with no version, or each release would open every alert again."""
     path = Path(result.artifact)
     if path.suffix == ".whl":
         path = path.with_name(re.sub(r"-\d[^-]*(-\d[^-]*)?(?=(-[^-]+){3}$)", "", path.name))

@@ -18,7 +18,7 @@ from abicheck.platforms.target import TargetPython, spans, target_of
 from abicheck.results import Fix
 from abicheck.rules.rule import Diagnostic
 from abicheck.tensorflow.host import Host
-from abicheck.tensorflow.installer import Installer
+from abicheck.tensorflow.files import Installer
 
 REBUILD = Fix("rebuild it from its sources", "abicheck rebuild --config=manylinux2014")
 SUPPLY_LIBRARY = Fix("install the package that provides it, or put its folder on LD_LIBRARY_PATH")
@@ -78,7 +78,7 @@ def _pythons_of_builds(target: TargetPython) -> dict[PublishedBuild, list[str]]:
 
 
 def search_for_release(lib: LibraryContext, advice: str) -> list[Fix]:
-    """For a package that the catalogue may not know."""
+    """Advise another release of the package, or `match` if the catalogue has none."""
     metadata = lib.context.artifact.metadata
     if not (metadata.name and metadata.version and lib.host.has_python):
         return []
@@ -89,7 +89,7 @@ def search_for_release(lib: LibraryContext, advice: str) -> list[Fix]:
 
 
 def switch_to(builds: int, host: Host, reason: str) -> list[Fix]:
-    """One of these builds that has a wheel here, or else the Python that it takes."""
+    """Advise one of these builds that has a wheel here, or else the Python that it takes."""
     table = releases()
     if not host.has_python:
         wheel = table.pin(builds, FLAVORS[1])
@@ -122,14 +122,14 @@ def switch_or_rebuild(lib: LibraryContext, flag: str = "") -> list[Fix]:
 
 
 def best_first(host: Host, other: list[Fix], switch: list[Fix], flag: str = "") -> list[Fix]:
-    """Of another release of the extension, a switch of TensorFlow, and a rebuild."""
+    """Order the fixes: another release of the extension, another TensorFlow, a rebuild."""
     if not host.has_python:  # a program is bound to its TensorFlow, and the op is what can change
         return [*rebuild(host, flag), *switch]
     return [*other, *switch, *rebuild(host, flag)]
 
 
 def unless_unused(diagnostic: Diagnostic, lib: LibraryContext) -> Diagnostic:
-    """For a fault that stops a library loading."""
+    """Turn an error about loading into a warning, if the package never uses the library."""
     if diagnostic.severity != "error" or not optional.is_unused(lib):
         return diagnostic
     message = "a library that no Python file of the package names cannot load"

@@ -61,7 +61,7 @@ def _of_another_tensorflow(lib: LibraryContext, name: str) -> Diagnostic:
 
 
 def _check_libpython(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
-    """Only for installed files is it known which Python will load them."""
+    """Warn of a need of libpython, unless it is known which Python loads the files."""
     context = lib.context
     if not lib.fits_machine or (lib.host.program and context.artifact.other_files is None):
         return

@@ -19,7 +19,7 @@ from abicheck.rules.advice import (
     working_release,
 )
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
-from abicheck.tensorflow.installer import Installer
+from abicheck.tensorflow.files import Installer
 
 
 def check_release(lib: LibraryContext) -> Iterator[Diagnostic]:

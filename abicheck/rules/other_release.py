@@ -50,7 +50,7 @@ def _evidence(lib: LibraryContext) -> Iterator[str]:
 
 
 def _from_layouts(lib: LibraryContext) -> Iterator[str]:
-    """Only where it uses something that differs: else it makes no odds what it was built for."""
+    """Yield evidence if the code fits only other releases, and uses something that differs."""
     with suppress(Unreadable):  # which member-layout reports
         if (fitting := classes.layout_changes(lib)) and all(fitting.values()):
             yield f"Its code does not fit this release's {next(iter(fitting.values()))[0].owner}."

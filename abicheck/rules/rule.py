@@ -12,7 +12,7 @@ from abicheck.results import Finding, Fix, Severity, format_fixes
 
 
 class RuleFlag(Flag):
-    """What the engine, the commands and other rules may know of a rule, in place of its name."""
+    """Properties of a rule, which other code tests in place of its name."""
 
     NONE = 0
     # It stops a library loading alone, which a mere dependency of another never has to do.

@@ -20,7 +20,7 @@ from abicheck.rules.advice import (
     switch_or_rebuild,
 )
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag, SuppliedByUsers
-from abicheck.tensorflow.installer import Installer
+from abicheck.tensorflow.files import Installer
 
 
 def _forced_by(binary: Binary | None, versions: Sequence[str]) -> list[str]:

@@ -35,7 +35,7 @@ class DeclaredRange:
         return bool(self) and all(requirement.specifier for requirement in self.requirements)
 
     def admits(self, version: str, distribution: str | None = None) -> bool:
-        """Without a distribution, any flavour's range counts: users swap one for another."""
+        """Whether a version is in range. With no `distribution`, any flavor's range counts."""
         try:
             release = Version(Version(version).base_version)
         except InvalidVersion:
@@ -79,7 +79,7 @@ def declared_range(metadata: Metadata, machine: str) -> DeclaredRange:
 
 
 def always_required(requires: Iterable[str], target: TargetPython) -> Iterator[Requirement]:
-    """Without their markers, those that are installed on this platform with no extra named."""
+    """Yield the requirements that apply to `target` with no extra, without their markers."""
     pythons = [target.python] if target.python else pythons_of(["py3-none"])
     for text in (_ORDERED_WILDCARD.sub(_as_meant, line) for line in requires):
         with suppress(InvalidRequirement):

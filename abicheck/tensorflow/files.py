@@ -18,7 +18,7 @@ from abicheck.db.precomputed import PrecomputedInfo, precomputed_for_size
 from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Metadata
-from abicheck.tensorflow.installer import Installer
+from enum import Enum
 
 ENTRY_POINTS = (
     "tensorflow/python/_pywrap_tensorflow_internal.so",
@@ -30,6 +30,14 @@ GLOBAL_FLAGS = "tensorflow/python/pywrap_dlopen_global_flags.py"
 RAW_OPS = "tensorflow/_api/v2/raw_ops/__init__.py"
 INCLUDE = "tensorflow/include/"
 _ORIGIN = re.compile(r"\$\{ORIGIN\}|\$ORIGIN|@loader_path")
+
+
+class Installer(Enum):
+    """The tool that put a TensorFlow where it is."""
+
+    PIP = "pip"  # or anything else that installs wheels
+    CONDA = "conda"
+    SOURCE = "source"  # a folder that no distribution owns
 
 
 class HostFiles(ABC):
@@ -57,19 +65,19 @@ class HostFiles(ABC):
 
     @abstractmethod
     def open_library(self, path: str) -> Binary:
-        """All of it."""
+        """Open the whole of a library."""
 
     @abstractmethod
     def precomputed(self, path: str) -> PrecomputedInfo | None:
         """The one that was made from this very library, if there is one."""
 
     def open_symbols(self, path: str) -> Binary:
-        """At least a library's linkage and exports."""
+        """Open at least a library's linkage and exports."""
         return self.open_library(path)
 
     @cached_property
     def libraries(self) -> dict[str, Binary]:
-        """What `import tensorflow` loads of TensorFlow's own, the Python module first.
+        """The libraries of its own that `import tensorflow` loads, the Python module first.
 
         Only the framework is sure to be whole: see `open_symbols`.
         """
@@ -150,7 +158,7 @@ class InstalledFiles(HostFiles):
 
     @property
     def other_includes(self) -> list[str]:
-        """In conda, abseil and protobuf are packages of their own."""
+        """More folders of headers: in conda, abseil and protobuf are packages of their own."""
         return [self.locate("../../../include")] if self.installer is Installer.CONDA else []
 
     def locate(self, path: str) -> str:

@@ -18,7 +18,7 @@ from abicheck.platforms import manylinux
 from abicheck.tensorflow import headers
 from abicheck.tensorflow.files import INCLUDE
 from abicheck.tensorflow.host_cache import HostCache
-from abicheck.tensorflow.installer import Installer
+from abicheck.tensorflow.files import Installer
 from abicheck.tensorflow.locate import locate
 from abicheck.tensorflow.sources import HostSource
 from abicheck.util.table_file import Table
@@ -134,7 +134,7 @@ class Host:
 
     @cached_property
     def header_digest(self) -> str:
-        """Of the headers that an op can see, or "" if it has none."""
+        """The digest of the headers that an op can see, or "" if it has none."""
         return str(self._parts["digest"].facts["digest"])
 
     @cached_property
@@ -156,7 +156,7 @@ class Host:
         return None if row is None else row.split()
 
     def place(self, path: str) -> str:
-        """Where a file of its own is or would be, given its path in the wheel."""
+        """Return where a file is or would be installed, given its path in the wheel."""
         files = self.source.installed
         return files.locate(path) if files else os.path.normpath(os.path.join(self.site, path))
 
@@ -184,7 +184,7 @@ def _linkage(soname: str, defined_versions: list[str], **lists: list[str]) -> Li
 
 
 def host_if_any(text: str | None, machine: str = "") -> Host | None:
-    """For commands that can do without: only a TensorFlow that was asked for has to be readable."""
+    """Return a TensorFlow, or None. Only one that was asked for has to be readable."""
     try:
         return Host(locate(text, machine))
     except AbicheckError:

@@ -102,7 +102,7 @@ def _binaries(files: HostFiles) -> Contents:
 
 
 def _headers(files: HostFiles) -> Contents:
-    """Only a wheel has this part. An installed TensorFlow's headers are read in place."""
+    """Read a wheel's headers ahead. An installed TensorFlow's are read in place."""
     rows = {}
     for member in files.below(INCLUDE.rstrip("/")):
         path = member.removeprefix(INCLUDE)

@@ -7,7 +7,7 @@ from pathlib import Path
 from abicheck.abi import names
 from abicheck.inputs.artifact import Metadata
 from abicheck.tensorflow.files import INCLUDE, InstalledFiles
-from abicheck.tensorflow.installer import Installer
+from abicheck.tensorflow.files import Installer
 
 _STEMS = ("libtensorflow_cc", "libtensorflow", names.FRAMEWORK)
 
@@ -47,7 +47,7 @@ class LibtensorflowFiles(InstalledFiles):
 
 
 def libtensorflow_files(path: Path) -> LibtensorflowFiles | None:
-    """From the prefix, or its `lib` folder."""
+    """Find a libtensorflow from its prefix, or from its `lib` folder."""
     for folder in (path, path / "lib", path / "lib64"):
         has_framework = any(
             (folder / (names.FRAMEWORK + x)).exists() for x in (".so.2", ".2.dylib")

@@ -32,7 +32,7 @@ class HostSource(ABC):
     warnings: tuple[str, ...] = ()
 
     def argument(self) -> str:
-        """What `--tf` takes to mean this TensorFlow, from any folder."""
+        """Return the value of `--tf` that means this TensorFlow from any folder."""
         return os.path.abspath(self.label) if os.path.exists(self.label) else self.label
 
     @abstractmethod
@@ -41,7 +41,7 @@ class HostSource(ABC):
 
     @abstractmethod
     def read(self, reader: Callable[[HostFiles], T]) -> T:
-        """What `reader` makes of the files. It is called again if one way to them fails."""
+        """Return what `reader` makes of the files. It is called again if one way to them fails."""
 
 
 class InstalledSource(HostSource):

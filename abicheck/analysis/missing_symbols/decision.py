@@ -5,7 +5,7 @@ from typing import Protocol
 
 
 class Cause(IntEnum):
-    """Where evidence leaves several open and one must be chosen, the first is."""
+    """Why a symbol is missing. Where several fit and one must be chosen, the first is."""
 
     CXX_STANDARD = auto()
     STANDARD_LIBRARY = auto()
@@ -25,7 +25,7 @@ class CauseEvidence(Protocol):
 
     @property
     def differences(self) -> frozenset[Cause]:
-        """What turns it into a function that TensorFlow has, if anything does."""
+        """The changes that turn the symbol into a function that TensorFlow has."""
 
     @property
     def is_in_other_build(self) -> bool: ...

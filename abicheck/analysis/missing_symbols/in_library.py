@@ -52,7 +52,7 @@ def _look_up(context: CheckContext, symbol: str) -> MissingSymbolInfo:
 
 
 class _ImportsTogether:
-    """What all the imports of one library say together."""
+    """The evidence of all the imports of one library, taken together."""
 
     def __init__(self, lib: LibraryContext, missing: list[MissingSymbolInfo]) -> None:
         self._lib, self.host, self.missing = lib, lib.host, missing
@@ -85,7 +85,7 @@ class _ImportsTogether:
 
     @cached_property
     def fits_the_published_build(self) -> bool:
-        """It would load on the wheel of this release, which the host is not."""
+        """Whether the library would load on this release's wheel, which the host is not."""
         host = self.host
         is_custom = not (host.is_published or host.is_nightly)
         return is_custom and bool(exporting_all(self.imports) & releases().of_minor(host.minor))

@@ -8,7 +8,7 @@ from abicheck.db.releases import releases
 
 
 def abi_variants(symbol: str) -> list[tuple[frozenset[Cause], str]]:
-    """The same function as some release compiled it, with the differences, closest first."""
+    """List the same function as releases compiled it, with the differences, closest first."""
     table, namespace = releases(), names.abseil_namespace(symbol)
     same_era = table.where(lambda build: build.profile.abseil == namespace)
     overloads = signatures.overloads(symbol, namespace, table.symbols_starting_with)

@@ -25,7 +25,7 @@ VERSYM_HIDDEN = 0x8000
 
 
 class ElfMachine(IntEnum):
-    """Those that run programs are named as in a wheel's tag."""
+    """Values of e_machine. Processors are named as in a wheel's tag."""
 
     I686 = 3
     PPC64LE = 21
@@ -111,7 +111,7 @@ R_ADDEND: Field = ("q", 16, RELOCATION.size)
 
 
 def column(table: memoryview, field: Field) -> memoryview:
-    """One field of every record, without copying."""
+    """Return one field of every record, without copying."""
     kind, offset, record = field
     width = struct.calcsize(kind)
     return table.cast(kind)[offset // width :: record // width]

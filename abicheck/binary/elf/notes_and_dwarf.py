@@ -34,7 +34,7 @@ def notes(data: Buffer, segments: list[Segment], owner: str) -> list[bytes]:
 
 
 def debug_classes(data: Buffer, namespaces: Container[str]) -> dict[str, DebugClass]:
-    """From the first units, up to a limit: pyelftools reads about a megabyte a second."""
+    """Read classes from the first DWARF units only: pyelftools does a megabyte a second."""
     found: dict[str, DebugClass] = {}
     with opened(data, "debug information") as elf:
         sizes = (s.data_size for s in elf.iter_sections() if s.name.startswith(".debug"))

@@ -23,7 +23,7 @@ NO_VERSION = "no version"
 
 
 def positions(values: Iterable[int], wanted: Set[int]) -> list[int]:
-    """Where `values` has one of `wanted`. Spelled so that the loop runs in C."""
+    """Return the indexes at which `values` has one of `wanted`. The loop runs in C."""
     return list(compress(count(), map(wanted.__contains__, values)))
 
 
@@ -126,7 +126,7 @@ class SymbolTable:
 
     @property
     def binds_a_nameless_symbol(self) -> bool:
-        """Only a local definition, such as a section's, can do without a name."""
+        """Whether a relocation uses a symbol with no name, which only a local one may lack."""
         data, offsets = self._image.data, self._name_offsets
         starts = ((n, self._strings + offsets[n]) for n in self._relocated if 0 < n < self.count)
         nameless = (self[number] for number, start in starts if data[start : start + 1] == b"\0")
@@ -147,7 +147,7 @@ class SymbolTable:
 
     @cached_property
     def _relocations(self) -> list[memoryview]:
-        """Without the leading ones that the file declares relative: most, and of no interest."""
+        """The relocation tables, without their leading relative entries."""
         tables, tags = relocation_tables(self._image), self._image.tags
         relative = tags.get(Tag.RELACOUNT, 0) if tags.get(Tag.RELASZ) else 0
         return [table[relative * RELOCATION.size :] for table in tables[:1]] + tables[1:]

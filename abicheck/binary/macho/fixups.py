@@ -52,7 +52,7 @@ def reading(image: MachOImage, what: str) -> Iterator[None]:
 
 
 def _require_few(count: int, image: MachOImage) -> None:
-    """One opcode can claim millions. A real pointer is in the file, and in at most four streams."""
+    """Refuse more fixups than the file has room for: one opcode can claim millions."""
     if count > min(limits.TABLE_ENTRIES, 4 * image.size // WORD):
         raise IndexError
 

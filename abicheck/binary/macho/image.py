@@ -33,7 +33,7 @@ def corrupt(name: str, what: str) -> AbicheckError:
 
 
 def slices(data: Buffer, name: str) -> list[tuple[int, int]]:
-    """Where each processor's part of a file starts and ends."""
+    """Return where each processor's part of a file starts and ends."""
     layout = macho.FAT_SLICE.get(data[:4])
     if not layout:
         return [(0, len(data))]

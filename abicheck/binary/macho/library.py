@@ -60,7 +60,7 @@ class MachOLibrary(MachOImage):
         return []
 
     def definition(self, name: str) -> str | None:
-        """One that it only passes on is among its exports, but is another library's."""
+        """Look up a symbol that this library defines. A re-exported one does not count."""
         return "" if self.symbols.addresses.get(name.encode(errors="surrogateescape")) else None
 
     def read_pointers(self) -> FixedPointers:
@@ -83,7 +83,7 @@ class MachOLibrary(MachOImage):
 
 
 class FunctionStarts:
-    """From the linker's table, or if it left that out, from the symbols."""
+    """Where functions start, by LC_FUNCTION_STARTS or else by the symbols."""
 
     def __init__(self, image: MachOImage, symbols: SymbolTable) -> None:
         cursor, steps = Cursor(image.table(Command.FUNCTION_STARTS)), []

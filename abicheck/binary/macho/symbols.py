@@ -26,7 +26,7 @@ class SymbolTable:
 
     @cached_property
     def imports(self) -> list[Import]:
-        """Without those that it has itself, and only lets another library replace."""
+        """The symbols that dyld must find elsewhere, without weak binds to its own."""
         found: dict[tuple[bytes, str], Import] = {}
         is_two_level = self._image.flags & macho.MH_TWOLEVEL
         for name, ordinal, weak in self._fixups.imports():
@@ -44,7 +44,7 @@ class SymbolTable:
 
     @cached_property
     def addresses(self) -> dict[bytes, int | None]:
-        """Of each export. None for one that it passes on from another library."""
+        """The address of each export, or None for one that is re-exported."""
         image = self._image
         trie = image.table(Command.DYLD_EXPORTS_TRIE) or image.stream(Stream.EXPORTS)
         found: dict[bytes, int | None] = {}

@@ -87,7 +87,7 @@ def _is_damaged(file: str) -> bool:
 def contexts(
     session: Session, found: Iterable[Distribution], host: Host
 ) -> Iterator[tuple[Checker, CheckContext]]:
-    """Each of these that is an extension, among those before it."""
+    """Yield each distribution that is an extension, set among those before it."""
     ops: dict[str, list[str]] = {}
     for distribution in found:
         with session.attempt(distribution.info.stem):
@@ -127,7 +127,7 @@ def _remedy(
 def check_environment(
     session: Session, place: str | None, tensorflows: Sequence[str], offline: bool = False
 ) -> Report:
-    """Without a `place`, check the environment that holds each TensorFlow, or the active one."""
+    """Check the environment at `place`, or else each TensorFlow's, or the active one."""
     if place and not os.path.exists(place):
         raise AbicheckError(f"{place}: no such file or folder")
     if place and not is_environment(Path(place)):

@@ -147,7 +147,7 @@ def _obstacles(installed: Sequence[_Installed], host: Host, target: TargetPython
 
 
 def _is_mismatch(context: CheckContext, result: Result) -> bool:
-    """As opposed to a fault that other releases would have too, such as a missing library."""
+    """Whether another release would cure a failure, as it would not a missing library."""
     flags = flags_of(finding for _, finding in result.all_findings())
     is_elsewhere = (
         bool(artifact_built_for(context).minors)

@@ -13,7 +13,7 @@ FIND_IT = Fix(
 
 @dataclass
 class Details:
-    """What is known of this one error, beyond its kind."""
+    """The evidence, causes and fixes for one pasted error."""
 
     evidence: list[str] = field(default_factory=list)
     causes: list[str] = field(default_factory=list)  # the likeliest first

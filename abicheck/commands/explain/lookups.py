@@ -84,7 +84,7 @@ def wheels_of(match: re.Match[str], context: ErrorContext, details: Details) -> 
 
 
 def on_windows(match: re.Match[str], context: ErrorContext, details: Details) -> None:
-    """Without a path in the message, any of the extensions may be meant."""
+    """Add the last Windows release of the package, or of each if the message names none."""
     windows, oldest = TargetPython(system=WINDOWS), releases().builds[0].minor
     package, anyone = context.package, [] if context.module else catalogue.extensions()
     last = {each.name: _newest(each, windows) for each in ([package] if package else anyone)}

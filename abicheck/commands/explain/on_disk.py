@@ -20,7 +20,7 @@ from abicheck.rules import all_rules
 def check_file(
     context: ErrorContext, symbols: Sequence[str], tensorflow: str | None
 ) -> Explanation | None:
-    """None unless a check of the file finds what the message says."""
+    """Check the file that a message names. Return None unless that finds the same error."""
     if not os.path.isfile(context.file) or context.module == "tensorflow":
         return None
     try:

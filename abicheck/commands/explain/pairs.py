@@ -43,7 +43,7 @@ def advise_pair(context: ErrorContext, details: Details) -> None:
 
 
 def get_pair(package: Package, target: TargetPython, limit: str = "") -> Fix:
-    """Only `match` can see which flavour of TensorFlow is there, and so print a safe line."""
+    """Advise `match`, which alone can see the installed flavor and print a safe line."""
     if target.system != LINUX and not limit and (found := package.pairs(target)):
         minor, release = next(iter(found.items()))
         line = f'pip install "tensorflow=={minor}.*" "{release.pin}"'

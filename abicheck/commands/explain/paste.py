@@ -50,7 +50,7 @@ def _unwrapped_path(match: re.Match[str]) -> str:
 
 
 def missing_symbols(text: str) -> list[str]:
-    """Those that a loader or a linker says that it lacks."""
+    """List the symbols that a loader or a linker says that it lacks."""
     found = (_symbol_at(text, lead) for lead in islice(_LEAD.finditer(text), 200))
     return list(dict.fromkeys(filter(None, found)))
 

@@ -21,7 +21,7 @@ MOST_DOWNLOADS = 25
 
 
 class CandidateTensorFlow:
-    """One that is at hand, or else a published one, which is fetched only if it has to be."""
+    """A TensorFlow to try. A published one is fetched only if it has to be."""
 
     def __init__(self, release: Release, machine: str, host: Host | None = None) -> None:
         self.release, self._machine, self._given = release, machine, host
@@ -55,7 +55,7 @@ class CandidateReleases:
         wheel_checker: WheelChecker | None,
         listed: Sequence[Release] = (),
     ) -> None:
-        """Without an `wheel_checker`, only the catalogue is asked. `listed` is what the index has."""
+        """`listed` is what the index has. With no `wheel_checker`, only the catalogue is asked."""
         self.name, self.specifier, self._wheel_checker = name, specifier, wheel_checker
         self._target, self._listed, self._package = target, listed, catalogue.package(name)
         known = {each.version: each for each in self._package.releases} if self._package else {}
@@ -71,16 +71,16 @@ class CandidateReleases:
         self._described: dict[str, Release] = {}
 
     def for_target(self, target: TargetPython) -> "CandidateReleases":
-        """As far as the catalogue can tell."""
+        """Return the catalogue's candidates for another Python or platform."""
         return CandidateReleases(self.name, self.specifier, target, None, self._listed)
 
     @property
     def known(self) -> list[Release]:
-        """Those that are available, with all that has been learnt of them."""
+        """The available releases, with all that has been learnt of them."""
         return [self._described.get(each.version, each) for each in self.available]
 
     def may_suit(self, tensorflow: CandidateTensorFlow) -> bool:
-        """It costs no download of TensorFlow."""
+        """Whether any release may work on a TensorFlow. That is never downloaded for this."""
         return self.is_plain or any(self._likely(tensorflow))
 
     def choose(self, tensorflow: CandidateTensorFlow) -> ChosenRelease | None:

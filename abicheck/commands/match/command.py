@@ -29,7 +29,7 @@ from abicheck.tensorflow.locate import locate
 
 @dataclass(frozen=True)
 class InstallableSet:
-    """What works together, and the line that installs it."""
+    """Releases that work together, and the line that installs them."""
 
     match: Match
     target: TargetPython
@@ -166,7 +166,7 @@ class _MatchSearch:
         return matches(available, target.checked_as, flavor, extensions)
 
     def _known_matches(self, published: Sequence[Release], target: TargetPython) -> Iterator[Match]:
-        """Those that the catalogue alone can vouch for."""
+        """Yield the matches that the catalogue alone can vouch for."""
         extensions = [extension.for_target(target) for extension in self._extensions]
         return (match for match in self._matches(published, extensions, target) if not match.clash)
 

@@ -57,7 +57,7 @@ def match_on(tensorflow: CandidateTensorFlow, sources: Sequence[ReleaseChooser])
 def matches(
     published: Iterable[Release], machine: str, flavor: str, sources: Sequence[ReleaseChooser]
 ) -> Iterator[Match]:
-    """Newest first, with `flavor` ahead of the other: one for each that has any."""
+    """Yield a match for each minor release and flavor: newest first, and `flavor` first."""
     groups: dict[tuple[str, str], list[Release]] = {}
     for release in sorted(published, key=lambda r: Version(r.version), reverse=True):
         groups.setdefault((release.minor, release.name), []).append(release)

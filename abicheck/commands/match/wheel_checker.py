@@ -30,7 +30,7 @@ class WheelChecker:
         self._checkers: dict[str, Checker | None] = {}
 
     def listing(self, name: str) -> list[Release]:
-        """Oldest first."""
+        """List a package's releases on the index, oldest first."""
         releases = self._listing(name).releases()
         return [Release(name, str(version), wheels) for version, wheels in releases.items()]
 
@@ -47,7 +47,7 @@ class WheelChecker:
         return SpecifierSet(",".join(str(x.specifier) for x in needs if normalised(x.name) == name))
 
     def described(self, release: Release) -> Release:
-        """With what its files say of it."""
+        """Return a release with its requirements, and what its files were built for."""
         checker = self._checker(release)
         if not (checker and self.is_extension(release)):
             requires = self._requires[release.pin]

@@ -8,7 +8,7 @@ _FRAMES = 24
 
 
 def backtrace(gdb: str, pid: int, thread: int | None) -> list[str]:
-    """One thread's frames: from the fault on, if it is in a signal handler."""
+    """List one thread's frames: from the fault on, if it is in a signal handler."""
     select = [f"thread apply all -q -s bt {2 * _FRAMES}"] if thread else [f"bt {_FRAMES}"]
     settings = ["set debuginfod enabled off", "set auto-load off", "set print frame-arguments none"]
     command = [

@@ -46,7 +46,7 @@ def libraries_of(pid: int) -> list[str]:
 
 
 def end_descendants(grace: float) -> None:
-    """Only one that handles SIGTERM can use the time."""
+    """End every descendant. Those that handle SIGTERM get `grace` seconds."""
     for number, patience in ((signal.SIGTERM, grace), *[(signal.SIGKILL, 1.0)] * 5):
         left = descendants()
         if not left:

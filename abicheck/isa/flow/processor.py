@@ -21,14 +21,14 @@ class Processor(Protocol):
     CONVENTION: Convention
 
     def decode(self, code: bytes, address: int, peek: Callable[[int, int], bytes]) -> Disassembly:
-        """One function. `peek` reads its jump tables."""
+        """Decode one function. `peek` reads its jump tables."""
 
     def execute(self, instructions: Sequence[Any], state: AbstractState) -> None:
-        """One block, up to its end or to a call that does not return."""
+        """Run one basic block, up to its end or to a call that does not return."""
 
 
 def blocks_in_order(listing: Disassembly) -> list[Block]:
-    """Those that can be reached, each after all that lead to it.
+    """List the basic blocks that can be reached, each after all that lead to it.
 
     Loops apart, which are read once: the first round does what every round does.
     """

@@ -37,7 +37,7 @@ class ProgramAnalyzer:
         processor: Processor,
         is_of_interest: Callable[[str], bool],
     ) -> None:
-        """It keeps near the functions that call an import which `is_of_interest`."""
+        """The analysis keeps near the functions that call an import which `is_of_interest`."""
         self.binary, self.pointers, self.code, self.processor = binary, pointers, code, processor
         self._is_of_interest = is_of_interest
         self.summaries: dict[int, FunctionSummary | None] = {}  # None while it is being read
@@ -51,7 +51,7 @@ class ProgramAnalyzer:
         self._budget = limits.ANALYSED_CODE_BYTES
 
     def read(self, entries: Iterable[int], families: Mapping[int, Hashable]) -> None:
-        """These functions, those that they call, and those whose address they take.
+        """Analyse the functions at `entries`, their callees, and those whose address they take.
 
         A family is the copies of one function that a template made. In a large library, a few of
         different lengths stand for the rest, which are read only where they are called.

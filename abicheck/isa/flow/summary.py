@@ -17,7 +17,7 @@ _DEEPEST_CAPTURE = 2
 
 @dataclass
 class FunctionSummary:
-    """What a caller needs to know of a function."""
+    """The effect of a function, as its callers need to know it."""
 
     parameters: list[Node]
     returns: bool = False

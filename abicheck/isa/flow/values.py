@@ -42,7 +42,7 @@ class Allocation(Node):
 
 
 class ConstantBase(Node):
-    """What a constant is counted from. Nothing is recorded of it."""
+    """The origin that a constant is counted from. Nothing is recorded of it."""
 
     __slots__ = ("symbol",)
 
@@ -79,7 +79,7 @@ def link(value: Value, node: Node) -> None:
 
 
 def merge(first: MaybeValue, second: MaybeValue) -> MaybeValue:
-    """What is held where two paths meet. Each is a real value of it, so none is given up."""
+    """Join the values of two paths that meet. Each is real, so neither is given up."""
     if first is None or second is None:
         one = first or second
         return None if one is None or one is UNSET or one[0] is ZERO else one

@@ -48,7 +48,7 @@ _width = cache(MemorySizeExt.size)
 
 @cache
 def _register(register: Any) -> tuple[int, int]:
-    """Its number in the model, and its width."""
+    """Return a register's number in the model, and its width."""
     full, width = RegisterExt.full_register(register), RegisterExt.size(register)
     if RegisterExt.is_gpr64(full):
         return full - Register.RAX, width

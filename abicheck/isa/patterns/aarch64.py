@@ -36,7 +36,7 @@ def _branch(word: int, address: int) -> CallInstruction | None:
 
 
 def _literal(word: int, address: int) -> int | None:
-    """What a load reads, if it counts from its own address."""
+    """Return the address that a PC-relative load reads."""
     is_load = word & 0x3B000000 == 0x18000000
     return address + 4 * _signed(word >> 5 & 0x7FFFF, 19) if is_load else None
 

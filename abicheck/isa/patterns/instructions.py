@@ -28,7 +28,7 @@ class InstructionSet(Protocol):
         """The slot that this code jumps through, if it is a PLT stub."""
 
     def veneer_target(self, code: bytes, address: int) -> int | None:
-        """Where this code jumps, if it is what a linker puts between a call and a far callee."""
+        """Return where code jumps, if a linker put it between a call and a far callee."""
 
     def calls_passing(
         self, code: memoryview, address: int, targets: Set[int]

@@ -109,7 +109,7 @@ class LdSo:
     def _find(
         self, name: str, chain: tuple[SharedObject, ...], load: LoadResult
     ) -> SharedObject | None:
-        """Or else say in `load` why not."""
+        """Search for a needed library, or else record in `load` why it was not found."""
         needer, owners = chain[0], [*chain, *self._program]
         as_shipped = self._is_shipped and needer.role == "checked"
         try:

@@ -72,7 +72,7 @@ class SystemLibraries:
 
     @cached_property
     def glibc(self) -> int:
-        """Its minor version, or at least the last that added a symbol."""
+        """The minor version of glibc, or at least the last that added a symbol."""
         libc = self.find("libc.so.6")
         versions = map(
             manylinux.split_version, libc.provider.linkage.defined_versions if libc else ()
@@ -164,7 +164,7 @@ class PolicyLibraries(SystemLibraries):
 
 
 def system_for(machine: str, platforms: Sequence[Sequence[str]]) -> SystemLibraries:
-    """This machine if it can be, and otherwise the least that every set of tags promises."""
+    """Return this machine's libraries if they suit, else the least that all tags promise."""
     local = SystemLibraries(platform.machine())
     if machine == local.machine and local.find("libc.so.6"):
         return local

@@ -134,7 +134,7 @@ class LoaderChecks:
         return {name for linkage in linkages for name in (linkage.soname, *linkage.needed)}
 
     def _of_static_storage(self, load: LoadResult, new: list[SharedObject]) -> Iterator[Refusal]:
-        """Each thread has a fixed block, with a little spare for libraries that come late."""
+        """Yield a refusal if static TLS runs out: threads keep little spare for late libraries."""
         owners = [x for x in _static_owners(new, list(load.scope)) if x not in self._startup]
         if not owners:
             return

@@ -77,7 +77,7 @@ def excerpt(output: str) -> list[str]:
 
 
 def _compiler_errors(lines: Sequence[str]) -> Iterator[str]:
-    """Each with the source that it quotes, and without the warnings and notes between them."""
+    """Yield each error with the source that it quotes, without warnings and notes."""
     quotes_left = 0
     for line in lines:
         if _COMPILER_ERROR.search(line):

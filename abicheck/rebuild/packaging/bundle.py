@@ -44,7 +44,7 @@ class Bundler:
     def complete(
         self, libraries: Mapping[str, Path], neighbours: Iterable[str], home: str
     ) -> dict[str, Path]:
-        """These libraries, made to find one another, and in `home` those that they lack."""
+        """Make libraries find one another, and add in `home` those that they lack."""
         if not self._is_on:
             return dict(libraries)
         places = {posixpath.basename(name): name for name in (*neighbours, *libraries)}

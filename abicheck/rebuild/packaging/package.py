@@ -37,7 +37,7 @@ class OutputPackage:
         self.loose += complete
 
     def add_wheel(self, name: str, wheel: Path, retag: bool) -> None:
-        """Its libraries can go `into` another too."""
+        """Add a wheel that was built. Its libraries can go `into` another too."""
         artifact, archive = open_wheel(wheel), Archive(wheel)
         with archive.zip:
             libraries = {x.path: self._folder() / "library" for x in artifact.libraries}

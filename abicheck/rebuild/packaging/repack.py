@@ -72,7 +72,7 @@ def honest_platforms(binaries: Mapping[str, Binary], glibc_minor: int) -> list[s
 
 
 def namesakes(libraries: Iterable[str], wheel: Artifact) -> dict[str, str]:
-    """By member, the library that replaces it: the one whose path ends most like its own."""
+    """Map members to the library that replaces each: the one whose path ends most alike."""
 
     def likeness(first: str, second: str) -> int:
         return len(os.path.commonprefix([first.split("/")[::-1], second.split("/")[::-1]]))

@@ -58,7 +58,7 @@ def would_mend(errors: str) -> bool:
 
 
 def patch(tree: SourceTree, rewrites: Rewrites) -> str:
-    """For `patch -p1` or `git apply`, in the tree's root."""
+    """Return the rewrites as a diff, for `patch -p1` or `git apply` in the tree's root."""
 
     def lines(text: str) -> list[str]:
         return re.findall(r"[^\n]*\n|[^\n]+", text)

@@ -59,7 +59,7 @@ class SourceTree:
         return any(map(is_cuda, self.entries))
 
     def link_into(self, folder: Path, rewrites: Rewrites) -> None:
-        """For a build system that writes nothing among the sources."""
+        """Mirror the tree with links, for a build system that writes nothing among sources."""
         self._fill(folder, rewrites, lambda path: (folder / path).symlink_to(self.root / path))
 
     def copy_into(self, folder: Path, rewrites: Rewrites, wanted: Callable[[Path], bool]) -> None:

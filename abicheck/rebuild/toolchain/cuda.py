@@ -34,12 +34,12 @@ class Cuda:
 
     @property
     def home(self) -> Path:
-        """It has `include` and `lib`."""
+        """The folder that has CUDA's `include` and `lib`."""
         return prefix_of(self.specs) / "targets/x86_64-linux"
 
     @property
     def flags(self) -> list[str]:
-        """As in TensorFlow's own build, compute_90 means both machine code and PTX."""
+        """The -gencode flags. As for TensorFlow, compute_90 means machine code and PTX."""
         flags = []
         for name in self.architectures:
             number = name.partition("_")[2]

@@ -45,7 +45,7 @@ def link_moved_headers(folder: Path, include: Path, cuda_home: Path | None) -> N
 
 
 def version_flags(host: Host, include: Path) -> list[str]:
-    """Without these, a guard like `#if TF_MINOR_VERSION >= 10` silently takes its oldest branch."""
+    """Define the version macros, or `#if TF_MINOR_VERSION >= 10` takes its oldest branch."""
     if not host.is_at_least(_FIRST_WITHOUT_MACROS):
         return []
     numbers = zip(

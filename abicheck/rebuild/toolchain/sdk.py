@@ -39,7 +39,7 @@ class Sdk:
             raise AbicheckError(f"{self._host.label}: it has no C++ headers to build against")
 
     def environment(self) -> dict[str, str]:
-        """What the `configure` step of a project like tensorflow/addons would have set."""
+        """Return the variables that `configure` sets in a project like tensorflow/addons."""
         return {
             "TF_HEADER_DIR": str(self.include),
             "TF_SHARED_LIBRARY_DIR": str(self.framework.parent),
@@ -59,7 +59,7 @@ class Sdk:
 
 
 class CopiedSdk(Sdk):
-    """For a build that is not confined, and may write among the files that it is told of."""
+    """A copy of the SDK, for a build that may write among the files that it is told of."""
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

@@ -24,7 +24,7 @@ _LIKE_GCC = ["-Wno-c++11-narrowing", "-Wno-unknown-warning-option", "-Qunused-ar
 
 @dataclass(frozen=True)
 class Extras:
-    """What only some projects need, each fetched when one does."""
+    """The parts of a toolchain that only some projects need, each fetched when one does."""
 
     packages: tuple[str, ...] = ()  # of conda-forge
     openmp: bool = False
@@ -60,7 +60,7 @@ class Toolchain:
 
     @property
     def compile_flags(self) -> list[str]:
-        """For every language, before a project's own."""
+        """The flags for every language, which go before a project's own."""
         return [*self.driver.compile_flags, "-pthread", *([] if self.is_gcc else _LIKE_GCC)]
 
     @property
@@ -77,13 +77,13 @@ class Toolchain:
 
     @property
     def last_libraries(self) -> list[str]:
-        """With CUDA's runtime linked in, a library loads where there is no CUDA."""
+        """The end of a link. With CUDA's runtime linked in, a library loads without CUDA."""
         cuda = ["-lcudart_static", *as_needed("-ldl", "-lrt")] if self.cuda else []
         return [*cuda, "-lstdc++", "-lm", "-lgcc", "-lgcc_s"]
 
     @property
     def library_folders(self) -> list[Path]:
-        """Those with libraries that a result may need, and its users will not have."""
+        """The folders with libraries that a result may need, and its users will not have."""
         return [*self.package_folders, self.compiler.prefix / "lib"]
 
     @property

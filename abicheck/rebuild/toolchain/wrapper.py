@@ -65,7 +65,7 @@ def _inputs(words: list[str]) -> list[str]:
 
 
 def _normalised(words: list[str]) -> Iterator[str]:
-    """With `-I folder` as one word."""
+    """Yield the words, with `-I folder` and its like as one."""
     rest = iter(words)
     for word in rest:
         if word in ("-Xlinker", "-Xcompiler", "-Xclang"):
@@ -128,7 +128,7 @@ def _log_folders(words: list[str]) -> None:
 
 
 def _for_nvcc(words: list[str]) -> Iterator[str]:
-    """Without the standard, the architectures and the host compiler, which are the toolchain's."""
+    """Yield the words but for the standard, the architectures and the host compiler."""
     rest = iter(words)
     for word in rest:
         if setting := _NVCC_SETTING.fullmatch(word):

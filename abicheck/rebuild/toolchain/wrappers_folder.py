@@ -18,7 +18,7 @@ _BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf", 
 
 
 class CompilerWrappers:
-    """With CUDA, the folder is also laid out as a CUDA_HOME."""
+    """A folder of wrappers for cc, c++ and nvcc. With CUDA, it is also a CUDA_HOME."""
 
     def __init__(self, toolchain: Toolchain) -> None:
         self._toolchain, self._settings = toolchain, _settings(toolchain)

@@ -22,7 +22,7 @@ class Events:
             raise AbicheckError(f"{path}: Bazel's account of the build is damaged") from error
 
     def _files(self) -> dict[str, Path]:
-        """Those of the targets that were built, by their path in the workspace."""
+        """Map the built targets' files by their path in the workspace."""
         return {
             str(file["name"]): _path(file)
             for event in self._by_id.values()
@@ -33,7 +33,7 @@ class Events:
         }
 
     def _failures(self) -> dict[str, str]:
-        """By target, the words of Bazel or of the compiler."""
+        """Map each failed target to the words of Bazel or of the compiler."""
         failed: dict[str, str] = {}
         for event in self._by_id.values():
             identity = event["id"].get("targetCompleted") or event["id"].get("targetConfigured")

@@ -120,13 +120,13 @@ class RepositoryOverrides:
         return StandInLibraries(self._host, used, self._project.workspace_file)
 
     def _lacking(self, declared: set[str]) -> set[str]:
-        """Those that there is a stand-in for, and any whose files a package could not load."""
+        """Name the undeclared repositories that have a stand-in, or whose files are loaded."""
         own = {c.get("name") for c in starlark.calls(self._project.workspace_file, "workspace")}
         wanted = {*stand_ins.KNOWN, *(k for k, v in self._project.mentions.symbols.items() if v)}
         return (self._mentioned & wanted) - declared - own - _BUILT_IN - {TOOLCHAIN}
 
     def _choose_modules(self) -> None:
-        """With a stand-in for every module of the registry, the build needs no network."""
+        """Use Bzlmod only with a stand-in for every module, so that no network is needed."""
         project = self._project
         registry = project.modules.from_registry
         named = set(re.findall(r'"([\w.-]+)"', project.modules.files[Path(modules.FILE)]))

@@ -62,13 +62,13 @@ class BazelProject:
         return [p for p, text in self.tree.texts(starlark.is_starlark) if re.search(pattern, text)]
 
     def packages_matching(self, pattern: str) -> list[Path]:
-        """Of the workspace itself. A folder that it ignores may still be a local repository."""
+        """List the packages whose BUILD file matches, less those that the workspace ignores."""
         ignored = {Path(line) for line in self._text(".bazelignore").splitlines() if line}
         files = (f for f in self.files_matching(pattern) if f.name in ("BUILD", "BUILD.bazel"))
         return sorted({file.parent for file in files if ignored.isdisjoint(file.parents)})
 
     def root(self, is_rewritten: bool) -> Path:
-        """Where Bazel runs."""
+        """Return the folder that Bazel runs in."""
         if self.loose:
             return cache.keyed("builds", "sources", [self.tree.root, self.loose.sources])
         if not is_rewritten:

@@ -125,7 +125,7 @@ class Bazel:
         return output
 
     def failure(self) -> BuildError:
-        """That of the last command."""
+        """Return the error of the last command."""
         return BuildError(self.last_words(), self.log, self._is_migrated)
 
     def last_words(self) -> str:

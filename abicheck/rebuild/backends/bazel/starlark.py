@@ -38,7 +38,7 @@ def is_starlark(path: Path) -> bool:
 
 
 def statements(text: str) -> list[ast.stmt]:
-    """None if the file is malformed, which Bazel will explain."""
+    """Parse Starlark. A malformed file has no statements, and Bazel will explain why."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of escapes that Python does not know
         try:
@@ -63,7 +63,7 @@ def declared_in(text: str) -> set[str]:
 
 
 class RepositoryReferences:
-    """By repository: its targets, those of them that are conditions, and its files' symbols."""
+    """The targets, conditions and loaded symbols that a workspace takes from each repository."""
 
     def __init__(self, tree: SourceTree) -> None:
         self.targets: dict[str, set[Label]] = defaultdict(set)

@@ -27,7 +27,7 @@ def is_script(path: Path) -> bool:
 
 
 def redirected(text: str, programs: CompilerWrappers) -> str:
-    """With the compilers and the CUDA that it names by their path made the toolchain's."""
+    """Point the compilers and the CUDA that a script names by path at the toolchain."""
     return _CUDA_HOME.sub(lambda _: str(programs.folder), _COMPILER.sub("", text))
 
 

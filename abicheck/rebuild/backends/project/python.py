@@ -33,7 +33,7 @@ _VENV = ("-IBSm", "venv")  # neither runs nor compiles anything of that interpre
 
 
 class BuildPython:
-    """It sees a copy of the packages of TensorFlow's environment, and installs into its own."""
+    """A build's Python. It sees a copy of the user's packages, and installs into its own."""
 
     def __init__(self, host: Host, conda: Conda, shell: Shell, project: Path) -> None:
         self._host, self._conda, self._shell = host, conda, shell
