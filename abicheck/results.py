@@ -129,7 +129,7 @@ class Matrix:
     declared: tuple[str, ...]
     # Version, then distribution: a verdict, "not fetched" or "not published"
     grid: dict[str, dict[str, str]]
-    requires_dist: tuple[str, ...]  # alternatives: each flavour installs the same package
+    requires_dist: tuple[str, ...]  # alternatives: each flavor installs the same package
     ignored: tuple[str, ...] = ()  # the requirements that pass only because a failure is ignored
 
 

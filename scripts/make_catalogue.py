@@ -1,6 +1,6 @@
 """Write abicheck/data/catalogue/ from the published wheels of TensorFlow and its extensions.
 
-Each release's wheel for Linux x86-64 is checked against the newest patch, in both flavours, of
+Each release's wheel for Linux x86-64 is checked against the newest patch, in both flavors, of
 every TensorFlow that its files allow: about 25 GB of downloads. Arguments name the packages to do.
 """
 
@@ -38,7 +38,7 @@ Row = dict[str, Any]
 
 
 def newest_patches(builds: int) -> list[PublishedBuild]:
-    """Of each flavour and minor release."""
+    """Of each flavor and minor release."""
     members = releases().members(builds)
     return list({(build.distribution, build.minor): build for build in members}.values())
 

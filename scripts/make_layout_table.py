@@ -1,7 +1,7 @@
 """Write abicheck/data/layouts.bin from the headers in TensorFlow's published x86-64 wheels.
 
 With no arguments it takes every release of tensorflow-cpu from 2.2, whose headers are those of the
-other flavours too: about 15 GB of downloads. Arguments name the wheels to use instead.
+other flavors too: about 15 GB of downloads. Arguments name the wheels to use instead.
 """
 
 import sys

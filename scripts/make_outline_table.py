@@ -1,6 +1,6 @@
 """Add to abicheck/data/outlines.bin what it lacks of TensorFlow's published Linux wheels.
 
-With no arguments it takes every release from 2.2, in both flavours: about 50 GB of downloads for
+With no arguments it takes every release from 2.2, in both flavors: about 50 GB of downloads for
 an empty table. Arguments name wheels or requirements.
 """
 

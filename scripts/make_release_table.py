@@ -1,7 +1,7 @@
 """Write abicheck/data/releases.bin from the published x86-64 wheels of TensorFlow.
 
 With no arguments it takes the oldest and newest patch of every minor release from 2.2, in both
-flavours: about 30 GB of downloads the first time. Arguments name the wheels to use instead.
+flavors: about 30 GB of downloads the first time. Arguments name the wheels to use instead.
 """
 
 import json

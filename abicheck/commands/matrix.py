@@ -128,7 +128,7 @@ def _passes_by_ignoring(result: Result) -> bool:
 def supported_ranges(
     grid: dict[str, dict[str, str]], published: list[Version], ignored: list[str]
 ) -> Iterator[str]:
-    """For each flavour, a requirement that admits what passed and nothing that did not."""
+    """For each flavor, a requirement that admits what passed and nothing that did not."""
     for flavor in FLAVORS:
         tried = {Version(v): row[flavor] for v, row in grid.items() if flavor in row}
         passed = [

@@ -27,7 +27,7 @@ class Release:
     wheels: Wheels = field(default_factory=dict, compare=False)
     requires: tuple[str, ...] = ()
     built_for: tuple[str, ...] = ()  # minor releases of TensorFlow
-    # By flavour, the known builds that it works on
+    # By flavor, the known builds that it works on
     works_on: Mapping[str, list[str]] = field(default_factory=dict, compare=False)
     fault: str = ""  # why it works on none
     lacks: tuple[str, ...] = ()  # symbols that it needs and nothing defines

@@ -119,7 +119,7 @@ class ReleaseTable:
         return ", ".join(runs)
 
     def pin(self, builds: int, distribution: str) -> str | None:
-        """A requirement that selects only these builds: the newest, in this flavour if possible."""
+        """A requirement that selects only these builds: the newest, in this flavor if possible."""
         members = self.members(builds)
         members = [b for b in members if b.distribution == distribution] or members
         if not members:

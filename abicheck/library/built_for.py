@@ -32,7 +32,7 @@ class Evidence:
 @dataclass(frozen=True)
 class InferredReleases:
     evidence: tuple[Evidence, ...]
-    builds: int  # every flavour and patch of the minor releases that fit
+    builds: int  # every flavor and patch of the minor releases that fit
     working: int  # those among them that export all that is needed
 
     @property
@@ -136,7 +136,7 @@ def exporting_all(imports: Iterable[str], *, framework_only: bool = False) -> in
 
 
 def _from_imports(imports: Iterable[str]) -> Iterator[Evidence]:
-    # A CUDA stub says which flavour a library needs, not which headers it saw.
+    # A CUDA stub says which flavor a library needs, not which headers it saw.
     if builds := exporting_all(name for name in imports if not names.is_gpu_symbol(name)):
         yield Evidence("imported symbols", builds)
 

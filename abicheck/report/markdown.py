@@ -3,15 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from abicheck.report.groups import (
-    grid_rows,
-    grouped,
-    headline,
-    places,
-    skipped_checks,
-    support,
-    tally,
-)
+from abicheck.report import groups
 from abicheck.report.safe import plain
 from abicheck.results import Report
 
@@ -25,18 +17,22 @@ def _blocks(report: Report) -> Iterator[str]:
     yield from (f"**Could not check:** {_text(error.message)}" for error in report.errors)
     for matrix in report.matrices:
         yield f"### {_text(matrix.artifact)}"
-        head, *rows = (f"| {' | '.join(map(_text, row))} |" for row in grid_rows(matrix))
+        head, *rows = (f"| {' | '.join(map(_text, row))} |" for row in groups.grid_rows(matrix))
         yield "\n".join([head, "|---" * (head.count("|") - 1) + "|", *rows])
-        heading, lines = support(matrix)
+        heading, lines = groups.support(matrix)
         yield from [heading, _code(lines)] if lines else [heading]
     for result in report.results:
-        yield f"### {_text(headline(result))}: {result.verdict}"
-        for group in grouped(result):
+        yield f"### {_text(groups.headline(result))}: {result.verdict}"
+        for group in groups.grouped(result):
             finding = group.finding
             yield f"**{finding.severity}** `{finding.rule}`: {_text(finding.message)}"
-            where = [f"in {places(group.paths)}"] if group.paths else []
+            where = [f"in {groups.places(group.paths)}"] if group.paths else []
             yield _code([*where, *finding.evidence, *f"help: {finding.help}".splitlines()])
-        remarks = [tally(result), *result.notes, *(f"skipped {s}" for s in skipped_checks(result))]
+        remarks = [
+            groups.tally(result),
+            *result.notes,
+            *(f"skipped {s}" for s in groups.skipped_checks(result)),
+        ]
         yield "\n".join(f"- {_text(remark)}" for remark in remarks)
     yield from (f"**Warning:** {_text(warning)}" for warning in report.warnings)
     yield from map(_text, report.summary)

@@ -55,10 +55,7 @@ def _result(result: Result, group: Group) -> dict[str, object]:
     identity = f"{result.name or result.artifact} {tensorflow} {finding.message}"
     digest = hashlib.sha256(plain(identity).encode()).hexdigest()
     location = {
-        "physicalLocation": {
-            "artifactLocation": {"uri": _uri(result)},
-            "region": {"startLine": 1},
-        },
+        "physicalLocation": {"artifactLocation": {"uri": _uri(result)}, "region": {"startLine": 1}},
         "logicalLocations": [{"name": plain(path), "kind": "module"} for path in group.paths],
     }
     lines = [

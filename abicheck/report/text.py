@@ -5,16 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from abicheck.report.groups import (
-    Group,
-    grid_rows,
-    grouped,
-    headline,
-    places,
-    skipped_checks,
-    support,
-    tally,
-)
+from abicheck.report import groups
 from abicheck.report.safe import plain
 from abicheck.results import Matrix, Report, Result
 
@@ -65,10 +56,10 @@ def _one_per_cause(results: Sequence[Result]) -> list[Result]:
 
 
 def _result(result: Result, verbose: bool, warnings: Sequence[str]) -> Iterator[str]:
-    yield f"{click.style(plain(headline(result)), bold=True)}: {paint(result.verdict)}"
-    groups = grouped(result)
+    yield f"{click.style(plain(groups.headline(result)), bold=True)}: {paint(result.verdict)}"
+    found = groups.grouped(result)
     advised: set[str] = set()
-    for group in groups:
+    for group in found:
         yield ""
         yield from _group(group, verbose)
         # One command often mends several causes, and needs saying only once.
@@ -81,22 +72,22 @@ def _result(result: Result, verbose: bool, warnings: Sequence[str]) -> Iterator[
         if not commands <= advised:
             advised |= commands
             yield from help_lines(group.finding.help)
-    if groups:
+    if found:
         yield ""
     if verbose or result.verdict == "unproven":
         yield from (f"  built for, by {plain(clue)}" for clue in result.built_for.evidence)
-    yield from (f"  skipped: {plain(line)}" for line in skipped_checks(result))
+    yield from (f"  skipped: {plain(line)}" for line in groups.skipped_checks(result))
     yield from (f"  note: {plain(note)}" for note in result.notes if note not in warnings)
     location = result.tensorflow.location
     location = os.path.basename(location) if location.endswith(".whl") else location
-    yield click.style(f"  {tally(result)}; TensorFlow is {plain(location)}", dim=True)
+    yield click.style(f"  {groups.tally(result)}; TensorFlow is {plain(location)}", dim=True)
 
 
-def _group(group: Group, verbose: bool) -> Iterator[str]:
+def _group(group: groups.Group, verbose: bool) -> Iterator[str]:
     finding = group.finding
     label = paint(finding.severity, f"{finding.severity}[{finding.rule}]")
     yield f"{label}: {click.style(plain(finding.message), bold=True)}"
-    for place in group.paths if verbose or not group.paths else [places(group.paths)]:
+    for place in group.paths if verbose or not group.paths else [groups.places(group.paths)]:
         yield f"  --> {plain(place)}"
     for line in map(plain, finding.evidence):
         is_long = len(line) > _LONGEST_EVIDENCE and not verbose
@@ -105,7 +96,7 @@ def _group(group: Group, verbose: bool) -> Iterator[str]:
 
 def _matrix(matrix: Matrix) -> Iterator[str]:
     yield click.style(plain(matrix.artifact), bold=True)
-    yield from columns(grid_rows(matrix))
-    heading, lines = support(matrix)
+    yield from columns(groups.grid_rows(matrix))
+    heading, lines = groups.support(matrix)
     yield f"  {heading}"
     yield from (f"    {line}" for line in lines)

@@ -17,8 +17,8 @@ from abicheck.library.built_for import InferredReleases
 from abicheck.platforms.target import TargetPython, spans, target_of
 from abicheck.results import Fix
 from abicheck.rules.rule import Diagnostic
-from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.files import Installer
+from abicheck.tensorflow.host import Host
 
 REBUILD = Fix("rebuild it from its sources", "abicheck rebuild --config=manylinux2014")
 SUPPLY_LIBRARY = Fix("install the package that provides it, or put its folder on LD_LIBRARY_PATH")

@@ -42,6 +42,6 @@ RULES = [
         review=review,
         flags=RuleFlag.SECONDARY,
         method="Raised when the wheel has just failed on this TensorFlow for a reason of release"
-        " or flavour.",
+        " or flavor.",
     )
 ]

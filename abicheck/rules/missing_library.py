@@ -7,14 +7,7 @@ from abicheck.abi import names
 from abicheck.analysis import loading, optional
 from abicheck.analysis.context import LibraryContext
 from abicheck.results import Fix
-from abicheck.rules.advice import (
-    SUPPLY_LIBRARY,
-    as_optional,
-    external_options,
-    sample,
-    switch_or_rebuild,
-    unless_unused,
-)
+from abicheck.rules import advice
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag, SuppliedByUsers
 from abicheck.tensorflow.host import Host
 
@@ -31,7 +24,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
             name, lib
         ):
             diagnostic = _off_the_path(lib, name)
-            yield diagnostic if names.is_library(name) else unless_unused(diagnostic, lib)
+            yield diagnostic if names.is_library(name) else advice.unless_unused(diagnostic, lib)
         elif names.is_library(name):
             yield _of_another_tensorflow(lib, name)
         elif local[name]:
@@ -39,21 +32,23 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
         else:
             from_system.append(name)
     if from_system:
-        message = f"needs {sample(from_system, 5)}, which {lib.context.loader.description} lacks"
-        supply = _SUPPLY_ON_MACOS if lib.host.is_macos else SUPPLY_LIBRARY
-        fixes = [supply, Fix(f"if users supply it: {external_options(from_system)}")]
+        message = (
+            f"needs {advice.sample(from_system, 5)}, which {lib.context.loader.description} lacks"
+        )
+        supply = _SUPPLY_ON_MACOS if lib.host.is_macos else advice.SUPPLY_LIBRARY
+        fixes = [supply, Fix(f"if users supply it: {advice.external_options(from_system)}")]
         yield _weighed(Diagnostic(message, fixes), lib)
     yield from _check_libpython(lib)
 
 
 def _of_another_tensorflow(lib: LibraryContext, name: str) -> Diagnostic:
-    loaded, fixes = _loaded_names(lib.host), switch_or_rebuild(lib)
+    loaded, fixes = _loaded_names(lib.host), advice.switch_or_rebuild(lib)
     if name in loaded:
         why = "The file is there, but it has no SONAME and is on no search path."
         return Diagnostic(
             f"needs {name}, which this TensorFlow does not offer to libraries", fixes, [why]
         )
-    evidence = [f"TensorFlow has {sample(loaded)}"]
+    evidence = [f"TensorFlow has {advice.sample(loaded)}"]
     evidence += (
         ["It was built for TensorFlow 1."] if re.search(r"\.so\.1$|\.1\.dylib$", name) else []
     )
@@ -108,7 +103,7 @@ def _only_here(name: str, path: str) -> Diagnostic:
     ship = Fix("ship it in the wheel", f"auditwheel repair --exclude {names.FRAMEWORK}.so.2 WHEEL")
     return Diagnostic(
         f"needs {name}, which is not in the wheel",
-        [ship, Fix(f"if users supply it: {external_options([name])}")],
+        [ship, Fix(f"if users supply it: {advice.external_options([name])}")],
         [f"Only this machine has it, at {path}."],
     )
 
@@ -116,11 +111,13 @@ def _only_here(name: str, path: str) -> Diagnostic:
 def _weighed(diagnostic: Diagnostic, lib: LibraryContext) -> Diagnostic:
     if package := optional.other_framework(lib):
         message = f"a library that is for {package} cannot load without it"
-        return as_optional(diagnostic, message, f"nothing to do, unless you use it with {package}")
+        return advice.as_optional(
+            diagnostic, message, f"nothing to do, unless you use it with {package}"
+        )
     if not (optional.is_an_alternative(lib) or optional.is_unused(lib)):
         return diagnostic
     message = "a library that may be optional lacks a system library"
-    return as_optional(diagnostic, message, "install it only if you use that feature")
+    return advice.as_optional(diagnostic, message, "install it only if you use that feature")
 
 
 NOT_FOUND = Rule(

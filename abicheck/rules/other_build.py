@@ -9,25 +9,15 @@ from abicheck.analysis.missing_symbols.in_library import missing_by_cause
 from abicheck.analysis.releases import library_built_for
 from abicheck.db.releases import releases
 from abicheck.results import Fix
-from abicheck.rules.advice import (
-    best_first,
-    install_line,
-    missing_symbols,
-    other_builds,
-    switch_or_rebuild,
-    switch_to,
-    working_release,
-)
+from abicheck.rules import advice
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 from abicheck.tensorflow.files import Installer
 
 
 def check_release(lib: LibraryContext) -> Iterator[Diagnostic]:
     if missing := missing_by_cause(lib).get(Cause.OTHER_RELEASE):
-        yield missing_symbols(
-            missing,
-            "calls functions of another TensorFlow release",
-            switch_or_rebuild(lib),
+        yield advice.missing_symbols(
+            missing, "calls functions of another TensorFlow release", advice.switch_or_rebuild(lib)
         )
 
 
@@ -36,21 +26,23 @@ def check_flavor(lib: LibraryContext) -> Iterator[Diagnostic]:
     if not missing:
         return
     host, table = lib.host, releases()
-    builds = other_builds(library_built_for(lib), host)
+    builds = advice.other_builds(library_built_for(lib), host)
     builds = builds & table.of_minor(host.minor) or builds
-    switch = switch_to(builds, host, f"it fits the wheel of TensorFlow {table.describe(builds)}")
+    switch = advice.switch_to(
+        builds, host, f"it fits the wheel of TensorFlow {table.describe(builds)}"
+    )
     if host.installer is Installer.PIP and host.distribution.endswith("-cpu"):
         full = host.distribution.removesuffix("-cpu")
         message = f'needs parts of "{full}" that "{host.distribution}" leaves out'
         pin = f"{full}=={host.version}"
-        switch = switch or [Fix(f"switch to {full}", install_line(host, pin))]
+        switch = switch or [Fix(f"switch to {full}", advice.install_line(host, pin))]
     else:
         message = f"built for another build of TensorFlow than this {host.installer.value} one"
     is_gpu = all(names.is_gpu_symbol(info.symbol) for info in missing)
-    yield missing_symbols(
+    yield advice.missing_symbols(
         missing,
         message,
-        best_first(host, working_release(lib), switch),
+        advice.best_first(host, advice.working_release(lib), switch),
         *(["It expects TensorFlow to supply the GPU runtime."] if is_gpu else []),
     )
 

@@ -24,7 +24,7 @@ class RuleFlag(Flag):
     DEPENDS_ON_RELEASE = auto()
     # Its errors show that a whole package was built for another release.
     PROVES_OTHER_RELEASE = auto()
-    # TensorFlow lacks what the library calls, and another of its flavours or releases has it.
+    # TensorFlow lacks what the library calls, and another of its flavors or releases has it.
     NEEDS_OTHER_FLAVOR = auto()
     NEEDS_OTHER_SYMBOLS = auto()
     # Its warnings make the verdict "unproven", and so fail the gate.

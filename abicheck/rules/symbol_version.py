@@ -13,12 +13,7 @@ from abicheck.platforms import manylinux
 from abicheck.platforms.target import machine_of, oldest_macos
 from abicheck.platforms.versions import describe_version, runtime_fix
 from abicheck.results import Fix
-from abicheck.rules.advice import (
-    external_options,
-    rebuild,
-    sample,
-    switch_or_rebuild,
-)
+from abicheck.rules import advice
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag, SuppliedByUsers
 from abicheck.tensorflow.files import Installer
 
@@ -29,12 +24,14 @@ def _forced_by(binary: Binary | None, versions: Sequence[str]) -> list[str]:
         imports = binary.symbols.imports if binary else []
         users = sorted((s.name for s in imports if s.version == version), key=len)
         shown = [*map(readable, users[:2]), *users[2:]]
-        lines.append(describe_version(version) + (f", for {sample(shown, 2)}" if users else ""))
+        lines.append(
+            describe_version(version) + (f", for {advice.sample(shown, 2)}" if users else "")
+        )
     return lines
 
 
 def _for_older_systems(lib: LibraryContext) -> list[Fix]:
-    return rebuild(lib.host, purpose="for older systems")
+    return advice.rebuild(lib.host, purpose="for older systems")
 
 
 def check_provider(lib: LibraryContext) -> Iterator[Diagnostic]:
@@ -46,13 +43,13 @@ def check_provider(lib: LibraryContext) -> Iterator[Diagnostic]:
         offered = provider.provider.linkage.defined_versions
         evidence = _forced_by(needer.binary, versions)
         if provider.role == "host":
-            evidence.append(f"this TensorFlow's has {sample(sorted(offered))}")
-            message, fixes = f"linked to another build of {name}", switch_or_rebuild(lib)
+            evidence.append(f"this TensorFlow's has {advice.sample(sorted(offered))}")
+            message, fixes = f"linked to another build of {name}", advice.switch_or_rebuild(lib)
         else:
             families = {manylinux.split_version(version)[0] for version in versions}
             newest = [v for v in manylinux.newest_versions(offered) if v.split("_")[0] in families]
             where = provider.location if provider.binary else lib.context.loader.description
-            evidence.append(f"{where} goes up to {sample(newest or sorted(offered))}")
+            evidence.append(f"{where} goes up to {advice.sample(newest or sorted(offered))}")
             message = f"needs a newer {name} than would be loaded"
             fixes = [*_for_older_systems(lib), runtime_fix(max(versions))]
         yield Diagnostic(message, fixes, evidence)
@@ -103,8 +100,8 @@ def check_tag(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
     yield from map(SuppliedByUsers, filter(None, map(context.external_library, outsiders)))
     if outsiders := [name for name in outsiders if not context.external_library(name)]:
         yield Diagnostic(
-            f"needs {sample(outsiders)}, which the {policy.name} tag does not promise",
-            [Fix(f"ship it, or if users supply it: {external_options(outsiders)}")],
+            f"needs {advice.sample(outsiders)}, which the {policy.name} tag does not promise",
+            [Fix(f"ship it, or if users supply it: {advice.external_options(outsiders)}")],
             severity="warning",
         )
 
@@ -150,7 +147,7 @@ def check_baseline(lib: LibraryContext) -> Iterator[Diagnostic]:
     if versions := _beyond(lib, attainable):
         yield Diagnostic(
             f"needs a newer system than TensorFlow itself, which runs on {baseline.name}",
-            rebuild(lib.host, purpose="to run wherever TensorFlow does"),
+            advice.rebuild(lib.host, purpose="to run wherever TensorFlow does"),
             _forced_by(lib.binary, versions),
             severity="warning",
         )

@@ -10,13 +10,7 @@ from abicheck.analysis.missing_symbols.in_library import missing_by_cause
 from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo
 from abicheck.db.releases import is_left_out
 from abicheck.results import Fix
-from abicheck.rules.advice import (
-    as_optional,
-    missing_symbols,
-    rebuild,
-    search_for_release,
-    unless_unused,
-)
+from abicheck.rules import advice
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag, SuppliedByUsers
 
 
@@ -26,9 +20,13 @@ def check_linked(lib: LibraryContext) -> Iterator[Diagnostic]:
         by_holder.setdefault(info.held_by, []).append(info)
     for holder, missing in by_holder.items():
         fixes = [Fix(f"link with -l:{holder} after the object files")]
-        fixes += rebuild(lib.host) if names.FRAMEWORK in holder else []  # which links no other
-        diagnostic = missing_symbols(missing, f"uses {holder} but is not linked to it", fixes)
-        yield unless_unused(diagnostic, lib)
+        fixes += (
+            advice.rebuild(lib.host) if names.FRAMEWORK in holder else []
+        )  # which links no other
+        diagnostic = advice.missing_symbols(
+            missing, f"uses {holder} but is not linked to it", fixes
+        )
+        yield advice.unless_unused(diagnostic, lib)
 
 
 def check_undefined(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
@@ -44,17 +42,19 @@ def check_undefined(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUser
         p for p, each in context.objects.items() if each.provider.definition(first) is not None
     )
     mend = next((f"link it to {path}" for path in holders), "link in the code that defines it")
-    advice = f"the fault is in {metadata.name}, not in TensorFlow; look for another release of it"
+    remedy = f"the fault is in {metadata.name}, not in TensorFlow; look for another release of it"
     if any(names.is_api_symbol(each.symbol) and is_left_out(each.symbol) for each in missing):
-        advice = "another TensorFlow may have it; look for a release that is made for this one"
-    fixes = [*search_for_release(lib, advice), Fix(f"to mend the build, {mend}")]
+        remedy = "another TensorFlow may have it; look for a release that is made for this one"
+    fixes = [*advice.search_for_release(lib, remedy), Fix(f"to mend the build, {mend}")]
     message = "needs something that is in neither TensorFlow nor its own files"
-    diagnostic = missing_symbols(missing, message, fixes)
+    diagnostic = advice.missing_symbols(missing, message, fixes)
     if optional.awaits_a_preload(lib) and not any(names.is_api_symbol(a.symbol) for a in missing):
         message = "a library that may be optional needs another to be loaded first"
-        yield as_optional(diagnostic, message, "install that one only if you use the feature")
+        yield advice.as_optional(
+            diagnostic, message, "install that one only if you use the feature"
+        )
     else:
-        yield unless_unused(diagnostic, lib)
+        yield advice.unless_unused(diagnostic, lib)
 
 
 RULES = [

@@ -18,8 +18,8 @@ from abicheck.db.releases import FLAVORS
 from abicheck.inputs.environment import Environment
 from abicheck.platforms.target import TargetPython, local_machine, target_of
 from abicheck.tensorflow.declared_range import always_required
-from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.files import Installer
+from abicheck.tensorflow.host import Host
 
 _IN_HAND = "tensorflow-wheels"  # a folder for the replacement, while the old one is removed
 _KERAS = "tf-keras"  # which has a release for each of TensorFlow's

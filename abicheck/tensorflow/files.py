@@ -5,6 +5,7 @@ import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from enum import Enum
 from functools import cache, cached_property, reduce
 from pathlib import Path
 
@@ -18,7 +19,6 @@ from abicheck.db.precomputed import PrecomputedInfo, precomputed_for_size
 from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Metadata
-from enum import Enum
 
 ENTRY_POINTS = (
     "tensorflow/python/_pywrap_tensorflow_internal.so",

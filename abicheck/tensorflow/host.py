@@ -16,9 +16,8 @@ from abicheck.errors import AbicheckError, Unreadable
 from abicheck.inputs.artifact import Metadata
 from abicheck.platforms import manylinux
 from abicheck.tensorflow import headers
-from abicheck.tensorflow.files import INCLUDE
+from abicheck.tensorflow.files import INCLUDE, Installer
 from abicheck.tensorflow.host_cache import HostCache
-from abicheck.tensorflow.files import Installer
 from abicheck.tensorflow.locate import locate
 from abicheck.tensorflow.sources import HostSource
 from abicheck.util.table_file import Table
@@ -108,7 +107,7 @@ class Host:
 
     @property
     def is_published(self) -> bool:
-        """Whether it is one of the two flavours that TensorFlow publishes as wheels."""
+        """Whether it is one of the two flavors that TensorFlow publishes as wheels."""
         return self.installer is Installer.PIP and names.flavor_of(self.distribution) in FLAVORS
 
     @cached_property

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from abicheck.abi import names
 from abicheck.inputs.artifact import Metadata
-from abicheck.tensorflow.files import INCLUDE, InstalledFiles
-from abicheck.tensorflow.files import Installer
+from abicheck.tensorflow.files import INCLUDE, InstalledFiles, Installer
 
 _STEMS = ("libtensorflow_cc", "libtensorflow", names.FRAMEWORK)
 

@@ -15,8 +15,7 @@ from abicheck.inputs.environment import (
 )
 from abicheck.inputs.installed import file_reader, record_rows
 from abicheck.inputs.metadata import read_metadata
-from abicheck.tensorflow.files import InstalledFiles
-from abicheck.tensorflow.files import Installer
+from abicheck.tensorflow.files import InstalledFiles, Installer
 from abicheck.tensorflow.libtensorflow import libtensorflow_files
 from abicheck.tensorflow.sources import HostSource, IndexSource, InstalledSource, WheelSource
 

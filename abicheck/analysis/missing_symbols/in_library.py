@@ -120,7 +120,7 @@ class _SymbolInLibrary:
 
     @property
     def is_in_other_build(self) -> bool:
-        if self._host.is_macos and self._host.is_published:  # the table has Linux's flavours only
+        if self._host.is_macos and self._host.is_published:  # the table has Linux's flavors only
             return False
         is_gpu_code = self._symbol in self._library.versioned and _FOR_GPUS.search(self._symbol)
         if (self._is_gpu or is_gpu_code) and not self._host.profile.accelerator:
@@ -192,7 +192,7 @@ def _another_build_exports(symbol: str, host: Host) -> bool:
     table, minor = releases(), _known_minor(host)
     exporters = [b for b in table.members(table.exporting(symbol) or 0) if b.minor == minor]
     flavors = {build.distribution for build in exporters}
-    if minor != host.minor:  # newer than the table: assume that the flavours still differ alike
+    if minor != host.minor:  # newer than the table: assume that the flavors still differ alike
         return flavors == {"tensorflow"} and not host.profile.accelerator
     if host.is_published:
         return bool(flavors) and host.distribution not in flavors

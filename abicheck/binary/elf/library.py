@@ -4,15 +4,7 @@ import re
 from collections.abc import Container, Sequence
 from functools import cached_property
 
-from abicheck.binary.elf.constants import (
-    DF_1_PIE,
-    R_AARCH64_IRELATIVE,
-    R_TYPE,
-    R_X86_64_IRELATIVE,
-    SegmentKind,
-    Tag,
-    column,
-)
+from abicheck.binary.elf import constants as elf
 from abicheck.binary.elf.functions import UnwindIndex
 from abicheck.binary.elf.image import ElfImage
 from abicheck.binary.elf.pointers import Relocations
@@ -30,7 +22,7 @@ class ElfLibrary(ElfImage):
         super().__init__(data, name)
         if tags:
             self.dynamic = list(tags)
-        self.is_library = self.is_dynamic and not self.tags.get(Tag.FLAGS_1, 0) & DF_1_PIE
+        self.is_library = self.is_dynamic and not self.tags.get(elf.Tag.FLAGS_1, 0) & elf.DF_1_PIE
 
     @cached_property
     def symbols(self) -> SymbolTable:
@@ -44,11 +36,11 @@ class ElfLibrary(ElfImage):
         def folders(wanted: int) -> tuple[str, ...]:
             return tuple(dict.fromkeys(f for path in strings(wanted) for f in path.split(":")))
 
-        runpath = folders(Tag.RUNPATH)
+        runpath = folders(elf.Tag.RUNPATH)
         return Linkage(
-            soname="".join(strings(Tag.SONAME)[:1]),
-            needed=strings(Tag.NEEDED),
-            rpath=() if runpath else folders(Tag.RPATH),  # RUNPATH switches RPATH off
+            soname="".join(strings(elf.Tag.SONAME)[:1]),
+            needed=strings(elf.Tag.NEEDED),
+            rpath=() if runpath else folders(elf.Tag.RPATH),  # RUNPATH switches RPATH off
             runpath=runpath,
             defined_versions=self.symbols.defined_versions,
         )
@@ -70,8 +62,10 @@ class ElfLibrary(ElfImage):
 
     @property
     def has_resolvers(self) -> bool:
-        kind = R_X86_64_IRELATIVE if self.architecture == X86_64 else R_AARCH64_IRELATIVE
-        return any(kind in column(table, R_TYPE).tolist() for table in relocation_tables(self))
+        kind = elf.R_X86_64_IRELATIVE if self.architecture == X86_64 else elf.R_AARCH64_IRELATIVE
+        return any(
+            kind in elf.column(table, elf.R_TYPE).tolist() for table in relocation_tables(self)
+        )
 
     def read_pointers(self) -> Relocations:
         return Relocations(self, self.symbols)
@@ -99,7 +93,8 @@ class ElfLibrary(ElfImage):
 
     def read_notes(self, owner: str) -> list[bytes]:
         segments = [
-            s._replace(size=min(s.size, _LONGEST_NOTES)) for s in self.segments_of(SegmentKind.NOTE)
+            s._replace(size=min(s.size, _LONGEST_NOTES))
+            for s in self.segments_of(elf.SegmentKind.NOTE)
         ]
         if not any(owner.encode() in self.data[s.offset : s.offset + s.size] for s in segments):
             return []

@@ -175,7 +175,7 @@ class _MatchSearch:
 
     @cached_property
     def _on_other_flavor(self) -> Match | None:
-        """Within the limits of the flavour that was named."""
+        """Within the limits of the flavor that was named."""
         others = [
             release
             for limit in self._limits.values()

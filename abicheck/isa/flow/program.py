@@ -9,18 +9,11 @@ from abicheck import limits
 from abicheck.binary.model import WORD, Binary, Pointers
 from abicheck.errors import Unreadable
 from abicheck.isa.code import Code
+from abicheck.isa.flow import values
 from abicheck.isa.flow.function import FunctionAnalyzer
 from abicheck.isa.flow.objects import MemberStores
 from abicheck.isa.flow.processor import Processor
 from abicheck.isa.flow.summary import FunctionSummary
-from abicheck.isa.flow.values import (
-    IMAGE,
-    Allocation,
-    CallSite,
-    ConstantBase,
-    MaybeValue,
-    Value,
-)
 
 # How far the analysis strays from code that is of interest. An accessor is free to enter.
 _CREDIT, _ACCESSOR_BYTES, _SMALL_BYTES, _SMALL_COST, _LARGE_COST = 4, 160, 1024, 1, 3
@@ -41,11 +34,11 @@ class ProgramAnalyzer:
         self.binary, self.pointers, self.code, self.processor = binary, pointers, code, processor
         self._is_of_interest = is_of_interest
         self.summaries: dict[int, FunctionSummary | None] = {}  # None while it is being read
-        self.calls: list[CallSite] = []  # to imports
-        self.allocations: list[Allocation] = []
+        self.calls: list[values.CallSite] = []  # to imports
+        self.allocations: list[values.Allocation] = []
         self.pending: list[tuple[int, int]] = []
         self.objects = MemberStores(pointers)
-        self.base_of = cache(ConstantBase)
+        self.base_of = cache(values.ConstantBase)
         self.type_at = cache(self._type_at)
         self._is_near = cache(self._calls_an_import_of_interest)
         self._budget = limits.ANALYSED_CODE_BYTES
@@ -88,20 +81,20 @@ class ProgramAnalyzer:
                 ).read()
         return self.summaries.get(address)
 
-    def pointer_at(self, address: int) -> MaybeValue:
+    def pointer_at(self, address: int) -> values.MaybeValue:
         pointer = self.pointers.at(address)
         if pointer and pointer.address is not None:
-            return IMAGE, pointer.address
+            return values.IMAGE, pointer.address
         return (self.base_of(pointer.symbol), 0) if pointer else None
 
     def _calls_an_import_of_interest(self, address: int) -> bool:
         callees = map(self.code.callee, self.code.calls(address))
         return any(place is None and self._is_of_interest(symbol) for symbol, place in callees)
 
-    def _type_at(self, value: Value) -> str:
+    def _type_at(self, value: values.Value) -> str:
         """The mangled name of the class whose typeinfo, or typeinfo's name, is here."""
         base, address = value
-        if isinstance(base, ConstantBase) and base.symbol:
+        if isinstance(base, values.ConstantBase) and base.symbol:
             return base.symbol[4:] if base.symbol.startswith(("_ZTI", "_ZTS")) else ""
         symbol, name = self.pointers.at(address + WORD) or ("", None)
         if symbol.startswith("_ZTS"):

@@ -3,14 +3,7 @@
 from dataclasses import dataclass, field
 
 from abicheck.isa.flow.state import AbstractState, plus
-from abicheck.isa.flow.values import (
-    ConstantBase,
-    Frame,
-    MaybeValue,
-    Node,
-    Value,
-    link,
-)
+from abicheck.isa.flow.values import ConstantBase, Frame, MaybeValue, Node, Value, link
 
 _DEEPEST_CAPTURE = 2
 

@@ -6,13 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from abicheck.rebuild.backends.bazel import starlark
 from abicheck.rebuild.backends.bazel.repositories import STAND_INS, STARLARK
-from abicheck.rebuild.backends.bazel.starlark import (
-    Label,
-    LoadStatement,
-    RepositoryReferences,
-    declared_in,
-)
 
 LIBRARIES = "abicheck_libraries"
 TENSORFLOW = "org_tensorflow"
@@ -49,16 +44,16 @@ WITH_TENSORFLOW = tuple(_TENSORFLOWS_OWN)
 KNOWN = tuple(dict.fromkeys([*STAND_INS, *_TENSORFLOWS_OWN, *_OTHERS, *_ONLY_RULES]))
 _MACROS = STARLARK / "repositories" / LIBRARIES / "macros.bzl"
 # Bazel's own rules use these, whether or not the workspace names them.
-_PROTO_TOOLS = {Label("", "protoc"), Label("", "cc_toolchain")}
+_PROTO_TOOLS = {starlark.Label("", "protoc"), starlark.Label("", "cc_toolchain")}
 
 
-def has_file(load: LoadStatement) -> bool:
+def has_file(load: starlark.LoadStatement) -> bool:
     """Whether the stand-in has that file in earnest, rather than only so that packages load."""
     return (STARLARK / "repositories" / load.repository).joinpath(*load.file).is_file()
 
 
 def write(
-    name: str, apparent: str, mentions: RepositoryReferences, base: Path, folder: Path
+    name: str, apparent: str, mentions: starlark.RepositoryReferences, base: Path, folder: Path
 ) -> None:
     """`base` may hold its fixed part. The workspace knows it as `apparent`."""
     if base.is_dir():
@@ -75,7 +70,7 @@ def write(
         path.write_text(_with_symbols(old, sorted(filter(str.isidentifier, lacking)), apparent))
     for target, rule in _rules(name, apparent, mentions):
         build = folder / target.package / "BUILD"
-        if target.name not in declared_in(build.read_text() if build.exists() else ""):
+        if target.name not in starlark.declared_in(build.read_text() if build.exists() else ""):
             packages[target.package].append(rule)
     for package, rules in packages.items():
         (folder / package).mkdir(parents=True, exist_ok=True)
@@ -83,7 +78,9 @@ def write(
             build_file.writelines(rules)
 
 
-def _rules(name: str, apparent: str, mentions: RepositoryReferences) -> Iterator[tuple[Label, str]]:
+def _rules(
+    name: str, apparent: str, mentions: starlark.RepositoryReferences
+) -> Iterator[tuple[starlark.Label, str]]:
     public = 'visibility = ["//visibility:public"]'
     conditions = mentions.conditions[apparent]
     for target in sorted(conditions):
@@ -100,7 +97,7 @@ def _rules(name: str, apparent: str, mentions: RepositoryReferences) -> Iterator
         yield target, f'alias(name = "{target.name}", actual = "{actual}", {public})\n'
 
 
-def _special(target: Label, table: Mapping[str, str]) -> str:
+def _special(target: starlark.Label, table: Mapping[str, str]) -> str:
     for pattern, actual in table.items():
         if match := re.fullmatch(pattern, ":".join(target)):
             return match.expand(actual)
