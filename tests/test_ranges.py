@@ -31,7 +31,7 @@ def test_a_third_of_a_real_wheel_gives_the_profile_of_all_of_it(tmp_path, monkey
         ranged = HostCache(IndexSource(requirement, "x86_64"))
         libraries = ranged["binaries"].facts["libraries"]
         assert index.sent <= wheel.stat().st_size / 3
-    monkeypatch.setattr(files, "precomputed_for_size", lambda size: [])
+    monkeypatch.setattr(files, "precomputed_entries", lambda size: [])
     whole = HostCache(WheelSource(wheel))
     symbols = (
         f"{kind}-{number}" for kind in ("symbols", "ops") for number in range(len(libraries))

@@ -17,9 +17,6 @@ _LINKER_SCRIPT = re.compile(rb"\s*/\* GNU ld script|(?s:.*\*/)?\s*(INPUT|GROUP|O
 _LINK_TARGET = re.compile(rb"[^\s\0]+\.(so(\.\d+)*|dylib)")
 _WINDOWS = b"MZ"
 _MOST_SLICES = 16
-_SYMBOL_SECTIONS = (
-    ".dynsym .dynstr .hash .gnu.hash .gnu.version .gnu.version_d .gnu.version_r".split()
-)
 
 
 def has_library_name(path: str) -> bool:
@@ -52,13 +49,6 @@ def open_binary(data: Buffer, name: str) -> Binary:
     """A library or a program. Its tables are read, and so found damaged, only when used."""
     libraries = _open_macho(data, name) if _is_macho(data[:HEAD_BYTES]) else []
     return libraries[0] if libraries else ElfLibrary(data, name)
-
-
-def head_of(data: Buffer, name: str) -> tuple[int, list[tuple[int, int]]]:
-    """How much of an ELF library's start holds its symbols, and the tags that lead to them."""
-    elf = ElfLibrary(data, name)
-    tables = filter(None, map(elf.sections.get, _SYMBOL_SECTIONS))
-    return max(table.offset + table.size for table in tables), elf.dynamic
 
 
 def open_head(data: Buffer, name: str, tags: Sequence[tuple[int, int]]) -> Binary:

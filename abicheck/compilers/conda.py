@@ -77,7 +77,7 @@ class Conda:
 
 
 def _provide_rattler() -> None:
-    """Make conda's installer importable. It is twice the size of abicheck, so it comes on demand."""
+    """Make conda's installer importable. It is twice abicheck's size, so it comes on demand."""
     if importlib.util.find_spec("rattler"):
         return
 

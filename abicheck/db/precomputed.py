@@ -1,7 +1,7 @@
-"""What lies deep inside TensorFlow's largest libraries, from `scripts/make_outline_table.py`.
+"""What lies deep inside TensorFlow's largest libraries, from `scripts/make_precomputed_table.py`.
 
 Such a library is most of its wheel. Its symbols are at its start, but a compressed member can only
-be read in order, and its ops and its dynamic tags come after. An outline has those, and stands for
+be read in order, and its ops and its dynamic tags come after. An entry has those, and stands for
 a file only if that has its size and CRC, and a start with its SHA-256.
 """
 
@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abicheck.binary.files import Buffer, digest_of
-from abicheck.util.table_file import TableFile, pack
+from abicheck.util.table_file import TableFile
 
-TABLE = Path(__file__).parent.parent / "data" / "outlines.bin"
+TABLE = Path(__file__).parent.parent / "data" / "precomputed.bin"
 
 
 class PrecomputedInfo(NamedTuple):
@@ -28,35 +28,16 @@ class PrecomputedInfo(NamedTuple):
         return digest_of(data, self.head_bytes) == self.head_digest
 
 
-def precomputed_for_size(size: int) -> list[PrecomputedInfo]:
-    return _starting_with(f"{size} ")
-
-
-def all_precomputed() -> list[PrecomputedInfo]:
-    return _starting_with("")
-
-
-def _starting_with(prefix: str) -> list[PrecomputedInfo]:
+def precomputed_entries(size: int | None = None) -> list[PrecomputedInfo]:
+    """List the entries for libraries of this size, or all of them."""
     names, found = _table().facts["ops"], []
-    for _, row in _table().tables["rows"].starting_with(prefix):
+    for _, row in _table().tables["rows"].starting_with("" if size is None else f"{size} "):
         *fields, digits = json.loads(row)
         bits = int(digits, 16)
         found.append(
             PrecomputedInfo._make([*fields, [op for n, op in enumerate(names) if bits >> n & 1]])
         )
     return found
-
-
-def pack_precomputed(entries: list[PrecomputedInfo]) -> bytes:
-    names = sorted({op for precomputed in entries for op in precomputed.ops})
-    bits = {op: 1 << number for number, op in enumerate(names)}
-    rows = {
-        b"%d %d" % (each.size, each.crc): json.dumps(
-            [*each[:-1], hex(sum(map(bits.__getitem__, each.ops)))]
-        )
-        for each in entries
-    }
-    return pack({"ops": names}, {"rows": rows.items()}, level=9)
 
 
 @cache

@@ -53,30 +53,20 @@ class Client(requests.Session):
         while True:
             try:
                 into.seek(start)
-                return self._transfer(url, into, most, headers, update)
+                parts = _watched(self._parts(url, headers), self._patience)
+                response: requests.Response = next(parts)
+                total = response.headers.get("Content-Length", "")
+                for chunk in parts:
+                    if (size := into.tell() - start + len(chunk)) > most:
+                        raise FetchError(f"more than the limit of {most:,} bytes")
+                    into.write(chunk)
+                    if update:
+                        update(size, int(total) if total.isdecimal() else None)
+                return response
             except FetchError as error:
                 if error.pause is None or (pause := next(pauses, None)) is None:
                     raise
                 time.sleep(min(max(pause, error.pause), _LONGEST_PAUSE))
-
-    def _transfer(
-        self,
-        url: str,
-        into: IO[bytes],
-        most: int,
-        headers: Mapping[str, str],
-        update: progress.Update | None,
-    ) -> requests.Response:
-        parts = _watched(self._parts(url, headers), self._patience)
-        response: requests.Response = next(parts)
-        size, total = 0, response.headers.get("Content-Length", "")
-        for chunk in parts:
-            if (size := size + len(chunk)) > most:
-                raise FetchError(f"more than the limit of {most:,} bytes")
-            into.write(chunk)
-            if update:
-                update(size, int(total) if total.isdecimal() else None)
-        return response
 
     def _parts(self, url: str, headers: Mapping[str, str]) -> Iterator[Any]:
         """Yield the response, and then the chunks of its body."""

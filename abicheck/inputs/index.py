@@ -55,7 +55,7 @@ def download(link: WheelLink, label: str) -> Iterator[Path]:
         wheel = Path(folder, link.file_name)
         with suppress(OSError):
             shutil.copyfile(kept, wheel)  # since another process may drop it from the cache
-        if not (wheel.exists() and _sha256(wheel) == link.sha256):
+        if not (wheel.exists() and digest_of(read_file(wheel)) == link.sha256):
             _fetch(link, wheel, label)
             _verify(wheel, link, label)
             if link.sha256 and wheel.stat().st_size <= _LARGEST_KEPT:
@@ -96,12 +96,8 @@ def _fetch(link: WheelLink, wheel: Path, label: str) -> None:
 
 
 def _verify(wheel: Path, link: WheelLink, label: str) -> None:
-    if link.sha256 and (found := _sha256(wheel)) != link.sha256:
+    if link.sha256 and (found := digest_of(read_file(wheel))) != link.sha256:
         raise AbicheckError(
             f"{label}: {link.file_name} does not have the hash that the index lists for it, so it "
             f"is damaged or was replaced: its SHA-256 is {found}, not {link.sha256}"
         )
-
-
-def _sha256(path: Path) -> str:
-    return digest_of(read_file(path))

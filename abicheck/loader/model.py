@@ -60,7 +60,7 @@ class MissingLibrary(NamedTuple):
     only_here: str = ""  # a copy that this machine has, and a wheel's users will not
 
 
-class RefusalReason(Enum):
+class Reason(Enum):
     """A reason, other than something missing, for the loader to refuse a file."""
 
     DEFECT = auto()
@@ -78,7 +78,7 @@ class RefusalReason(Enum):
 
 class Refusal(NamedTuple):
     culprit: SharedObject
-    reason: RefusalReason
+    reason: Reason
     detail: str
     is_certain: bool = True  # if not, it loads on this system and fails on some others
 

@@ -11,38 +11,31 @@ from abicheck.rules.advice import missing_symbols, rebuild, switch_or_rebuild
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 
+def _differs(lib: LibraryContext, cause: Cause, message: str, flag: str) -> Iterator[Diagnostic]:
+    if missing := missing_by_cause(lib).get(cause):
+        yield missing_symbols(missing, message, switch_or_rebuild(lib, flag))
+
+
 def check_string_abi(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if missing := missing_by_cause(lib).get(Cause.STRING_ABI):
-        ours = lib.host.profile.cxx11_abi
-        theirs, other = ("old", "new") if ours else ("new", "old")
-        yield missing_symbols(
-            missing,
-            f"built with the {theirs} kind of C++ string; this TensorFlow has the {other} kind",
-            switch_or_rebuild(lib, f"-D_GLIBCXX_USE_CXX11_ABI={ours}"),
-        )
+    ours = lib.host.profile.cxx11_abi
+    theirs, other = ("old", "new") if ours else ("new", "old")
+    message = f"built with the {theirs} kind of C++ string; this TensorFlow has the {other} kind"
+    return _differs(lib, Cause.STRING_ABI, message, f"-D_GLIBCXX_USE_CXX11_ABI={ours}")
 
 
 def check_standard(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if missing := missing_by_cause(lib).get(Cause.CXX_STANDARD):
-        ours = lib.host.profile.cxx_standard
-        theirs = "C++14 or older" if ours >= 17 else "C++17 or newer"
-        yield missing_symbols(
-            missing,
-            f"compiled as {theirs}; this TensorFlow was compiled as C++{ours}",
-            switch_or_rebuild(lib, f"-std=c++{ours}"),
-        )
+    ours = lib.host.profile.cxx_standard
+    theirs = "C++14 or older" if ours >= 17 else "C++17 or newer"
+    message = f"compiled as {theirs}; this TensorFlow was compiled as C++{ours}"
+    return _differs(lib, Cause.CXX_STANDARD, message, f"-std=c++{ours}")
 
 
 def check_standard_library(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if missing := missing_by_cause(lib).get(Cause.STANDARD_LIBRARY):
-        ours = lib.host.profile.stdlib
-        theirs = LIBSTDCXX if ours == LIBCXX else LIBCXX
-        yield missing_symbols(
-            missing,
-            f"built with the C++ library {theirs}; this TensorFlow uses {ours}",
-            switch_or_rebuild(lib, f"-stdlib={ours}"),
-        )
-    elif _has_private_old_strings(lib):
+    ours = lib.host.profile.stdlib
+    theirs = LIBSTDCXX if ours == LIBCXX else LIBCXX
+    message = f"built with the C++ library {theirs}; this TensorFlow uses {ours}"
+    yield from _differs(lib, Cause.STANDARD_LIBRARY, message, f"-stdlib={ours}")
+    if _has_private_old_strings(lib):
         yield Diagnostic(
             "has a hidden copy of libstdc++, whose strings this TensorFlow cannot share",
             rebuild(lib.host, "libstdc++ linked dynamically"),
@@ -63,14 +56,11 @@ def _has_private_old_strings(lib: LibraryContext) -> bool:
 
 
 def check_template_mangling(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if missing := missing_by_cause(lib).get(Cause.TEMPLATE_MANGLING):
-        is_new = lib.host.profile.clang18_mangling
-        ours = "this TensorFlow spells" if is_new else "it spells"
-        yield missing_symbols(
-            missing,
-            f"compilers disagree about a template's name: only {ours} it as Clang 18 does",
-            switch_or_rebuild(lib, "Clang 18" if is_new else "-fclang-abi-compat=17"),
-        )
+    is_new = lib.host.profile.clang18_mangling
+    ours = "this TensorFlow spells" if is_new else "it spells"
+    message = f"compilers disagree about a template's name: only {ours} it as Clang 18 does"
+    flag = "Clang 18" if is_new else "-fclang-abi-compat=17"
+    return _differs(lib, Cause.TEMPLATE_MANGLING, message, flag)
 
 
 RULES = [

@@ -3,54 +3,54 @@ from collections.abc import Iterator
 
 from abicheck.analysis import loading, optional
 from abicheck.analysis.context import CheckContext, LibraryContext
-from abicheck.loader.model import Refusal, RefusalReason
+from abicheck.loader.model import Reason, Refusal
 from abicheck.results import Fix
 from abicheck.rules.advice import sample, unless_unused
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 # For each: what is wrong, the evidence around the refusal's detail, and the fixes
-_WORDS: dict[RefusalReason, tuple[str, str, list[str]]] = {
-    RefusalReason.DEFECT: ("is a file that the loader rejects", "{}", ["link it again, for Linux"]),
-    RefusalReason.NAMESAKE: (
+_WORDS: dict[Reason, tuple[str, str, list[str]]] = {
+    Reason.DEFECT: ("is a file that the loader rejects", "{}", ["link it again, for Linux"]),
+    Reason.NAMESAKE: (
         "finds a file that is no library under a name that it needs",
         "the search ends at {}",
         ["remove that file, or put the library in its place"],
     ),
-    RefusalReason.NO_DLOPEN: ("forbids dlopen", "{}", ["link it without -z nodlopen"]),
-    RefusalReason.PAGE_SIZE: (
+    Reason.NO_DLOPEN: ("forbids dlopen", "{}", ["link it without -z nodlopen"]),
+    Reason.PAGE_SIZE: (
         "has segments that are not aligned to a page",
         "{}",
         ["link it without -z max-page-size or -N; if a tool rewrote it, strip before patchelf"],
     ),
-    RefusalReason.EXECUTABLE_STACK: (
+    Reason.EXECUTABLE_STACK: (
         "asks for an executable stack",
         "{}",
         ["link it with -Wl,-z,noexecstack; an assembly file is the usual cause",
          "mend the file with patchelf --clear-execstack"],
     ),
-    RefusalReason.PACKED_RELOCATIONS: (
+    Reason.PACKED_RELOCATIONS: (
         "has its relocations packed in a way that glibc does not take",
         "{}",
         ["link it without --pack-dyn-relocs, -z pack-relative-relocs or -z rel"],
     ),
-    RefusalReason.PROCESSOR_LEVEL: ("needs a newer processor", "{}", ["build it with a lower -march"]),
-    RefusalReason.SANITIZER: (
+    Reason.PROCESSOR_LEVEL: ("needs a newer processor", "{}", ["build it with a lower -march"]),
+    Reason.SANITIZER: (
         "was built with a sanitizer",
         "{}'s runtime has to be in the process from its start",
         ["build it without -fsanitize", "put the runtime in LD_PRELOAD"],
     ),
-    RefusalReason.STATIC_TLS: (
+    Reason.STATIC_TLS: (
         "needs too much static thread-local storage",
         "{}",
         ["build it without -ftls-model=initial-exec (for jemalloc, --disable-initial-exec-tls)",
          "put it in LD_PRELOAD"],
     ),
-    RefusalReason.VERSIONS_OF_STRANGER: (
+    Reason.VERSIONS_OF_STRANGER: (
         "needs symbol versions from a library that it does not link to",
         "the loader aborts unless {} is loaded",
         ["link it again, in place of editing its needed libraries"],
     ),
-    RefusalReason.NO_VERSION_TABLE: (
+    Reason.NO_VERSION_TABLE: (
         "needs versioned symbols from a library that has no version table",
         "{} has none, and glibc aborts on that before 2.41",
         ["link it to the very library that it will get"],

@@ -15,7 +15,7 @@ from abicheck.abi import names
 from abicheck.binary.files import Buffer, pieces, read_file
 from abicheck.binary.formats import open_binary, open_head, read_binary
 from abicheck.binary.model import Binary
-from abicheck.db.precomputed import PrecomputedInfo, precomputed_for_size
+from abicheck.db.precomputed import PrecomputedInfo, precomputed_entries
 from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Metadata
@@ -138,7 +138,7 @@ class WheelFiles(HostFiles):
 
     def precomputed(self, path: str) -> PrecomputedInfo | None:
         member = self.archive.members[path]
-        for precomputed in precomputed_for_size(member.file_size):
+        for precomputed in precomputed_entries(member.file_size):
             if precomputed.crc == member.CRC and precomputed.starts(
                 self._head(path, precomputed.head_bytes)
             ):
@@ -181,7 +181,7 @@ class InstalledFiles(HostFiles):
 
     def precomputed(self, path: str) -> PrecomputedInfo | None:
         data = read_file(self.locate(path))
-        for precomputed in precomputed_for_size(len(data)):
+        for precomputed in precomputed_entries(len(data)):
             if precomputed.starts(data) and precomputed.crc == _crc(data):
                 return precomputed
         return None

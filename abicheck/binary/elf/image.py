@@ -18,10 +18,6 @@ _MOST_SEGMENTS, _MOST_TAGS = 256, 10_000
 _LONGEST_SECTION_NAME = 64
 
 
-class ElfError(AbicheckError):
-    """A file starts like ELF but is truncated or corrupt."""
-
-
 class Segment(NamedTuple):
     kind: int
     flags: int
@@ -64,8 +60,8 @@ class ElfImage:
     def segments_of(self, kind: SegmentKind) -> list[Segment]:
         return [segment for segment in self.segments if segment.kind == kind]
 
-    def corrupt(self, what: str) -> ElfError:
-        return ElfError(f"{self.name}: truncated or corrupt library ({what})")
+    def corrupt(self, what: str) -> AbicheckError:
+        return AbicheckError(f"{self.name}: truncated or corrupt library ({what})")
 
     def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
         self._require(offset, struct.calcsize(layout))

@@ -119,8 +119,8 @@ def _twin(symbol: str, cause: Cause) -> Iterator[str]:
         if is_whole(symbol)
         else []
     )
-    for abi_variant in found[:1] if cause is not Cause.OTHER_RELEASE else ():
-        yield f"TensorFlow {table.describe(table.exporting(abi_variant) or 0)} has {readable(abi_variant)}"
+    for variant in found[:1] if cause is not Cause.OTHER_RELEASE else ():
+        yield f"TensorFlow {table.describe(table.exporting(variant) or 0)} has {readable(variant)}"
     namespace = names.abseil_namespace(symbol)
     same_abseil = table.where(lambda build: build.profile.abseil == namespace) if namespace else 0
     if same_abseil and not table.exporting(symbol):

@@ -21,8 +21,8 @@ from abicheck.loader.model import (
     MissingLibrary,
     MissingSymbol,
     Preload,
+    Reason,
     Refusal,
-    RefusalReason,
     SharedObject,
 )
 
@@ -65,7 +65,7 @@ class Dyld:
         for needer in load.scope:
             if needer.binary and needer.role != "host":
                 if defect := needer.binary.requirements.defect:
-                    load.refusals.append(Refusal(needer, RefusalReason.DEFECT, defect))
+                    load.refusals.append(Refusal(needer, Reason.DEFECT, defect))
                 wanted = (each for each in needer.binary.symbols.imports if not each.weak)
                 unbound = (x for x in wanted if not self._binds(x, needer, load, visible))
                 load.missing_symbols += [MissingSymbol(needer, each.name) for each in unbound]

@@ -20,8 +20,8 @@ from abicheck.loader.model import (
     MissingSymbol,
     MissingVersion,
     Preload,
+    Reason,
     Refusal,
-    RefusalReason,
     SharedObject,
 )
 
@@ -116,7 +116,7 @@ class LdSo:
             if found := self._search.find(name, owners, as_shipped=as_shipped):
                 return found
         except NotALibrary as error:
-            load.refusals.append(Refusal(needer, RefusalReason.NAMESAKE, str(error)))
+            load.refusals.append(Refusal(needer, Reason.NAMESAKE, str(error)))
             return None
         # The host's own needs are taken as met: it is not what is being checked.
         # Nor is an unknown interpreter, which may well be linked to libpython.

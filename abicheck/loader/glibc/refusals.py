@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from abicheck.loader.glibc.libraries import SystemLibraries
-from abicheck.loader.model import LoadResult, Refusal, RefusalReason, SharedObject
+from abicheck.loader.model import LoadResult, Reason, Refusal, SharedObject
 
 # The minor versions of glibc that changed what loads
 _RELR_SINCE = 36
@@ -56,32 +56,31 @@ class LoaderChecks:
         signs += [(needer, _RUNTIME_SYMBOL.match(name)) for needer, name in load.missing_symbols]
         for found, sign in signs:
             if sign:
-                yield Refusal(found, RefusalReason.SANITIZER, f"{_SANITIZERS[sign[1]]}Sanitizer")
+                yield Refusal(found, Reason.SANITIZER, f"{_SANITIZERS[sign[1]]}Sanitizer")
 
     def _of_file(self, found: SharedObject) -> Iterator[Refusal]:
         assert found.binary
-        requirements, system = found.binary.requirements, self._system
-        if requirements.packed_relocations:
+        needs, system = found.binary.requirements, self._system
+        if needs.packed_relocations:
             yield from self._of_packing(found)
-        if requirements.defect and requirements.packed_relocations in ("", "RELR"):
-            yield Refusal(found, RefusalReason.DEFECT, requirements.defect)
-        if requirements.forbids_dlopen:
-            yield Refusal(found, RefusalReason.NO_DLOPEN, "shared object cannot be dlopen()ed")
-        if requirements.largest_page < system.page_size:
-            sizes = f"{requirements.largest_page:,} bytes, and {system.description} has {system.page_size:,}"
-            yield Refusal(found, RefusalReason.PAGE_SIZE, f"its segments allow pages of {sizes}")
-        if (
-            requirements.processor_level > 1
-            and requirements.processor_level > system.processor_level
-        ):
-            detail = f"it is marked as needing x86-64-v{requirements.processor_level}"
-            yield Refusal(found, RefusalReason.PROCESSOR_LEVEL, detail, not system.is_stand_in)
-        if requirements.executable_stack:
+        if needs.defect and needs.packed_relocations in ("", "RELR"):
+            yield Refusal(found, Reason.DEFECT, needs.defect)
+        if needs.forbids_dlopen:
+            yield Refusal(found, Reason.NO_DLOPEN, "shared object cannot be dlopen()ed")
+        if needs.largest_page < system.page_size:
+            sizes = (
+                f"{needs.largest_page:,} bytes, and {system.description} has {system.page_size:,}"
+            )
+            yield Refusal(found, Reason.PAGE_SIZE, f"its segments allow pages of {sizes}")
+        if needs.processor_level > 1 and needs.processor_level > system.processor_level:
+            detail = f"it is marked as needing x86-64-v{needs.processor_level}"
+            yield Refusal(found, Reason.PROCESSOR_LEVEL, detail, not system.is_stand_in)
+        if needs.executable_stack:
             is_refused = (
                 system.glibc >= _NO_EXECUTABLE_STACK_SINCE and not self._has_executable_stack
             )
             detail = f"glibc refuses that from 2.{_NO_EXECUTABLE_STACK_SINCE}"
-            yield Refusal(found, RefusalReason.EXECUTABLE_STACK, detail, is_refused)
+            yield Refusal(found, Reason.EXECUTABLE_STACK, detail, is_refused)
 
     @property
     def _has_executable_stack(self) -> bool:
@@ -98,14 +97,14 @@ class LoaderChecks:
         )
         if packing != "RELR":
             detail = f"glibc does not apply relocations in the {packing} format"
-            yield Refusal(found, RefusalReason.PACKED_RELOCATIONS, detail)
+            yield Refusal(found, Reason.PACKED_RELOCATIONS, detail)
         elif all(need.version != "GLIBC_ABI_DT_RELR" for need in needs):
             links_libc = any(name.startswith("libc.so.") for name in found.provider.linkage.needed)
             is_refused = bool(needs) and links_libc
             detail = "DT_RELR without GLIBC_ABI_DT_RELR dependency"
             detail += "" if is_refused else f": it crashes before glibc 2.{_RELR_SINCE}"
             is_certain = is_refused or self._system.glibc < _RELR_SINCE
-            yield Refusal(found, RefusalReason.PACKED_RELOCATIONS, detail, is_certain)
+            yield Refusal(found, Reason.PACKED_RELOCATIONS, detail, is_certain)
 
     def _of_versions(self, found: SharedObject, load: LoadResult) -> Iterator[Refusal]:
         """Both end in a failed assertion, which takes the process with it."""
@@ -115,7 +114,7 @@ class LoaderChecks:
             provider = dependencies.get(file)
             if file not in found.provider.linkage.needed:
                 if not load.missing_libraries and file not in self._names(load):
-                    yield Refusal(found, RefusalReason.VERSIONS_OF_STRANGER, file)
+                    yield Refusal(found, Reason.VERSIONS_OF_STRANGER, file)
             elif (
                 provider and provider.binary and not provider.binary.requirements.has_version_table
             ):
@@ -125,9 +124,7 @@ class LoaderChecks:
                 order = [*self._startup, *load.scope]
                 if any(_definer(name, order) is provider for name in wanted):
                     is_certain = self._system.glibc < _UNVERSIONED_PROVIDER_SINCE
-                    yield Refusal(
-                        found, RefusalReason.NO_VERSION_TABLE, provider.location, is_certain
-                    )
+                    yield Refusal(found, Reason.NO_VERSION_TABLE, provider.location, is_certain)
 
     def _names(self, load: LoadResult) -> set[str]:
         linkages = [found.provider.linkage for found in (*self._running, *load.scope)]
@@ -152,12 +149,12 @@ class LoaderChecks:
         for found in owners:
             if (alignment := _storage(found)[1]) > widest:
                 detail = f"it is aligned to {alignment} bytes, and the loader allows {widest}"
-                yield Refusal(found, RefusalReason.STATIC_TLS, detail)
+                yield Refusal(found, Reason.STATIC_TLS, detail)
                 return
         if needed > min(limit - used, _RISKY_TLS_BYTES):
             largest = max(owners, key=_storage)
             detail = f"it takes {needed:,} bytes, and all late libraries share {limit - used:,}"
-            yield Refusal(largest, RefusalReason.STATIC_TLS, detail, needed > limit - used)
+            yield Refusal(largest, Reason.STATIC_TLS, detail, needed > limit - used)
 
 
 def _static_owners(
