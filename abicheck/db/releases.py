@@ -88,7 +88,7 @@ class ReleaseTable:
 
     def loading(self, name: str) -> int:
         """Return the builds on which a `DT_NEEDED` of this name can be met."""
-        if not names.is_library(name) or ".so" not in name:
+        if not names.is_library(name) or "/" in name or ".so" not in name:
             return self.everything
         minors = _SONAMES.get(name, ())
         return self.where(lambda build: int(build.minor[2:]) in minors)

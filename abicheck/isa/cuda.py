@@ -14,6 +14,8 @@ _CONTAINER = struct.Struct("<6xHQ")  # the sizes of its header and of its entrie
 _ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")  # kind, sizes, minor and major version, target, flags
 _ONE_GPU, _ONE_FAMILY = 1 << 20, 1 << 21
 _PTX, _MACHINE_CODE = 1, 2
+_UNPACKED_SIZE = slice(56, 64)  # in an entry's header. It is 0 unless the entry is compressed
+_SMALLEST_KERNEL = 1536  # bytes of cubin. One with no kernel, as each link adds, has 800 to 1,400
 _ALIGNMENT = 8
 _CUDA_OF_PTX = 4  # PTX 7 came with CUDA 11, 8 with 12 and 9 with 13
 _FIRST_PTX_OF_CUDA_10 = (6, 3)
@@ -90,7 +92,7 @@ def _targets(entries: frozenset[_Entry]) -> tuple[frozenset[GpuTarget], frozense
 
 
 def _containers(data: memoryview) -> Iterator[frozenset[_Entry]]:
-    """Yield the entries of each container. nvcc writes one for each source file."""
+    """Yield the entries of each container that has kernels. nvcc writes one for a source file."""
     position = 0
     while position + _CONTAINER.size <= len(data):
         if not any(data[position : position + _ALIGNMENT]):
@@ -101,13 +103,17 @@ def _containers(data: memoryview) -> Iterator[frozenset[_Entry]]:
         position, end = position + header, position + header + size
         if not is_container or end > len(data):
             raise Unreadable("its GPU code is damaged, or in a form that is not understood")
-        entries = []
+        entries, cubins = [], []
         while position + _ENTRY.size <= end:
             kind, header, size, minor, major, gpu, flags = _ENTRY.unpack_from(data, position)
             if header < _ENTRY.size or position + header + size > end:
                 raise Unreadable("its GPU code is damaged, or in a form that is not understood")
             suffix = "a" if flags & _ONE_GPU else "f" if flags & _ONE_FAMILY else ""
             entries.append((kind, GpuTarget(gpu, suffix), (major, minor)))
+            if kind == _MACHINE_CODE:
+                unpacked = data[position : position + header][_UNPACKED_SIZE]
+                cubins.append(int.from_bytes(unpacked, "little") or size)
             position += header + size
-        yield frozenset(entries)
+        if not cubins or max(cubins) >= _SMALLEST_KERNEL:
+            yield frozenset(entries)
         position = end + -end % _ALIGNMENT

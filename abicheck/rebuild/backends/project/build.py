@@ -92,7 +92,7 @@ class ProjectBackend:
                 raise AbicheckError(
                     f"the build made no shared library or wheel. {failure.where_is(shell.log)}"
                 )
-            ops = [] if project.targets else op_sources(project.tree)
+            ops = [] if project.targets or request.into else op_sources(project.tree)
             if ops and not any(map(_has_extension, files.values())):
                 raise shell.failure(what=f"the build left out every op, such as that of {ops[0]}")
             searched = os.fsdecode((scratch / "links").read_bytes()).split("\0")[:-1]
