@@ -1,4 +1,7 @@
-"""Write the list of rules at the end of docs/rules.md, from the rules' own files."""
+"""Update the list of rules at the end of docs/rules.md, from the rules' own files.
+
+A rule's first paragraph is generated. Any that follow, on its method and limits, are kept.
+"""
 
 import textwrap
 from pathlib import Path
@@ -6,18 +9,16 @@ from pathlib import Path
 from abicheck.rules import all_rules
 
 PAGE = Path(__file__).parent.parent / "docs" / "rules.md"
-HEADING = "## The rules\n"
 
 
 def make_page() -> str:
-    blocks = [PAGE.read_text().partition(HEADING)[0] + HEADING.strip()]
+    head, *entries = PAGE.read_text().strip().split("\n\n### ")
+    kept = {name: rest[1:] for name, *rest in (entry.split("\n\n") for entry in entries)}
+    blocks = [head]
     for rule in all_rules().values():
-        paragraphs = filter(None, [f"**{rule.summary}.** {rule.explanation}", rule.method])
-        blocks.append(f"### {rule.name}")
-        blocks += [
-            textwrap.fill(text.replace("<", "&lt;"), 100, break_on_hyphens=False)
-            for text in paragraphs
-        ]
+        text = f"**{rule.summary}.** {rule.explanation}".replace("<", "&lt;")
+        first = textwrap.fill(text, 100, break_on_hyphens=False)
+        blocks += [f"### {rule.name}", first, *kept.get(rule.name, [])]
     return "\n\n".join(blocks) + "\n"
 
 

@@ -85,8 +85,6 @@ RULES = [
         check_standard,
         flags=RuleFlag.DEPENDS_ON_RELEASE,
         cause=Cause.CXX_STANDARD,
-        method="A missing symbol differs from TensorFlow's only in `string_view`, `optional`, "
-        "`variant` or `any`.",
     ),
     Rule(
         "cxx-stdlib",

@@ -36,9 +36,5 @@ RULES = [
         "SIGILL on an older processor. Build without that flag, or choose the code at run time.",
         check,
         flags=RuleFlag.EXPLAINS_SIGILL,
-        method="It looks for AVX2, FMA, BMI, F16C, AVX-512 and AMX, and on aarch64 for SVE. It is "
-        "silent for a library that uses `cpuid`, a resolver or a function that asks, or is linked "
-        "with one that does, or is one of several builds. So it misses one that both asks and "
-        "assumes.",
     )
 ]

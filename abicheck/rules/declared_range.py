@@ -41,7 +41,5 @@ RULES = [
         "prints the range that the evidence supports.",
         review=review,
         flags=RuleFlag.SECONDARY,
-        method="Raised when the wheel has just failed on this TensorFlow for a reason of release"
-        " or flavor.",
     )
 ]

@@ -55,9 +55,5 @@ RULES = [
         "library for different processors or releases, such as ops_cpu.so and ops_gpu.so.",
         check,
         reads=InfoKind.OPS,
-        method="Libraries count as builds of one if their paths differ only by a variant such as"
-        " `avx2`, `haswell`, `generic`, `gpu`, a version number or a leading `lib`. "
-        "TensorFlow's own ops are read from its libraries, so those outside `tf.raw_ops` count "
-        "too. A copy that the package never loads does not count.",
     )
 ]

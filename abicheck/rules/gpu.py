@@ -82,10 +82,6 @@ RULES = [
         "other GPU the library loads, and its kernels fail.",
         check_architecture,
         reads=InfoKind.GPU,
-        method="It counts GPUs from compute capability 7.0, and needs a TensorFlow with CUDA. Each "
-        "source file has its own code, and a GPU is served only if all of them serve it. For "
-        "installed files, `nvidia-smi` is asked for this machine's GPUs, if it is on PATH. It is "
-        "never an error, since the op may only ever run on the CPU.",
     ),
     Rule(
         "cuda-version",
@@ -94,7 +90,5 @@ RULES = [
         "calls TensorFlow's runtime may pass it structures of another size, and one that brings "
         "its own may need a newer driver. Build with TensorFlow's major.",
         check_version,
-        method="The version is that of the CUDA libraries that it needs, or else of its PTX. With "
-        "neither it is unknown. A certain failure shows as a missing library or symbol.",
     ),
 ]

@@ -87,9 +87,5 @@ RULES = [
         | RuleFlag.PROVES_OTHER_RELEASE
         | RuleFlag.LEAVES_A_CRASH_OPEN,
         reads=InfoKind.CODE,
-        method="The library's machine code is decoded, and read under the layouts of each release "
-        "that it may have been built for: see [Member layouts](layouts.md). It is an error if the "
-        "files rule this release out and something that it uses has moved. It is a warning if they "
-        "cannot tell, or if a member has only changed its type and the library never looks inside.",
     )
 ]

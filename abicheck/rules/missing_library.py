@@ -129,8 +129,5 @@ NOT_FOUND = Rule(
     "as with CUDA or FFmpeg, list it under external-libraries.",
     check,
     flags=RuleFlag.ABOUT_LOADING | RuleFlag.SECONDARY,
-    method="A wheel is judged as its users will get it: `LD_LIBRARY_PATH`, and search paths that "
-    "lead to neither `$ORIGIN` nor a system folder, do not count. "
-    "A need of libpython is a warning, unless the files are installed for a known Python.",
 )
 RULES = [NOT_FOUND]

@@ -61,7 +61,6 @@ RULES = [
         | RuleFlag.PROVES_OTHER_RELEASE
         | RuleFlag.NEEDS_OTHER_SYMBOLS,
         cause=Cause.OTHER_RELEASE,
-        method="The finding shows the symbol beside the nearest one that TensorFlow exports.",
     ),
     Rule(
         "tensorflow-flavor",

@@ -67,7 +67,6 @@ class Rule:
     superseded_by: RuleFlag = RuleFlag.NONE  # errors with these flags say the same more precisely
     cause: Cause | None = None  # of missing symbols, which it reports and explains
     reads: InfoKind | None = None  # it counts as skipped where this cannot be read
-    method: str = ""  # for the manual: its evidence and its limits
 
     def fails(self, diagnostic: Diagnostic) -> bool:
         """Whether it makes the verdict other than "compatible"."""

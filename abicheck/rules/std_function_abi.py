@@ -53,7 +53,5 @@ RULES = [
         "loader checks. Shape functions and Shard() callbacks then receive garbage: the op works "
         "eagerly, and crashes in tf.function or returns zeros. Rebuild with a newer compiler.",
         check,
-        method="The evidence is an invoker that takes its arguments by value. With only the "
-        "compiler's name as evidence, it is a warning.",
     )
 ]

@@ -64,11 +64,5 @@ RULES = [
         "may abort. Rename the class, hide the library's symbols, or link with -Wl,-Bsymbolic.",
         check,
         flags=RuleFlag.AFFECTS_ANY_LIBRARY | RuleFlag.LEAVES_A_CRASH_OPEN,
-        method="It is an error for a kernel class that shows it has a source of its own: no header "
-        "has it, or its `Compute` is not inline, names a source file, or calls what the header's "
-        "does not. Other functions that are not inline are a warning, since they may be the same "
-        "code. Inline functions, templates and typeinfo are meant to be shared, and so are the "
-        "dependencies of a library that was built in TensorFlow's source tree. Two libraries of a "
-        "package that both add one `.proto` file to TensorFlow's protobuf are an error.",
     )
 ]

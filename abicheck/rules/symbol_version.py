@@ -163,8 +163,6 @@ PROVIDER_TOO_OLD = Rule(
     "TensorFlow's own, the library was linked to another release.",
     check_provider,
     flags=RuleFlag.NEEDS_NEWER_SYSTEM,
-    method="The finding names the symbols that force the version, and the GCC or glibc "
-    "release behind it.",
 )
 RULES = [
     PROVIDER_TOO_OLD,
@@ -176,8 +174,6 @@ RULES = [
         "for the tag, or change the tag. Needing a library outside the tag's list is a warning.",
         check_tag,
         flags=RuleFlag.ABOUT_PORTABILITY | RuleFlag.NEEDS_NEWER_SYSTEM | RuleFlag.SECONDARY,
-        method="A tag for another architecture is a warning too, and so is a library that was "
-        "built for a later macOS than the tag's.",
     ),
     Rule(
         "newer-than-tensorflow",
@@ -187,7 +183,5 @@ RULES = [
         check_baseline,
         superseded_by=RuleFlag.NEEDS_NEWER_SYSTEM,
         flags=RuleFlag.ABOUT_PORTABILITY,
-        method="A library that meets manylinux2014 is never warned of. `abicheck rebuild` mends "
-        "it.",
     ),
 ]

@@ -83,7 +83,5 @@ RULES = [
         "prevent. Later releases hash the type's name, which a library built with -fno-rtti "
         "lacks. The symptom is 'Trying to access resource using the wrong type'.",
         check,
-        method="`-fno-rtti` is harmless if TensorFlow is in the global scope and the library's "
-        "symbols are exported.",
     )
 ]

@@ -67,7 +67,6 @@ RULES = [
         check_linked,
         flags=RuleFlag.ABOUT_LOADING,
         cause=Cause.NOT_LINKED,
-        method="Releases that load into the global scope (2.19 to 2.21) hide this fault.",
     ),
     Rule(
         "undefined-symbol",

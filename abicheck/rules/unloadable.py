@@ -105,8 +105,5 @@ RULES = [
         check,
         review,
         flags=RuleFlag.ABOUT_LOADING,
-        method="It follows glibc's own checks, for the library and all that it brings in. It is a "
-        "warning if the library loads here but not everywhere: an executable stack before glibc "
-        "2.41, or more than 1,024 bytes of static TLS.",
     )
 ]

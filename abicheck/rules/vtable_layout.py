@@ -65,8 +65,5 @@ RULES = [
         check,
         flags=RuleFlag.DEPENDS_ON_RELEASE | RuleFlag.PROVES_OTHER_RELEASE,
         reads=InfoKind.CLASSES,
-        method="A class derived from one of TensorFlow's has a method in the wrong slot, or too "
-        "few slots. Every base class is compared, from the relocations on both sides, so "
-        "stripped files work.",
     )
 ]
