@@ -12,7 +12,7 @@ from abicheck import check_wheel
 from tests.support import downloads
 from tests.support.build import FRAMEWORK, MiniTensorFlow, compile_library, install, make_wheel
 from tests.support.running import abicheck, report
-from tests.test_compiled_rules import registers
+from tests.support.snippets import registers
 
 
 @pytest.fixture

@@ -16,9 +16,9 @@ from abicheck.loader.glibc.libraries import SystemLibraries
 from abicheck.loader.python_api import is_python_api
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, install, make_wheel
+from tests.support.linking import CALLS_HELPER, HELPER, helper, predict, versioned
 from tests.support.random_links import RandomLinks
 from tests.support.running import abicheck, finding, rules
-from tests.test_loader import CALLS_HELPER, HELPER, helper, predict, versioned
 
 INITIAL_EXEC = "-ftls-model=initial-exec"
 CALLS_LIBC = "#include <unistd.h>\nint use() { return getpid(); }"

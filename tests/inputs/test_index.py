@@ -12,8 +12,8 @@ from abicheck.inputs.listing import listing
 from benchmarks.index import Handler, serving
 from tests.support.build import MiniTensorFlow, make_wheel
 from tests.support.running import rules
-from tests.test_compiled_rules import KERNEL
-from tests.test_ranges import WantingAPassword
+from tests.support.servers import WantingAPassword
+from tests.support.snippets import KERNEL
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from abicheck.inputs.artifact import Metadata
 from abicheck.tensorflow.declared_range import declared_range
 from tests.support.build import MiniTensorFlow, make_wheel
 from tests.support.running import abicheck, report
-from tests.test_compiled_rules import KERNEL
+from tests.support.snippets import KERNEL
 
 
 @pytest.fixture

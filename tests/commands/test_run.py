@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import downloads
 from tests.support.running import abicheck, report
-from tests.test_compiled_rules import RESOURCE
+from tests.support.snippets import RESOURCE
 
 SEGFAULT = "import ctypes\ndef crash():\n    ctypes.string_at(0)\ncrash()"
 

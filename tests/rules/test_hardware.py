@@ -19,10 +19,10 @@ from abicheck.isa.features import SVE, Features
 from abicheck.rebuild.toolchain.cuda import Cuda
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, compile_library, make_wheel
+from tests.support.cuda import SMALL_KERNEL, gpu_code
 from tests.support.fuzzing import fuzz
 from tests.support.rebuilding import tree
 from tests.support.running import abicheck, finding, report, rules
-from tests.test_rebuild_cuda import SMALL_KERNEL, gpu_code
 
 BUILD_INFO = "{'is_cuda_build': True, 'cuda_version': '%s', 'cuda_compute_capabilities': ['sm_60', 'sm_70', 'sm_80', 'sm_89', 'compute_90']}"
 

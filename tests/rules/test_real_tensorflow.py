@@ -133,6 +133,6 @@ from tensorflow.python.client import pywrap_tf_session as c
 from tensorflow.core.framework.op_def_pb2 import OpList
 print(*(op.name for op in OpList.FromString(c.TF_GetBuffer(c.TF_GetAllOpList())).op))"""
     real = set(subprocess.check_output([python, "-c", code], text=True).split())
-    known = Host(locate(str(python))).ops
+    known = Host(locate(str(python))).ops.names
     assert "TopKUnique" in known
     assert (known - real, real - known) == (set(), {"AudioMicrofrontend"})  # Python loads that one

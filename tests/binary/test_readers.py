@@ -14,15 +14,11 @@ from hypothesis import strategies as st
 from abicheck import AbicheckError
 from abicheck.binary.elf.library import ElfLibrary
 from abicheck.binary.files import read_file
-from abicheck.commands.inspect import describe_artifact
 from abicheck.cxx.mangling import demangle, plain_name
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
-from abicheck.errors import Unreadable
-from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.wheel import open_wheel
-from abicheck.library.info import LibraryInfo
 from abicheck.loader.glibc.libraries import SystemLibraries
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
@@ -30,8 +26,13 @@ from abicheck.util import table_file
 from abicheck.util.table_file import TableFile, pack
 from tests.support import downloads
 from tests.support.build import hide_everything, make_wheel
+from tests.support.damage import (
+    artifact_of,
+    assert_result_or_clear_error,
+    assert_tables_or_clear_error,
+)
 from tests.support.fuzzing import fuzz
-from tests.test_compiled_rules import RESOURCE, SECOND_BASE, registers
+from tests.support.snippets import RESOURCE, SECOND_BASE, registers
 
 
 def real_library(name, folder):
@@ -86,40 +87,6 @@ def samples(mini, tmp_path_factory):
         folder, {"demo/a.so": libraries[0]}, requires=["tensorflow>=2.9; extra == 'a'"]
     )
     return [path.read_bytes() for path in libraries], wheel, Host(locate(str(mini.wheel)))
-
-
-def artifact_of(name, data):
-    artifact = Artifact(name)
-    artifact.add(name, f"/{name}", data)
-    return artifact
-
-
-def assert_tables_or_clear_error(name, data):
-    """Ten times as quick as a check, and reads what a check stops short of."""
-    for facts in map(LibraryInfo, artifact_of(name, data).libraries):
-        binary = facts.binary
-        readers = (
-            lambda b=binary: (b.linkage, b.requirements, b.compilers, b.has_resolvers),
-            lambda s=binary: (s.symbols.imports, s.symbols.exports, s.symbols.version_needs),
-            lambda s=binary: (s.symbols.replaceable(), s.symbols.fixed_thread_locals()),
-            lambda f=facts: (f.classes, f.header_lines, f.registrations, f.gpu_code),
-        )
-        for read in readers if binary.is_readable else ():
-            try:
-                read()
-            except AbicheckError as error:
-                assert name in str(error)
-            except Unreadable:
-                pass
-
-
-def assert_result_or_clear_error(open_artifact, tf):
-    with suppress(AbicheckError):
-        artifact = open_artifact()
-        checker = Checker(artifact, Suppressions(Config()))
-        result = checker.judge(checker.context(tf))
-        assert all(library.loads for library in result.libraries) or not result.passes()
-        describe_artifact(artifact)
 
 
 def test_a_damaged_library(samples):

@@ -6,13 +6,8 @@ from abicheck import Config, check_library, check_wheel
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, hide_everything, make_wheel
 from tests.support.running import finding, rules
+from tests.support.snippets import KERNEL, RESOURCE, SECOND_BASE, registers
 
-KERNEL = "struct Mine : tensorflow::Kernel { int Compute() override { return 0; } }; void* make() { return new Mine; }"
-RESOURCE = """struct Mine : tensorflow::Resource { int Describe() override { return tensorflow::Version(); } };
-void* make() { return new Mine; }"""
-SECOND_BASE = """struct First { virtual int A() { return 1; } long a; };
-struct Mine : First, tensorflow::Kernel { int Compute() override { return 0; } };
-void* make() { return new Mine; }"""
 STYLES = ["plain", "hidden", "packed", "static runtime", "clang", "clang hidden"]
 
 
@@ -83,12 +78,6 @@ def test_an_endless_line_of_bases_is_skipped(mini, tmp_path):
     void* make() { return new Deep<300>; }"""
     (library,) = checked(mini.extension(tmp_path / "a.so", code), mini.prefix).libraries
     assert [skipped.check for skipped in library.skipped] == ["vtable-layout"]
-
-
-def registers(op, kernel=None):
-    defines = f'tensorflow::OpDefBuilder("{op}").Attr("T: type");' if op else ""
-    implements = f'tensorflow::KernelDefBuilder("{kernel or op}").Build();'
-    return f"static int done = [] {{ {defines} {implements} return 0; }}();"
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.build import MiniTensorFlow, make_wheel
 from tests.support.running import abicheck, report
-from tests.test_compiled_rules import KERNEL, registers
+from tests.support.snippets import KERNEL, registers
 
 
 def offline(*arguments):

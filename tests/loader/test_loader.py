@@ -6,26 +6,8 @@ import pytest
 
 from abicheck import AbicheckError, check_library, check_wheel, limits
 from tests.support.build import FRAMEWORK, MiniTensorFlow, compile_library, install, make_wheel
+from tests.support.linking import CALLS_HELPER, HELPER, helper, predict, versioned
 from tests.support.running import finding, rules
-
-HELPER = "int helper() { return 1; }"
-CALLS_HELPER = "int helper(); int use() { return helper(); }"
-
-
-def predict(tf, library):
-    result = check_library(library, tf.prefix)
-    assert result.libraries[0].loads == tf.really_loads(library)
-    return result
-
-
-def helper(path, code=HELPER, *flags):
-    return compile_library(path, code, f"-Wl,-soname,{path.name}", *flags)
-
-
-def versioned(folder, version):
-    script = folder / f"{version}.map"
-    script.write_text(f"{version} {{ global: *; }};")
-    return f"-Wl,--version-script={script}"
 
 
 def test_the_framework_is_found_because_it_is_loaded(mini, good):

@@ -19,8 +19,8 @@ from abicheck.tensorflow.op_headers import ROOTS
 from abicheck.util.table_file import TableFile, pack
 from tests.support import downloads
 from tests.support.build import SOURCES, compile_library
+from tests.support.damage import artifact_of
 from tests.support.fuzzing import fuzz
-from tests.test_readers import artifact_of
 
 KERNEL = """#include "moving.h"
 namespace std { class type_info { virtual ~type_info(); const char* name; }; }

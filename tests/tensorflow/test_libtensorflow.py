@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.build import FRAMEWORK, MiniTensorFlow, compile_library
 from tests.support.running import report
-from tests.test_compiled_rules import KERNEL
+from tests.support.snippets import KERNEL
 
 
 def lay_out(prefix, tf, name):

@@ -16,7 +16,7 @@ from tests.support import downloads
 from tests.support.build import MiniTensorFlow, make_wheel
 from tests.support.rebuilding import snapshot, tree
 from tests.support.running import abicheck, rules
-from tests.test_compiled_rules import KERNEL, registers
+from tests.support.snippets import KERNEL, registers
 
 LARGE = "extern const char padding[1 << 16] = {1};"  # a small library is not worth remembering
 

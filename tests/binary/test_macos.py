@@ -17,15 +17,15 @@ from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
 from tests.support import downloads
 from tests.support.build import ROOT, USES_TENSORFLOW, install, make_wheel
-from tests.support.fuzzing import fuzz
-from tests.support.macos import MODULE, MacTensorFlow, dylib, llvm
-from tests.support.running import abicheck, finding, report, rules
-from tests.test_compiled_rules import KERNEL, RESOURCE, SECOND_BASE
-from tests.test_readers import (
+from tests.support.damage import (
     artifact_of,
     assert_result_or_clear_error,
     assert_tables_or_clear_error,
 )
+from tests.support.fuzzing import fuzz
+from tests.support.macos import MODULE, MacTensorFlow, dylib, llvm
+from tests.support.running import abicheck, finding, report, rules
+from tests.support.snippets import KERNEL, RESOURCE, SECOND_BASE
 
 ENCODINGS = {"opcodes": ["-no_fixup_chains"], "chains": ["-fixup_chains"]}
 FLAT = "-undefined", "dynamic_lookup"

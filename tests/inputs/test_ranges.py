@@ -1,6 +1,5 @@
 """Reading a TensorFlow wheel in parts, from an index on this machine."""
 
-import base64
 import os
 import zipfile
 
@@ -13,6 +12,7 @@ from benchmarks.index import Handler, serving
 from tests.support import downloads
 from tests.support.build import make_wheel
 from tests.support.running import report
+from tests.support.servers import WantingAPassword
 
 REQUIREMENT = "tensorflow==2.99.0"
 
@@ -97,13 +97,6 @@ class CuttingShort(Handler):
     def send_part(self, file, start, count):
         self.close_connection = True
         super().send_part(file, start, count // 2 + 1 if "Range" in self.headers else count)
-
-
-class WantingAPassword(Handler):
-    def do_GET(self):
-        if self.headers["Authorization"] != f"Basic {base64.b64encode(b'me:p@ss').decode()}":
-            return self.send_error(401)
-        return super().do_GET()
 
 
 def test_only_what_is_needed_is_fetched(check):

@@ -1,12 +1,10 @@
 """CUDA sources, which need no GPU to build or load, and what `--into` refuses to lose."""
 
-import re
-import subprocess
-
 import pytest
 
 from tests.support import downloads
 from tests.support.build import EXAMPLE, make_wheel
+from tests.support.cuda import SMALL_KERNEL, gpu_code
 from tests.support.rebuilding import TENSORFLOW, rebuild, scale_op, tree
 from tests.support.running import exercise
 
@@ -21,9 +19,6 @@ __global__ void Double(int count, float* values) {
 void Launch(float* values) { Double<<<1, 32>>>(32, values); }
 #endif
 """
-SMALL_KERNEL = (
-    "__global__ void Zero(float* x) { *x = 0; }\nvoid Launch(float* x) { Zero<<<1, 1>>>(x); }"
-)
 BUILD = f"""
 load("@local_config_cuda//cuda:build_defs.bzl", "if_cuda", "if_cuda_is_configured")
 
@@ -42,14 +37,6 @@ cc_binary(name = "_scale.so", srcs = ["op.cc"], linkshared = 1, deps = if_cuda_i
 @pytest.fixture(scope="module")
 def python():
     return downloads.tensorflow_2_19()
-
-
-def gpu_code(library):
-    """What NVIDIA's own tool finds in it."""
-    tool = downloads.tool("cuda-cuobjdump=12.4") / "cuobjdump"
-    listing = subprocess.run([tool, library], capture_output=True, text=True).stdout
-    found = re.findall(r"Fatbin (elf|ptx) code:\s+=+\s+arch = (\w+)", listing)
-    return {f"{target}.{kind.replace('elf', 'cubin')}" for kind, target in found}
 
 
 def test_if_cuda_targets_and_the_kernels_of_a_wheel(python, tmp_path):
