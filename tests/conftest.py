@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from abicheck import cache
+from tests.support import downloads
 from tests.support.build import MiniTensorFlow
 from tests.support.downloads import KEPT
 
@@ -23,10 +24,20 @@ def pytest_configure(config):
         os.environ.pop(name, None)
     # Hundreds of processes start abicheck or TensorFlow, and compiling those is most of a start.
     os.environ["PYTHONPYCACHEPREFIX"] = str(KEPT / "bytecode")
+    os.environ["PIP_NO_COMPILE"] = "0"  # which to pip means --no-compile
     # Keep the downloads, and nothing that abicheck works out.
     if not hasattr(config, "workerinput"):
         for part in ("profiles", "libraries", "builds"):
             cache.remove(KEPT / "abicheck" / part)
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest files first, so that no core waits at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("rebuild", "layout", "rules"))
+
+
+def pytest_runtest_setup(item):
+    downloads.is_allowed = bool(item.get_closest_marker("slow")) or "MEASURE" in os.environ
 
 
 @pytest.fixture(autouse=True)

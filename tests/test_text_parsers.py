@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -108,13 +107,12 @@ def test_an_indexs_page():
         return list(listing.links_in(text, "text/html", "https://example.org/a-b/", "a-b"))
 
     def check(text):
-        with suppress(ValueError):
-            listed = listing.Listing(links(text), [])
-            assert set(listed.versions("x86_64")) <= set(listed.releases())
-            assert listed.best(SpecifierSet("==2.1.0"), "x86_64", None) in (None, *listed.links)
+        listed = listing.Listing(links(text), [])
+        assert set(listed.versions("x86_64")) <= set(listed.releases())
+        assert listed.best(SpecifierSet("==2.1.0"), "x86_64", None) in (None, *listed.links)
 
     assert [(x.sha256, x.is_yanked) for x in links(INDEX_PAGE)] == [("0f", 0), ("", 1), ("", 0)]
-    fuzz(check, [INDEX_PAGE], 400)
+    fuzz(check, [INDEX_PAGE], 400, ValueError)
 
 
 def test_an_environments_records(tmp_path):
@@ -137,15 +135,14 @@ def test_an_environments_records(tmp_path):
         assert site in environment_at(tmp_path).sites
         for each in installed.distributions(site, "plugins"):
             assert each.libraries
-            with suppress(AbicheckError):
-                list(each.open().python_sources())
+            assert all(name.endswith(".py") for name in each.open().python_sources())
 
     for path, text in good.items():
         for other, content in good.items():
             other.write_text(
                 "" if (other.name, path.name) == ("RECORD", "top_level.txt") else content
             )
-        fuzz(lambda text, path=path: check(path, text), [text], 40)
+        fuzz(lambda text, path=path: check(path, text), [text], 40, AbicheckError)
 
 
 def test_the_config(tmp_path):
@@ -164,19 +161,22 @@ def test_the_stamp(good):
 
     def check(text):
         binary.read_notes = lambda owner: [as_bytes(text)]
-        with suppress(Unreadable):
-            assert (stamp := read_stamp(binary)).version in str(stamp)
+        assert (stamp := read_stamp(binary)).version in str(stamp)
 
-    fuzz(check, [Stamp("tensorflow", "2.15.0", "manylinux2014", "GCC", ("-O2",)).encode()], 500)
+    fuzz(
+        check,
+        [Stamp("tensorflow", "2.15.0", "manylinux2014", "GCC", ("-O2",)).encode()],
+        500,
+        Unreadable,
+    )
 
 
 def test_the_size_of_the_cache(monkeypatch):
     def check(text):
         monkeypatch.setitem(os.environ, eviction.VARIABLE, text.replace("\0", ""))
-        with suppress(AbicheckError):
-            assert eviction.limit() >= 0
+        assert eviction.limit() >= 0
 
-    fuzz(check, ["20GB", "1.5 MiB", "0"], 100)
+    fuzz(check, ["20GB", "1.5 MiB", "0"], 100, AbicheckError)
 
 
 def test_tensorflows_texts():
@@ -209,12 +209,11 @@ def test_clangs_metadata():
     ir = subprocess.check_output(command, text=True)
 
     def check(text):
-        with suppress(Unreadable):
-            found = debug_metadata.read_layouts(text, lambda symbol: True)
-            assert all(len(layout.slots) < 100_000 for layout in found.classes.values())
+        found = debug_metadata.read_layouts(text, lambda symbol: True)
+        assert all(len(layout.slots) < 100_000 for layout in found.classes.values())
 
     assert debug_metadata.read_layouts(ir, lambda symbol: True).classes
-    fuzz(check, [ir], 100)
+    fuzz(check, [ir], 100, Unreadable)
 
 
 def test_starlark(tmp_path):
@@ -244,12 +243,11 @@ def test_bazels_events(tmp_path):
         return events.files, events.failures
 
     def check(text):
-        with suppress(AbicheckError):
-            assert all(isinstance(name, str) for found in read(text) for name in found)
+        assert all(isinstance(name, str) for found in read(text) for name in found)
 
     text = "".join(f"{json.dumps(event)}\n" for event in EVENTS)
     assert read(text) == ({"a.so": Path("/a.so")}, {"//:b": "no"})
-    fuzz(check, [text], 300)
+    fuzz(check, [text], 300, AbicheckError)
 
 
 def test_the_loaders_cache():

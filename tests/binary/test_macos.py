@@ -19,7 +19,7 @@ from tests.support import downloads
 from tests.support.build import ROOT, USES_TENSORFLOW, install, make_wheel
 from tests.support.damage import (
     artifact_of,
-    assert_result_or_clear_error,
+    assert_consistent_result,
     assert_tables_or_clear_error,
 )
 from tests.support.fuzzing import fuzz
@@ -324,9 +324,11 @@ def samples(mac, tmp_path_factory):
 def test_a_damaged_library(samples):
     libraries, tf = samples
     fuzz(
-        lambda data: assert_result_or_clear_error(partial(artifact_of, "a.dylib", data), tf),
+        lambda data: assert_consistent_result(artifact_of("a.dylib", data), tf),
         libraries,
         150,
+        AbicheckError,
+        "a.dylib",
     )
 
 

@@ -28,7 +28,7 @@ from tests.support import downloads
 from tests.support.build import hide_everything, make_wheel
 from tests.support.damage import (
     artifact_of,
-    assert_result_or_clear_error,
+    assert_consistent_result,
     assert_tables_or_clear_error,
 )
 from tests.support.fuzzing import fuzz
@@ -92,9 +92,11 @@ def samples(mini, tmp_path_factory):
 def test_a_damaged_library(samples):
     libraries, _, tf = samples
     fuzz(
-        lambda data: assert_result_or_clear_error(partial(artifact_of, "a.so", data), tf),
+        lambda data: assert_consistent_result(artifact_of("a.so", data), tf),
         libraries,
         150,
+        AbicheckError,
+        "a.so",
     )
 
 
@@ -113,19 +115,18 @@ def test_a_damaged_wheel(samples):
 
     def check(data):
         (path := wheel.with_name("damaged.whl")).write_bytes(data)
-        assert_result_or_clear_error(partial(open_wheel, path), tf)
+        assert_consistent_result(open_wheel(path), tf)
 
-    fuzz(check, [wheel.read_bytes()], 300)
+    fuzz(check, [wheel.read_bytes()], 300, AbicheckError, "damaged.whl")
 
 
 def test_a_damaged_store_is_refused():
     content = pack({"a": 1}, {"t": [(b"key", "value")]})
 
     def check(data):
-        with suppress(table_file.DamagedTableFile):
-            assert TableFile(data).tables["t"].get("key") == "value"
+        assert TableFile(data).tables["t"].get("key") == "value"
 
-    fuzz(check, [content], 100)
+    fuzz(check, [content], 100, table_file.DamagedTableFile)
 
 
 def test_a_store_that_is_sorted_on_disk_is_the_same(monkeypatch):

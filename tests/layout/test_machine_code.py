@@ -204,14 +204,15 @@ def samples(tmp_path_factory):
     return [build(tmp_path_factory.mktemp("sample"), code, "old", s).binary.data[:] for s in styles]
 
 
-def test_damaged_code_gives_an_answer_or_a_clear_error(releases, samples):
+def test_damaged_code_is_mostly_still_dated_or_gives_a_clear_error(releases, samples):
+    answers = []
+
     def check(data):
         for library in map(LibraryInfo, artifact_of("a.so", data).libraries):
-            try:
-                assert not library.binary.is_readable or matching.best_matching_releases(
-                    library, releases
-                )
-            except AbicheckError as error:
-                assert "a.so" in str(error)
+            if library.binary.is_readable:
+                answers.append(matching.best_matching_releases(library, releases))
 
-    fuzz(check, samples, 200)
+    fuzz(check, samples, 200, AbicheckError, "a.so")
+    assert answers[0] == ["old"]
+    assert answers.count(["old"]) > len(answers) / 2 > 50
+    assert answers.count(["new"]) <= 2

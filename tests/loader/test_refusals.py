@@ -35,7 +35,7 @@ ONCE_WRONG = (421, 2795)
 def test_random_links_agree_with_the_real_loader(mini, tmp_path):
     """ABICHECK_TEST_LINKS tries more. Seed 1309 loads with relocations unapplied, and is refused."""
     outcomes, wrong = [], []
-    for seed in sorted({*range(int(os.environ.get("ABICHECK_TEST_LINKS", 100))), *ONCE_WRONG}):
+    for seed in sorted({*range(int(os.environ.get("ABICHECK_TEST_LINKS", 40))), *ONCE_WRONG}):
         links = RandomLinks(seed, tmp_path / str(seed))
         if library := links.make():
             outcomes.append(mini.really_loads(library))

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import downloads
-from tests.support.build import EXAMPLE, make_wheel
+from tests.support.build import make_wheel
 from tests.support.cuda import SMALL_KERNEL, gpu_code
 from tests.support.rebuilding import TENSORFLOW, rebuild, scale_op, tree
 from tests.support.running import exercise
@@ -40,7 +40,7 @@ def python():
 
 
 def test_if_cuda_targets_and_the_kernels_of_a_wheel(python, tmp_path):
-    files = {"WORKSPACE": "", "BUILD": BUILD, "op.cc": EXAMPLE.read_text(), "kernel.cu.cc": KERNEL}
+    files = {"WORKSPACE": "", "BUILD": BUILD, "op.cc": scale_op(), "kernel.cu.cc": KERNEL}
     tree(tmp_path / "w", files)
     rebuild(python, "--workspace=w", "--cuda-arch=compute_86", "--output=gpu", "--strict", status=0)
     library = tmp_path / "gpu/_scale.so"

@@ -54,7 +54,7 @@ int One(void) {
 """
 OLD_OP = """
 #include "tensorflow/core/public/version.h"
-#include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/platform/status.h"
 #include "third_party/eigen3/Eigen/Core"
 #if TF_MAJOR_VERSION != 2 || TF_MINOR_VERSION < 15
 #error the oldest branch
@@ -73,7 +73,7 @@ def test_an_sdist_gives_a_wheel_with_its_dependency_bundled(python, tmp_path):
     files = {
         "pyproject.toml": '[build-system]\nrequires = ["setuptools", "tensorflow==2.3.0"]',
         "setup.py": SETUP,
-        "scale_op.cc": scale_op("factor_ * One()", USES_YAML),
+        "scale_op.cc": scale_op("factor_ * One()", USES_YAML, EXAMPLE),
         "demo/__init__.py": LOADS_IT,
     }
     with tarfile.open("demo.tar.gz", "w:gz") as archive:
@@ -248,6 +248,6 @@ setup(name="a", py_modules=[], ext_modules=[
 
 def test_a_failed_probe_and_a_second_try_are_no_errors(python, tmp_path):
     rule = "op.so:\n\t-$(CXX) -c probe.cc\n\t$(CXX) -c op.cc -mnothing || $(CXX) -c op.cc -o op.o\n"
-    files = {"probe.cc": "#include <absent.h>", "op.cc": EXAMPLE.read_text()}
+    files = {"probe.cc": "#include <absent.h>", "op.cc": scale_op()}
     files["Makefile"] = rule + "\t$(CXX) -shared op.o -o op.so\n"
     rebuild(python, "--strict", cwd=tree(tmp_path, files), status=0)

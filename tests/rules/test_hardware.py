@@ -4,7 +4,6 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -144,10 +143,9 @@ def test_damaged_gpu_code(kernels):
         damaged = SimpleNamespace(
             gpu_containers=memoryview(data), symbols=binary.symbols, linkage=Linkage()
         )
-        with suppress(Unreadable):
-            assert len(read_gpu_code(damaged).machine_code) <= len(containers) // 32
+        assert len(read_gpu_code(damaged).machine_code) <= len(containers) // 32
 
-    fuzz(check, [containers, containers[:128]], 300)
+    fuzz(check, [containers, containers[:128]], 300, Unreadable)
 
 
 LOOP = """

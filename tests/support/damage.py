@@ -1,7 +1,5 @@
 """What must hold for a library however it is damaged."""
 
-from contextlib import suppress
-
 from abicheck import AbicheckError
 from abicheck.commands.inspect import describe_artifact
 from abicheck.engine.checker import Checker
@@ -37,10 +35,8 @@ def assert_tables_or_clear_error(name, data):
                 pass
 
 
-def assert_result_or_clear_error(open_artifact, tf):
-    with suppress(AbicheckError):
-        artifact = open_artifact()
-        checker = Checker(artifact, Suppressions(Config()))
-        result = checker.judge(checker.context(tf))
-        assert all(library.loads for library in result.libraries) or not result.passes()
-        describe_artifact(artifact)
+def assert_consistent_result(artifact, tf):
+    checker = Checker(artifact, Suppressions(Config()))
+    result = checker.judge(checker.context(tf))
+    assert all(library.loads for library in result.libraries) or not result.passes()
+    assert len(describe_artifact(artifact)["libraries"]) >= len(result.libraries)

@@ -9,12 +9,21 @@ from pathlib import Path
 
 import platformdirs
 
-from abicheck.cache.folders import ensure
+from abicheck.cache import folders
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda
 from abicheck.inputs.index import download, find_wheel
 
 KEPT = Path(os.environ.get("ABICHECK_TEST_CACHE") or platformdirs.user_cache_path("abicheck-tests"))
+is_allowed = True  # false during a test of the fast tier
+
+
+def ensure(folder, make):
+    assert is_allowed, "a test that downloads needs @pytest.mark.slow"
+    "MEASURE" in os.environ and open("/tmp/w/dl.log", "a").write(
+        os.environ["PYTEST_CURRENT_TEST"] + "\n"
+    )
+    return folders.ensure(folder, make)
 
 
 def wheel(requirement, machine="x86_64"):

@@ -20,8 +20,12 @@ _ODD = (*"\0\n\r\t \"'\\()[]{}<>,;:=#@!*./-", "..", "\xa0", "\ufeff", "\u0663", 
 _WORD = re.compile(r"\w+|\W")
 
 
-def fuzz(check, samples, count):
-    """Calls `check` on `count` damaged samples, which are all bytes or all text."""
+def fuzz(check, samples, count, refusal=(), naming=""):
+    """Calls `check` on `count` damaged samples, which are all bytes or all text.
+
+    It may raise `refusal`, with `naming` in the message, but never for the first sample undamaged.
+    """
+    check(samples[0])
     generator = random.Random(TIMES)
     damage = _overwritten if isinstance(samples[0], bytes) else _rewritten
     signal.signal(signal.SIGPROF, lambda number, frame: pytest.fail("it takes too long"))
@@ -30,6 +34,8 @@ def fuzz(check, samples, count):
         signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
         try:
             check(data)
+        except refusal as error:
+            assert naming in str(error)
         except BaseException:
             Path("input").write_bytes(data if isinstance(data, bytes) else as_bytes(data))
             print(f"The input is in {os.path.abspath('input')}")

@@ -6,16 +6,17 @@ import subprocess
 import psutil
 
 from tests.support import downloads
-from tests.support.build import EXAMPLE, install
+from tests.support.build import SOURCES, install
 from tests.support.running import abicheck
 
+C_API_OP = SOURCES / "c_api_op.cc"
 PLAIN_BUILD = 'cc_binary(name = "a.so", srcs = ["a.cc"], linkshared = 1, deps = [%s])'
 TENSORFLOW = '"@local_config_tf//:libtensorflow_framework", "@local_config_tf//:tf_header_lib"'
 
 
-def scale_op(factor="factor_", before=""):
-    """The example op, multiplying by this expression."""
-    return f"{before}\n" + EXAMPLE.read_text().replace("* factor_;", f"* float({factor});")
+def scale_op(factor="factor_", before="", source=C_API_OP):
+    """The Scale op, multiplying by this expression. In C++ it takes ten seconds to compile."""
+    return f"{before}\n" + source.read_text().replace("* factor_;", f"* float({factor});")
 
 
 def tree(folder, files):

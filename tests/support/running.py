@@ -38,7 +38,7 @@ def report(command, *arguments, **options):
     done = abicheck(command, "--format=json", *arguments, **options)
     assert done.stdout, done.stderr
     document = json.loads(done.stdout)
-    jsonschema.validate(document, schema_of(command))
+    jsonschema.Draft202012Validator(schema_of(command)).validate(document)
     return document | {"status": done.returncode}
 
 
