@@ -30,7 +30,7 @@ def render_artifact(artifact: Mapping[str, Any], host: Mapping[str, Any] | None)
     lines = [click.style(plain(artifact["artifact"]), bold=True)]
     overview = {**artifact, "built_for": built_for["releases"] or None}
     lines += _listed(overview, skip=("artifact", "libraries"))
-    lines += [f"    by {plain(clue)}" for clue in built_for["evidence"]]
+    lines += [f"    by {plain(line)}" for line in built_for["evidence"]]
     for library in artifact["libraries"]:
         keys = _SIDE_BY_SIDE + _GPU * any(map(library.get, _GPU))
         rows = [[_label(key), _value(library.get(key))] for key in keys]

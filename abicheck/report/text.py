@@ -75,7 +75,7 @@ def _result(result: Result, verbose: bool, warnings: Sequence[str]) -> Iterator[
     if found:
         yield ""
     if verbose or result.verdict == "unproven":
-        yield from (f"  built for, by {plain(clue)}" for clue in result.built_for.evidence)
+        yield from (f"  built for, by {plain(line)}" for line in result.built_for.evidence)
     yield from (f"  skipped: {plain(line)}" for line in groups.skipped_checks(result))
     yield from (f"  note: {plain(note)}" for note in result.notes if note not in warnings)
     location = result.tensorflow.location

@@ -15,7 +15,7 @@ class MissingSymbolInfo:
     symbol: str
     held_by: str = ""  # the library of TensorFlow's that exports it after all
     abi_variant: str = ""  # the same function, compiled another way
-    differences: frozenset[Cause] = frozenset()  # from the twin
+    differences: frozenset[Cause] = frozenset()  # from that variant
     overloads: tuple[str, ...] = ()
 
     @property

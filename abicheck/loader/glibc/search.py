@@ -15,7 +15,7 @@ _HWCAPS_SINCE, _LEGACY_HWCAPS_UNTIL = 33, 36
 
 
 class LibrarySearch:
-    """Over the disk as it will be once the scene's files are installed."""
+    """Searches the disk as it will be once the checked files are installed."""
 
     def __init__(self, system: SystemLibraries, inputs: LoaderInput) -> None:
         self.system, self._inputs = system, inputs
