@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from abicheck import cache
-from abicheck.cache.folders import ensure
+from abicheck.cache.folders import make_once
 from abicheck.inputs.index import download, find_wheel
 
 KEPT = cache.cache_dir().with_name("abicheck-benchmarks")
@@ -30,7 +30,7 @@ def wheel(requirement: str) -> Path:
         with download(find_wheel(requirement, "x86_64"), requirement) as path:
             shutil.copy(path, folder)
 
-    return next(ensure(KEPT / requirement, fetch).glob("*.whl"))
+    return next(make_once(KEPT / requirement, fetch).glob("*.whl"))
 
 
 def environment() -> Path:
@@ -42,7 +42,7 @@ def environment() -> Path:
         subprocess.run([*install, "tensorflow-cpu==2.18.0"], check=True)
         subprocess.run([*install, "--no-deps", wheel("tensorflow-text==2.18.1")], check=True)
 
-    return ensure(KEPT / "environment", make)
+    return make_once(KEPT / "environment", make)
 
 
 def package() -> Path:
@@ -57,7 +57,7 @@ def compiled(name: str, source: str) -> Path:
         link = [f"-L{package()}", "-l:libtensorflow_framework.so.2", "-o", f"{folder}/ops.so"]
         subprocess.run(["g++", *flags, "-xc++", "-", *link], input=source.encode(), check=True)
 
-    return ensure(KEPT / name, make) / "ops.so"
+    return make_once(KEPT / name, make) / "ops.so"
 
 
 def kernels(count: int) -> Path:

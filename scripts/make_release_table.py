@@ -27,7 +27,7 @@ def published() -> Iterator[str]:
         yield from (f"{flavor}=={version}" for version in ends_of_each_minor(versions))
 
 
-def symbol_sets(profiles: list[Host]) -> dict[str, tuple[int, int]]:
+def symbol_sets(hosts: list[Host]) -> dict[str, tuple[int, int]]:
     """Each symbol's (builds that export it, builds where linking the framework reaches it).
 
     Only what was ever in the framework is kept, and the C API: the rest is ten times as large.
@@ -35,7 +35,7 @@ def symbol_sets(profiles: list[Host]) -> dict[str, tuple[int, int]]:
     anywhere: dict[str, int] = defaultdict(int)
     reached: dict[str, int] = defaultdict(int)
     kept = set()
-    for bit, host in enumerate(profiles):
+    for bit, host in enumerate(hosts):
         for library in Host(host.source).libraries:  # a fresh one, so that its blocks are freed
             is_framework = names.FRAMEWORK in library.name
             for symbol, _ in library.exports.starting_with(""):
@@ -48,11 +48,11 @@ def symbol_sets(profiles: list[Host]) -> dict[str, tuple[int, int]]:
     return {symbol: (anywhere[symbol], reached[symbol]) for symbol in kept}
 
 
-def make_table(profiles: list[Host]) -> bytes:
+def make_table(hosts: list[Host]) -> bytes:
     classes: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     lines: dict[str, int] = defaultdict(int)
-    for bit, host in enumerate(profiles):
-        for name, layout in host.framework.layouts.starting_with(""):
+    for bit, host in enumerate(hosts):
+        for name, layout in host.framework.vtables.starting_with(""):
             if names.is_tf_type(name):
                 classes[name][layout] |= 1 << bit
         for header, numbers in HostCache(host.source)["headers"].tables["rows"].starting_with(""):
@@ -60,7 +60,7 @@ def make_table(profiles: list[Host]) -> bytes:
                 for number in numbers.split():
                     lines[f"{header}:{number}"] |= 1 << bit
     tables = {
-        "symbols": symbol_sets(profiles),
+        "symbols": symbol_sets(hosts),
         "lines": {line: (builds, 0) for line, builds in lines.items()},
     }
     sets = sorted({pair for table in tables.values() for pair in table.values()})
@@ -74,7 +74,7 @@ def make_table(profiles: list[Host]) -> bytes:
     builds = [
         {"distribution": host.distribution, "version": host.version}
         | {name: getattr(host.profile, name) for name in settings}
-        for host in profiles
+        for host in hosts
     ]
     return pack(
         {"builds": builds, "sets": sets},
@@ -84,10 +84,10 @@ def make_table(profiles: list[Host]) -> bytes:
 
 
 def main() -> None:
-    profiles = [Host(locate(text, "x86_64")) for text in sys.argv[1:] or published()]
-    profiles.sort(key=lambda host: (Version(host.version), host.distribution))
-    TABLE.write_bytes(make_table(profiles))
-    print(f"{len(profiles)} builds, {TABLE.stat().st_size / 1e6:.1f} MB")
+    hosts = [Host(locate(text, "x86_64")) for text in sys.argv[1:] or published()]
+    hosts.sort(key=lambda host: (Version(host.version), host.distribution))
+    TABLE.write_bytes(make_table(hosts))
+    print(f"{len(hosts)} builds, {TABLE.stat().st_size / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":

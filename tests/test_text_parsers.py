@@ -107,7 +107,7 @@ def test_an_indexs_page():
         return list(listing.links_in(text, "text/html", "https://example.org/a-b/", "a-b"))
 
     def check(text):
-        listed = listing.Listing(links(text), [])
+        listed = listing.ProjectWheels(links(text), [])
         assert set(listed.versions("x86_64")) <= set(listed.releases())
         assert listed.best(SpecifierSet("==2.1.0"), "x86_64", None) in (None, *listed.links)
 

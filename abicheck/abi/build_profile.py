@@ -38,7 +38,7 @@ class BuildProfile:
     cuda_version: str = ""
     gpu_architectures: str = ""  # as in "sm_80,compute_90"
 
-    def compile_flags(self, is_gcc: bool) -> list[str]:
+    def abi_flags(self, is_gcc: bool) -> list[str]:
         """Return the flags that a library must share with this build, whatever its project asks."""
         abi, alignment = "_GLIBCXX_USE_CXX11_ABI", "EIGEN_MAX_ALIGN_BYTES"
         flags = [f"-std=c++{self.cxx_standard}", "-U_GLIBCXX_DEBUG"]

@@ -14,16 +14,16 @@ from abicheck.cxx.mangling import member_name, plain_name
 @dataclass(frozen=True)
 class VtableLayout:
     methods: tuple[str, ...]  # the name in each slot that is certainly this class's, or ""
-    longest: int  # it cannot have more slots than its shortest subclass
+    max_slots: int  # it cannot have more slots than its shortest subclass
     bases: tuple[tuple[str, int], ...]
 
     def encode(self) -> str:
-        return json.dumps([self.methods, self.longest, self.bases], separators=(",", ":"))
+        return json.dumps([self.methods, self.max_slots, self.bases], separators=(",", ":"))
 
     @staticmethod
     def decode(text: str) -> "VtableLayout":
-        methods, longest, bases = json.loads(text)
-        return VtableLayout(tuple(methods), longest, tuple(map(tuple, bases)))
+        methods, max_slots, bases = json.loads(text)
+        return VtableLayout(tuple(methods), max_slots, tuple(map(tuple, bases)))
 
 
 def is_exposed(class_name: str) -> bool:
@@ -43,16 +43,16 @@ def read_layouts(binary: Binary) -> dict[str, VtableLayout]:
 
 def _layout(found: Class, views: Sequence[Vtable]) -> VtableLayout:
     """A class such as ResourceBase has no vtable, and is seen only through its subclasses'."""
-    longest = min(len(view.slots) for view in views)
+    max_slots = min(len(view.slots) for view in views)
     own = found.vtables.get(0)
     if own and own.exact:
-        size = longest = len(own.slots)
+        size = max_slots = len(own.slots)
     else:
         owners = [base.type.name for base in found.lineage() if base.offset == 0]
         size = next(
             (
                 slot + 1
-                for slot in reversed(range(longest))
+                for slot in reversed(range(max_slots))
                 for symbol in {view.slots[slot] for view in views}
                 if any(member_name(symbol, owner) for owner in owners)
             ),
@@ -63,4 +63,4 @@ def _layout(found: Class, views: Sequence[Vtable]) -> VtableLayout:
         candidates = (plain_name(view.slots[slot]) for view in views if slot < len(view.slots))
         methods.append(next(filter(None, candidates), ""))
     bases = tuple((base.name, offset) for base, offset in found.bases if offset is not None)
-    return VtableLayout(tuple(methods), longest, bases)
+    return VtableLayout(tuple(methods), max_slots, bases)

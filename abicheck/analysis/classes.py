@@ -33,8 +33,8 @@ def vtable_mismatches(lib: LibraryContext) -> list[inheritance.Mismatch]:
 
 
 @analysis
-def open_minors(lib: LibraryContext) -> list[str]:
-    return built_for.open_minors(lib.info, loading.tf_imports(lib))
+def candidate_minors(lib: LibraryContext) -> list[str]:
+    return built_for.candidate_minors(lib.info, loading.tf_imports(lib))
 
 
 @analysis
@@ -48,7 +48,7 @@ def layout_comparison(lib: LibraryContext) -> "LayoutComparison | None":
         return None
     from abicheck.layout.comparison import LayoutComparison, is_needed
 
-    minors = open_minors(lib)
+    minors = candidate_minors(lib)
     return LayoutComparison(info, host, minors) if is_needed(info, host, minors) else None
 
 
@@ -58,7 +58,7 @@ def common_builds(context: CheckContext) -> int:
     builds = context.artifact.provenance or releases().everything
     for lib in loading.cxx_libraries(context) if context.artifact.is_packaged else ():
         if not lib.info.stamp:
-            builds &= sum(map(releases().of_minor, open_minors(lib)))
+            builds &= sum(map(releases().of_minor, candidate_minors(lib)))
             builds &= comparison.builds if (comparison := layout_comparison(lib)) else builds
     return builds
 

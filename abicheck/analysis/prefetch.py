@@ -53,5 +53,5 @@ def _prefetch(jobs: Mapping[LibraryInfo, Job], beside: Sequence[Job]) -> list[Jo
 def _entries_after(job: Job, library: LibraryInfo) -> object:
     with suppress(AbicheckError, Unreadable):
         job()
-    library.release()
+    library.free_memory()
     return library.cache.packed

@@ -37,7 +37,7 @@ def read_file(path: str | os.PathLike[str]) -> Buffer:
         raise AbicheckError(f"{path}: {reason(error)}") from error
 
 
-def release(data: Buffer) -> None:
+def free_memory(data: Buffer) -> None:
     """Give back the memory that reading a mapped file has taken. It stays readable."""
     if isinstance(data, mmap.mmap):
         data.madvise(mmap.MADV_DONTNEED)
@@ -48,7 +48,7 @@ def pieces(data: Buffer, size: int | None = None) -> Iterator[memoryview]:
     view = memoryview(data)[:size]
     for start in range(0, len(view), _PIECE):
         yield view[start : start + _PIECE]
-        release(data)
+        free_memory(data)
 
 
 def digest_of(data: Buffer, size: int | None = None) -> str:

@@ -138,7 +138,7 @@ class Symbols(Protocol):
 
 
 class Pointers(Protocol):
-    """The pointers that the loader writes into the library's data. A place holds one."""
+    """The pointers that the loader writes into the library's data. A place is one's address."""
 
     def at(self, place: int) -> Pointer | None: ...
 
@@ -189,7 +189,7 @@ class Binary(Protocol):
     def has_resolvers(self) -> bool:
         """Whether the loader runs code of its own to choose among versions of a function."""
 
-    def release(self) -> None:
+    def free_memory(self) -> None:
         """Give back the memory that reading its bytes has taken."""
 
     def definition(self, name: str) -> str | None:

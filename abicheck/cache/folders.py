@@ -12,8 +12,8 @@ def is_ready(folder: Path) -> bool:
     return (folder / cache.READY).exists()
 
 
-def ensure(folder: Path, make: Callable[[Path], None]) -> Path:
-    """Made in place, because conda packages embed their path. The marker comes last."""
+def make_once(folder: Path, make: Callable[[Path], None]) -> Path:
+    """Fill a folder unless it is finished. In place, as conda packages embed their path."""
     if not is_ready(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):

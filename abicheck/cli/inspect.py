@@ -20,11 +20,11 @@ def inspect(path: str | None, tensorflow: str | None, machine: str | None, forma
     from abicheck.tensorflow.host import Host, host_if_any
     from abicheck.tensorflow.locate import is_tensorflow, locate
 
-    artifacts, profiles, machine = [], [], machine or ""
+    artifacts, hosts, machine = [], [], machine or ""
     if path is None:
-        profiles = [Host(locate(tensorflow, machine))]
+        hosts = [Host(locate(tensorflow, machine))]
     elif is_tensorflow(path):
-        profiles = [Host(locate(text, machine)) for text in (path, tensorflow) if text]
+        hosts = [Host(locate(text, machine)) for text in (path, tensorflow) if text]
     else:
         openers = (
             arguments.wheels(path, machine)
@@ -32,8 +32,8 @@ def inspect(path: str | None, tensorflow: str | None, machine: str | None, forma
             else arguments.libraries(path)
         )
         artifacts = [describe_artifact(opener()) for opener in openers]
-        profiles = list(filter(None, [host_if_any(tensorflow, machine)]))
-    tensorflows = list(map(describe_tensorflow, profiles))
+        hosts = list(filter(None, [host_if_any(tensorflow, machine)]))
+    tensorflows = list(map(describe_tensorflow, hosts))
     if format_ == "json":
         show(json.document(artifacts=artifacts, tensorflows=tensorflows))
     else:

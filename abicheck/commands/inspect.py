@@ -49,7 +49,9 @@ def describe_artifact(artifact: Artifact) -> Description:
     ]
     declared = declared_range(artifact.metadata, libraries[0].binary.architecture.name)
     imports = {library: _tf_imports(library) for library in libraries if _tf_imports(library)}
-    open_ = {library: built_for.open_minors(library, wanted) for library, wanted in imports.items()}
+    open_ = {
+        library: built_for.candidate_minors(library, wanted) for library, wanted in imports.items()
+    }
     fitting = {library: _fitting(library, minors) for library, minors in open_.items()}
     by_code = [sum(map(releases().of_minor, fitting[x])) for x in imports if fitting[x] != open_[x]]
     origin = built_for.infer_releases(imports, declared, by_code)

@@ -12,7 +12,7 @@ from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
 from abicheck.inputs import arguments
-from abicheck.inputs.listing import Listing, listing
+from abicheck.inputs.listing import ProjectWheels, listing
 from abicheck.platforms.target import target_of
 from abicheck.results import Matrix, Report, Result
 from abicheck.rules import all_rules
@@ -35,7 +35,7 @@ class MatrixRun:
     def __init__(self, session: Session, all_patches: bool = False, nightly: bool = False) -> None:
         self._session, self._all_patches, self._nightly = session, all_patches, nightly
         self._flavors = [f for f in FLAVORS if f in (session.config.flavors or FLAVORS)]
-        self._listings: dict[str, Listing] = {}
+        self._listings: dict[str, ProjectWheels] = {}
         self._published: dict[tuple[str, str], list[Version]] = {}
         self._warnings: list[str] = []
 
@@ -90,7 +90,7 @@ class MatrixRun:
         return self._session.judge(checker, self._session.host(requirement, machine))
 
     @cached_property
-    def _answers(self) -> dict[str, Callable[[], Listing]]:
+    def _answers(self) -> dict[str, Callable[[], ProjectWheels]]:
         jobs = [partial(listing, flavor) for flavor in self._flavors]
         answers = workers.run_parallel("Listing TensorFlow's releases", jobs)
         return dict(zip(self._flavors, map(cache, answers), strict=True))
@@ -103,7 +103,7 @@ class MatrixRun:
             versions = known
             with self._session.attempt(tensorflow=flavor):
                 found = self._listings[flavor] = self._answers[flavor]()
-                listed, silent = found.versions(machine), found.silent_indexes
+                listed, silent = found.versions(machine), found.index_errors
                 if not listed and is_expected:
                     absence = f"{flavor}: the index lists no wheel for {target_of(None, machine)}"
                     raise AbicheckError("; ".join([absence, *silent]))

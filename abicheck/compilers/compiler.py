@@ -53,7 +53,7 @@ class Compiler:
             with progress.task("Preparing the C++ runtime"):
                 self._make_runtime()
 
-        folders.ensure(self.prefix, make)
+        folders.make_once(self.prefix, make)
 
     def driver(self, is_gcc: bool) -> Driver:
         runtime = f"-L{self._runtime}"

@@ -41,7 +41,7 @@ class Conda:
     def provide(self, *specs: str) -> Path:
         """A prefix with these packages, installed on first use."""
         what = ", ".join(specs)
-        return folders.ensure(prefix_of(specs), lambda prefix: self.install(what, specs, prefix))
+        return folders.make_once(prefix_of(specs), lambda prefix: self.install(what, specs, prefix))
 
     def install(self, what: str, specs: Sequence[str], prefix: Path) -> None:
         _provide_rattler()
@@ -87,4 +87,4 @@ def _provide_rattler() -> None:
             archive.extractall(folder)
 
     key = _RATTLER, sys.version_info[:2]
-    sys.path.append(str(folders.ensure(cache.keyed("toolchains", "python", key), unpack)))
+    sys.path.append(str(folders.make_once(cache.keyed("toolchains", "python", key), unpack)))

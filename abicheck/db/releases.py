@@ -42,7 +42,7 @@ def is_left_out(symbol: str) -> bool:
 class PublishedBuild:
     distribution: str
     version: str
-    profile: BuildProfile
+    profile: BuildProfile  # only its standard library, string ABI, standard and abseil
 
     @property
     def minor(self) -> str:
@@ -96,7 +96,7 @@ class ReleaseTable:
     def symbols_starting_with(self, prefix: str) -> Iterator[str]:
         return (name for name, _ in self._tables["symbols"].starting_with(prefix))
 
-    def layouts(self, class_name: str) -> list[tuple[VtableLayout, int]]:
+    def vtables(self, class_name: str) -> list[tuple[VtableLayout, int]]:
         if class_name not in self._layouts:
             rows = json.loads(self._tables["classes"].get(class_name) or "[]")
             self._layouts[class_name] = [

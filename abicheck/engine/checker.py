@@ -124,7 +124,7 @@ class _RuleRun:
             except Unreadable as error:
                 self._skipped[rule.name] = str(error)
         self.errors = _error_flags(self.findings)
-        lib.info.release()
+        lib.info.free_memory()
 
     def _take(self, rule: Rule, said: Diagnostic | SuppliedByUsers) -> None:
         path = self.lib.path
@@ -213,7 +213,7 @@ def _doubts(context: CheckContext, built_for: BuiltFor) -> Iterator[str]:
                 return  # a rule has the details
         except Unreadable:
             is_known = False
-        is_known &= bool(classes.open_minors(lib) or lib.info.stamp)
+        is_known &= bool(classes.candidate_minors(lib) or lib.info.stamp)
         is_known &= InfoKind.CODE not in lib.info.unreadable
     fits = f" ({artifact_built_for(context)})" if built_for.releases else ""
     if not is_known:

@@ -14,7 +14,7 @@ from abicheck.binary.files import digest_of, read_file
 from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.index_settings import index_settings
-from abicheck.inputs.listing import Listing, WheelLink, listing
+from abicheck.inputs.listing import ProjectWheels, WheelLink, listing
 from abicheck.platforms.target import target_of
 from abicheck.util import progress
 
@@ -33,14 +33,14 @@ def parse_requirement(text: str) -> Requirement | None:
 
 
 def find_wheel(
-    text: str, machine: str, python: str | None = None, listed: Listing | None = None
+    text: str, machine: str, python: str | None = None, listed: ProjectWheels | None = None
 ) -> WheelLink:
     requirement = Requirement(text)
     listed = listed or listing(requirement.name)
     if link := listed.best(requirement.specifier, machine, python):
         return link
     absence = f"{text}: could not download: no {target_of(None, machine)} wheel on the index"
-    raise AbicheckError("; ".join([absence, *listed.silent_indexes]))
+    raise AbicheckError("; ".join([absence, *listed.index_errors]))
 
 
 @contextmanager

@@ -51,11 +51,11 @@ class WheelLink(NamedTuple):
         return _path_of(self.url)
 
 
-class Listing(NamedTuple):
+class ProjectWheels(NamedTuple):
     """A project's wheels for every Python and platform."""
 
     links: list[WheelLink]
-    silent_indexes: list[str]  # why each of those that did not answer did not
+    index_errors: list[str]  # why each of those that did not answer did not
 
     def versions(self, machine: str, prereleases: bool = False) -> list[Version]:
         """List the versions that have a wheel for a machine and were not yanked, oldest first."""
@@ -95,7 +95,7 @@ class Listing(NamedTuple):
                 yield link, ranks[0]
 
 
-def listing(name: str) -> Listing:
+def listing(name: str) -> ProjectWheels:
     """An index that is down or refuses is passed over, as pip does, if another one answers."""
     from abicheck.inputs.http import Client
 
@@ -112,7 +112,7 @@ def listing(name: str) -> Listing:
     if reader.silent and not (reader.has_answer or links):
         cause = f"the package index cannot be reached: {reader.silent[0]}"
         raise AbicheckError(f"{name}: could not download: {cause}")
-    return Listing(links, reader.silent)
+    return ProjectWheels(links, reader.silent)
 
 
 class _PageReader:

@@ -56,6 +56,6 @@ def compute_for(host: Host, compiler: "Compiler") -> ComputedLayouts:
 
 
 def _flags(host: Host) -> list[str]:
-    return host.profile.compile_flags(is_gcc=False) + [
+    return host.profile.abi_flags(is_gcc=False) + [
         f"-idirafter{d}" for d in host.profile.include_folders
     ]

@@ -114,4 +114,5 @@ def _line(found: Class, offset: int) -> Lineage:
 
 
 def class_name(mangled: str) -> str:
+    """Demangle a type, without abseil's inline namespace: layouts name it so in every release."""
     return names.without_abseil_namespace(demangle_type(mangled))

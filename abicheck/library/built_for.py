@@ -76,7 +76,7 @@ def infer_releases(
     return _combine(evidence, exporters)
 
 
-def open_minors(library: LibraryInfo, imports: Sequence[str]) -> list[str]:
+def candidate_minors(library: LibraryInfo, imports: Sequence[str]) -> list[str]:
     """List the known releases that a library may be for, before its code is decoded."""
     inferred = infer_releases({library: imports})
     return inferred.minors if inferred.evidence else releases().minors(releases().everything)
@@ -146,11 +146,11 @@ def _from_vtables(classes: list[Class]) -> Iterator[Evidence]:
     builds = table.everything
 
     def any_layout(name: str) -> VtableLayout | None:
-        return next((layout for layout, _ in table.layouts(name)), None)
+        return next((layout for layout, _ in table.vtables(name)), None)
 
     distinct = {(each.base, each.vtable.slots): each for each in inheritances(classes, any_layout)}
     for inheritance in distinct.values():
-        for layout, having in table.layouts(inheritance.base):
+        for layout, having in table.vtables(inheritance.base):
             if having & builds and compare(inheritance, layout):
                 builds &= ~having
     if builds:

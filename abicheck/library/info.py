@@ -61,11 +61,11 @@ class LibraryInfo:
         """Read something costly through the cache, in a form that JSON can hold."""
         return self.attempt(kind, lambda: self.cache.get_or_compute(kind.name.lower(), read), empty)
 
-    def release(self) -> None:
+    def free_memory(self) -> None:
         """Give back the memory of its tables and its pages. They are read again if need be."""
         for name in ("pointers", "code"):
             vars(self).pop(name, None)
-        self.binary.release()
+        self.binary.free_memory()
 
     @property
     def code_bytes(self) -> int:

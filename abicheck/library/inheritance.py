@@ -69,7 +69,7 @@ def compare(inheritance: Inheritance, layout: VtableLayout) -> Mismatch | None:
     # An abstract class may end in null slots, and TensorFlow is never handed one anyway.
     if len(slots) < len(layout.methods) and PURE_VIRTUAL not in slots:
         return Mismatch(inheritance, "short", len(slots))
-    for slot in range(layout.longest, len(slots)):
+    for slot in range(layout.max_slots, len(slots)):
         if member_name(slots[slot], inheritance.base):
             return Mismatch(inheritance, "surplus", slot)
     return None

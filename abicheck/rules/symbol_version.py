@@ -61,7 +61,7 @@ def _beyond(lib: LibraryContext, policy: manylinux.Policy) -> list[str]:
     return [n.version for n in needs if n.file not in shipped and not policy.allows(n.version)]
 
 
-def check_tag(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
+def check_platform_tag(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
     context, machine = lib.context, lib.host.machine
     platforms = context.artifact.metadata.platforms
     if not lib.fits_machine or not platforms:
@@ -172,7 +172,7 @@ RULES = [
         "pip installs a wheel wherever its tag says that it runs. A library that needs newer "
         "symbol versions than the tag allows installs on old systems and then fails to load. Build "
         "for the tag, or change the tag. Needing a library outside the tag's list is a warning.",
-        check_tag,
+        check_platform_tag,
         flags=RuleFlag.ABOUT_PORTABILITY | RuleFlag.NEEDS_NEWER_SYSTEM | RuleFlag.SECONDARY,
     ),
     Rule(

@@ -41,7 +41,7 @@ class HostLibrary:
         return self._parts[f"symbols-{self._number}"].tables["rows"]
 
     @cached_property
-    def layouts(self) -> Table:
+    def vtables(self) -> Table:
         return self._parts[f"classes-{self._number}"].tables["rows"]
 
     def definition(self, name: str) -> str | None:
@@ -171,7 +171,7 @@ class Host:
         """Looks in the framework, then in those of TensorFlow's libraries that are `linked`."""
         for library in self.framework_first():
             if library is self.framework or library.name in linked:
-                text = library.layouts.get(class_name)
+                text = library.vtables.get(class_name)
                 if text:
                     return VtableLayout.decode(text)
         return None

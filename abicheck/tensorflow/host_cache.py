@@ -39,7 +39,7 @@ class HostCache:
             for part in (*(_usual_parts(files) if isinstance(files, WheelFiles) else ()), name):
                 self._entry.compute(part, partial(_read, part, files))
                 for library in files.libraries.values():
-                    library.release()
+                    library.free_memory()
 
 
 def is_worth_reading_ahead(source: HostSource) -> bool:

@@ -110,7 +110,7 @@ def _on_index(text: str, machine: str) -> HostSource:
     matching = list(requirement.specifier.filter(versions))
     if not matching:
         absence = f"{text}: the index has no such wheel for {target_of(None, machine)}"
-        raise AbicheckError("; ".join([absence, *published.silent_indexes]))
+        raise AbicheckError("; ".join([absence, *published.index_errors]))
     return IndexSource(f"{name}=={matching[-1]}", machine, published)
 
 

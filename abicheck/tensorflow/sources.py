@@ -18,7 +18,7 @@ from abicheck.inputs.environment import Environment
 from abicheck.tensorflow.files import ENTRY_POINTS, HostFiles, InstalledFiles, WheelFiles
 
 if TYPE_CHECKING:
-    from abicheck.inputs.listing import Listing
+    from abicheck.inputs.listing import ProjectWheels
 
 T = TypeVar("T")
 
@@ -74,7 +74,7 @@ class IndexSource(HostSource):
         self,
         requirement: str,
         machine: str,
-        listing: "Listing | None" = None,
+        listing: "ProjectWheels | None" = None,
         *,
         follows: bool = True,
     ) -> None:

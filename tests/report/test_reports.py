@@ -14,7 +14,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from abicheck import check_library, check_wheel
-from abicheck.cache.folders import ensure
+from abicheck.cache.folders import make_once
 from abicheck.report import FORMATS
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, compile_library, make_wheel
@@ -95,7 +95,7 @@ def sarif_schema():
             [npm, "pack", package], cwd=folder, check=True, env=os.environ | {"PATH": path}
         )
 
-    with tarfile.open(next(ensure(downloads.KEPT / "sarif", fetch).glob("*.tgz"))) as archive:
+    with tarfile.open(next(make_once(downloads.KEPT / "sarif", fetch).glob("*.tgz"))) as archive:
         return json.load(archive.extractfile("package/lib/schemas/sarif-2.1.0-rtm.5.json"))
 
 

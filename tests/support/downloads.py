@@ -23,7 +23,7 @@ def ensure(folder, make):
     "MEASURE" in os.environ and open("/tmp/w/dl.log", "a").write(
         os.environ["PYTEST_CURRENT_TEST"] + "\n"
     )
-    return folders.ensure(folder, make)
+    return folders.make_once(folder, make)
 
 
 def wheel(requirement, machine="x86_64"):

@@ -10,7 +10,7 @@ from abicheck.binary.elf.image import ElfImage
 from abicheck.binary.elf.pointers import Relocations
 from abicheck.binary.elf.requirements import read_requirements
 from abicheck.binary.elf.symbols import SymbolTable, relocation_tables
-from abicheck.binary.files import Buffer, release
+from abicheck.binary.files import Buffer, free_memory
 from abicheck.binary.model import X86_64, DebugClass, Linkage, LoaderRequirements
 
 _LONGEST_NOTES = 1 << 20
@@ -52,8 +52,8 @@ class ElfLibrary(ElfImage):
     def definition(self, name: str) -> str | None:
         return self.symbols.exports.get(name.encode(errors="surrogateescape"))
 
-    def release(self) -> None:
-        release(self.data)
+    def free_memory(self) -> None:
+        free_memory(self.data)
 
     @property
     def gpu_containers(self) -> memoryview:

@@ -9,7 +9,7 @@ from abicheck import limits
 from abicheck.binary.elf import constants as elf
 from abicheck.binary.elf.constants import RELOCATION, SYMBOL, VERSYM_HIDDEN, Tag, column
 from abicheck.binary.elf.image import ElfImage
-from abicheck.binary.files import release
+from abicheck.binary.files import free_memory
 from abicheck.binary.model import Binding, Import, Symbol, SymbolKind, VersionNeed
 
 _BINDINGS = {elf.STB_LOCAL: Binding.LOCAL, elf.STB_WEAK: Binding.WEAK,
@@ -172,7 +172,7 @@ class SymbolTable:
             labels.append(label)
         for done, row in enumerate(sorted(range(len(offsets)), key=offsets.__getitem__)):
             if not done % _NAMES_IN_MEMORY:
-                release(self._image.data)
+                free_memory(self._image.data)
             yield self._raw_string(offsets[row]), labels[row]
 
     def _exported(self) -> Iterator[tuple[int, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Container
 from functools import cached_property
 from itertools import accumulate
 
-from abicheck.binary.files import release
+from abicheck.binary.files import free_memory
 from abicheck.binary.macho import constants as macho
 from abicheck.binary.macho.constants import Command
 from abicheck.binary.macho.fixups import Fixups, fixups_of, reading
@@ -24,8 +24,8 @@ class MachOLibrary(MachOImage):
     gpu_containers = memoryview(b"")
     has_resolvers = False
 
-    def release(self) -> None:
-        release(self._data)
+    def free_memory(self) -> None:
+        free_memory(self._data)
 
     @cached_property
     def symbols(self) -> SymbolTable:

@@ -40,7 +40,7 @@ class LibrarySearch:
         if "/" in name:
             is_reachable = not as_shipped or _PORTABLE.match(name)
             return self.open(_expand(name, chain[0])) if is_reachable else None
-        for entry in self._entries(chain, as_shipped):
+        for entry in self._search_paths(chain, as_shipped):
             for folder in self._variants(self._reach(entry)):
                 if found := self._open_in(folder, name):
                     return found
@@ -103,7 +103,7 @@ class LibrarySearch:
                 yield f"{folder}/{name}"
         yield folder
 
-    def _entries(self, chain: Sequence[SharedObject], as_shipped: bool) -> Iterator[str]:
+    def _search_paths(self, chain: Sequence[SharedObject], as_shipped: bool) -> Iterator[str]:
         def usable(entries: Sequence[str], owner: SharedObject) -> Iterator[str]:
             is_moved = as_shipped and owner.role == "checked"
             return (_expand(e, owner) for e in entries if not is_moved or _PORTABLE.match(e))

@@ -112,7 +112,7 @@ def _folder(named: str | None) -> Path:
         except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
             raise AbicheckError(f"{named}: cannot unpack it: {reason(error)}") from error
 
-    folder = folders.ensure(cache.keyed("builds", "sdist", fingerprint(str(path))), unpack)
+    folder = folders.make_once(cache.keyed("builds", "sdist", fingerprint(str(path))), unpack)
     tops = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
     return tops[0] if len(tops) == 1 and tops[0].is_dir() else folder
 

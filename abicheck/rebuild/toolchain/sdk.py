@@ -34,7 +34,7 @@ class Sdk:
 
     def provision(self) -> None:
         if not (source := self._host.source).installed:
-            folders.ensure(self._folder, lambda f: source.read(partial(self._unpack, f)))
+            folders.make_once(self._folder, lambda f: source.read(partial(self._unpack, f)))
         if not (self.include / "tensorflow/core/framework/op.h").exists():
             raise AbicheckError(f"{self._host.label}: it has no C++ headers to build against")
 

@@ -40,7 +40,7 @@ class Toolchain:
         # Only Clang has both manglings, but only GCC shares a type's address with TensorFlow.
         self.is_gcc = bool(host.profile.types_by_address)
         self.driver = compiler.driver(self.is_gcc)
-        self.tensorflow_flags = host.profile.compile_flags(self.is_gcc)
+        self.tensorflow_flags = host.profile.abi_flags(self.is_gcc)
         self.version_flags = old_sources.version_flags(host, self.sdk.include)
         settings = tuple(flag for flag in self.tensorflow_flags if not flag.startswith("-U"))
         name = f"{self.driver.name} {self.driver.version}"
@@ -95,7 +95,7 @@ class Toolchain:
         self.compiler.provision(conda)
         for specs in (*self._packages, *([self.cuda.specs] if self.cuda else [])):
             conda.provide(*specs)
-        folders.ensure(self._folder, self._make_inputs)
+        folders.make_once(self._folder, self._make_inputs)
 
     def _make_inputs(self, folder: Path) -> None:
         cuda_home = self.cuda.home if self.cuda else None

@@ -27,7 +27,7 @@ class CompilerWrappers:
         self.bin = self.folder / "bin"
 
     def provision(self) -> None:
-        folders.ensure(self.folder, self._make)
+        folders.make_once(self.folder, self._make)
 
     def _make(self, folder: Path) -> None:
         self.bin.mkdir()

@@ -161,7 +161,7 @@ class Invocation:
             shutil.copytree(STARLARK / "repositories/old_platforms", folder / "platforms")
 
         if not (tools / "platforms").exists():
-            folder = folders.ensure(cache.keyed("toolchains", "bazel-tools", tools), make)
+            folder = folders.make_once(cache.keyed("toolchains", "bazel-tools", tools), make)
             self._old_platforms = [f"--override_repository=bazel_tools={folder}"]
 
     def _shared_libraries(self) -> list[str]:

@@ -51,7 +51,7 @@ class Repositories:
             self.toolchain.provision(conda)
             if self.toolchain.cuda:
                 CompilerWrappers(self.toolchain).provision()
-        folders.ensure(self.folder, self._make)
+        folders.make_once(self.folder, self._make)
 
     def _make(self, folder: Path) -> None:
         for name in (*STAND_INS, "platforms", *([TOOLCHAIN] if self.toolchain else [])):

@@ -50,7 +50,7 @@ class BazelInstallation:
             if not shutil.which(self.own):
                 raise AbicheckError(f"--bazel {self.own}: no such program")
             return
-        prefix = folders.ensure(self._prefix, lambda p: conda.install("Bazel", _SPECS, p))
+        prefix = folders.make_once(self._prefix, lambda p: conda.install("Bazel", _SPECS, p))
         # Bazel calls its install base corrupt unless the files are dated nine years ahead.
         now = time.time()
         for parent, _, names in os.walk(prefix / "share/bazel/install"):

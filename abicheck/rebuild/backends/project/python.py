@@ -44,7 +44,7 @@ class BuildPython:
     def provision(self) -> None:
         with progress.task("Preparing the build's Python"):
             python, sites, package = self._packages()
-            folders.ensure(self.folder, partial(self._make, python))
+            folders.make_once(self.folder, partial(self._make, python))
             site = environment_at(self.folder).sites[0]
             (site / "abicheck.pth").write_bytes(b"".join(bytes(each) + b"\n" for each in sites))
             for name in EXPECTED_FOLDERS:
@@ -147,7 +147,7 @@ class BuildPython:
                 self._shell.run([python, *_VENV, "--clear", folder])
                 self._pip(folder / "bin/python", [host.source.argument()])
 
-        return folders.ensure(cache.keyed("toolchains", "python", host.source.identity()), make)
+        return folders.make_once(cache.keyed("toolchains", "python", host.source.identity()), make)
 
     def _python_like(self, version: str | None) -> str:
         if version in (None, f"3.{sys.version_info.minor}"):
