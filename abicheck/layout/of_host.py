@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from abicheck.cache import folders
-from abicheck.cache.entries import CacheEntry
+from abicheck.cache.entry import CacheEntry
 from abicheck.db.releases import releases
 from abicheck.errors import Unreadable, UnreadableForNow
 from abicheck.layout.model import ComputedLayouts, Layouts, LayoutTable, known_layouts

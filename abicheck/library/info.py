@@ -13,7 +13,7 @@ from abicheck.abi.registrations import Registrations, read_registrations
 from abicheck.abi.stamp import Stamp, read_stamp
 from abicheck.abi.vtables import is_exposed
 from abicheck.binary.model import Architecture, DebugClass, Pointers
-from abicheck.cache.entries import CacheEntry
+from abicheck.cache.entry import CacheEntry
 from abicheck.cxx.classes import Class, from_rows, read_classes, to_rows
 from abicheck.cxx.mangling import demangle, stem
 from abicheck.db.releases import releases

@@ -10,7 +10,7 @@ from abicheck.abi import header_lines, names
 from abicheck.abi.build_profile import read_tensorflow_profile
 from abicheck.abi.registrations import read_registrations
 from abicheck.abi.vtables import read_layouts
-from abicheck.cache.entries import CacheEntry
+from abicheck.cache.entry import CacheEntry
 from abicheck.errors import AbicheckError, Unreadable
 from abicheck.isa.code import Code
 from abicheck.tensorflow import headers, op_headers

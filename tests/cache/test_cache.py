@@ -9,7 +9,7 @@ import pytest
 
 from abicheck import AbicheckError, cache, check_library, check_wheel
 from abicheck.cache import eviction
-from abicheck.cache.entries import CacheEntry
+from abicheck.cache.entry import CacheEntry
 from abicheck.errors import Unreadable
 from abicheck.library import info
 from tests.support import downloads
