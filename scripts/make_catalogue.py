@@ -53,7 +53,7 @@ def tensorflow_rows(flavor: str) -> Iterator[Row]:
     for version, wheels in listing(flavor).releases().items():
         if version >= Version(table.builds[0].minor):
             build = with_ops.get(str(version)) if flavor == FLAVORS[0] else None
-            ops = host_of(build).ops if build else ()
+            ops = host_of(build).ops.names if build else ()
             yield {"version": str(version), "wheels": wheels, "ops": ops}
 
 

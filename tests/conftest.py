@@ -37,7 +37,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
-    downloads.is_allowed = bool(item.get_closest_marker("slow")) or "MEASURE" in os.environ
+    downloads.is_allowed = bool(item.get_closest_marker("slow"))
 
 
 @pytest.fixture(autouse=True)

@@ -44,6 +44,7 @@ def test_the_compatibility_page_is_the_catalogues():
     assert page.PAGE.read_text() == page.make_page(), "run scripts/make_compatibility_page.py"
 
 
+@pytest.mark.slow
 def test_buildifier():
     command = [downloads.tool("buildifier=8.5.1") / "buildifier", "-mode=diff", "-lint=warn"]
     # Bazel 7's built-in rules are what works with no network.
@@ -61,6 +62,7 @@ def test_buildifier():
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
 
 
+@pytest.mark.slow
 def test_actionlint(tmp_path):
     """actionlint reads workflows, so use the action in one, and give it the action's steps too."""
     action = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -122,6 +124,7 @@ def built_wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("python", ["3.10", "3.13"])
 def test_it_works_from_an_installed_wheel(built_wheel, python, mini, good, tmp_path):
     downloads.uv("venv", "--python", downloads.tool(f"python={python}") / "python", "venv")

@@ -5,6 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
 from packaging.specifiers import SpecifierSet
 
 from abicheck import AbicheckError, load_config
@@ -203,6 +204,7 @@ def test_tensorflows_texts():
     fuzz(check, [HEADER], 200)
 
 
+@pytest.mark.slow
 def test_clangs_metadata():
     flags = ["-g", "-fstandalone-debug", "-fno-eliminate-unused-debug-types", "-S", "-emit-llvm"]
     command = [*downloads.clang(), *flags, "-xc++", SOURCES / "moving.h", "-o", "-"]

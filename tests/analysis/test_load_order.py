@@ -41,6 +41,7 @@ def really_imports(mini, wheel, folder):
     return not subprocess.run([sys.executable, "-c", code], cwd=folder).returncode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PACKAGES)
 def test_a_helper_counts_if_it_is_loaded_first_and_globally(mini, tmp_path, name):
     code = "int help(); int use() { return tensorflow::Version() + help(); }"
@@ -57,6 +58,7 @@ def test_a_helper_counts_if_it_is_loaded_first_and_globally(mini, tmp_path, name
     assert (op.loads, op.loads_after) == (False, ("pkg/helper.so",) * result.passes())
 
 
+@pytest.mark.slow
 def test_open3d_brings_in_its_own_libtbb_and_can_do_without_torch():
     pair = downloads.wheel("open3d-cpu==0.20.0"), downloads.wheel("tensorflow-cpu==2.20.0")
     result = check_wheel(*pair)

@@ -42,6 +42,7 @@ def real_library(name, folder):
         return archive.extract("tensorflow_text/python/ops/_sentencepiece_tokenizer.so", folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["libc.so.6", "libstdc++.so.6", "x86_64", "aarch64"])
 @pytest.mark.parametrize("has_sections", [True, False])
 def test_symbols_agree_with_pyelftools(name, has_sections, tmp_path):
@@ -171,6 +172,7 @@ def test_plain_name(symbol, name):
     assert plain_name(symbol) == name
 
 
+@pytest.mark.slow
 def test_no_lost_page_of_the_loaders_tables_passes(tmp_path):
     with zipfile.ZipFile(downloads.wheel("tensorflow-text==2.18.1")) as archive:
         data = archive.read("tensorflow_text/python/ops/_constrained_sequence_op.so")

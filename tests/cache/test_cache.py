@@ -150,6 +150,7 @@ def test_a_bad_size_is_refused_before_any_work(folder, mini, good, monkeypatch):
     assert not folder.exists()
 
 
+@pytest.mark.slow
 def test_a_check_that_lacked_its_decoder_is_made_once_it_is_there(tmp_path):
     with zipfile.ZipFile(downloads.wheel("tensorflow-text==2.14.0")) as archive:
         path = archive.extract("tensorflow_text/python/ops/_wordpiece_tokenizer.so")

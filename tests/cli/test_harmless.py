@@ -27,6 +27,7 @@ def test_the_shim_on_path_is_asked_which_python_it_is(mini, good, tmp_path):
     assert abicheck("lib", good, "--tf", shim, env={"PATH": tmp_path}).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_pip_in_the_current_folder_is_not_pip(mini, good, tmp_path):
     python = downloads.tool("python=3.10") / "python"
     downloads.uv("venv", "--python", python, "venv")

@@ -70,6 +70,7 @@ def needing(tf, name, folder):
     return tf.extension(folder / f"needs_{name}", "", needed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["library", "symbol"])
 @pytest.mark.parametrize(
     ("python", "verdict"),
@@ -90,6 +91,7 @@ def test_a_broken_library_is_optional_only_if_nothing_names_it(
     assert verdict_of_both(tf, files, tmp_path) == verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variants", "verdict"),
     [
@@ -105,6 +107,7 @@ def test_builds_of_one_library_that_python_chooses_among(tf, good, tmp_path, var
     assert verdict_of_both(tf, files, tmp_path) == verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("names", "python", "verdict"),
     [
@@ -180,6 +183,7 @@ def test_two_packages_with_one_op(tf, tmp_path):
     assert verdicts(tf) == (1, {"first": "compatible", "second": "incompatible"})
 
 
+@pytest.mark.slow
 def test_a_real_environment_gets_the_line_that_mends_it():
     document = report("env", downloads.tensorflow_2_15())
     assert [(r["name"], r["verdict"]) for r in document["results"]] == [
@@ -224,6 +228,7 @@ def test_a_conda_install_gets_condas_advice(good, tmp_path):
     assert (described["installer"], described["python"]) == ("conda", "3.11")
 
 
+@pytest.mark.slow
 def test_two_flavors_in_one_folder_get_a_line_that_mends_them(mini, tmp_path):
     def run(line):
         variables = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "index", "PIP_CONFIG_FILE": os.devnull}

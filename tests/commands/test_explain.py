@@ -47,6 +47,7 @@ BUG_REPORTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_tensorflow", [False, True])
 @pytest.mark.parametrize("text", BUG_REPORTS)
 def test_explain_names_the_cause(text, has_tensorflow, tmp_path):
@@ -201,6 +202,7 @@ def test_any_text_gets_an_answer_or_a_clear_error():
     fuzz(check, [*messages, *map("\n".join, pairwise(messages))], 200)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit", ["a", "a/", " ", "a\n", "undefined symbol: _Z", "a.so ", "E  ", "x::", "conda"]
 )

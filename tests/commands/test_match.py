@@ -62,6 +62,7 @@ def index(mini, tmp_path):
     return {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": folder, "ABICHECK_CACHE_DIR": tmp_path / "cache"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_kept", [False, True])
 def test_a_package_outside_the_catalogue_is_searched_on_the_index(index, mini, is_kept):
     found = report("match", "demo", *(["--tf", mini.prefix] if is_kept else []), env=index)
@@ -69,6 +70,7 @@ def test_a_package_outside_the_catalogue_is_searched_on_the_index(index, mini, i
     assert found["fix"].endswith('install "tensorflow==2.99.0" "demo==1.0"')
 
 
+@pytest.mark.slow
 def test_what_stands_in_the_way_is_named(index, mini):
     found = report("match", "demo>=2", "--tf", mini.prefix, env=index)
     assert found["status"] == 1
@@ -77,6 +79,7 @@ def test_what_stands_in_the_way_is_named(index, mini):
     assert found["obstacles"] == ["one 1.0 and two 1.0 both register the op Shared"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("is_from_the_index", "fix"), [(True, '"demo==1.0"'), (False, None)])
 def test_env_searches_the_index_only_for_what_came_from_it(
     index, mini, tmp_path, is_from_the_index, fix
@@ -92,6 +95,7 @@ def test_env_searches_the_index_only_for_what_came_from_it(
     assert report("env", "--offline", prefix, env=index)["fix"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -114,6 +118,7 @@ def test_with_no_environment_active_the_line_makes_one(tmp_path):
     assert sys.prefix not in line
 
 
+@pytest.mark.slow
 def test_a_package_that_is_no_extension_is_chosen_by_metadata(index, mini, tmp_path):
     folder = tmp_path / "index"
     make_wheel(folder, mini.files, "tensorflow", "2.99.0", ["plain<3"])

@@ -42,6 +42,7 @@ def wheel_for(mini, tmp_path):
     return lambda *requires: make_wheel(tmp_path, files, requires=requires)
 
 
+@pytest.mark.slow
 def test_the_grid_and_the_range_that_it_supports(index, wheel_for, tmp_path):
     wheel = wheel_for("tensorflow>=2.98; extra == 'tf' and sys_platform == 'linux'")
     document = report("wheel", wheel, "--matrix", env=index)
@@ -75,6 +76,7 @@ def test_metadata_without_tensorflow_is_no_pass(wheel_for):
     assert "requires no TensorFlow" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_project_chooses_its_flavours(index, wheel_for, tmp_path):
     wheel = wheel_for("tensorflow==2.98.0")
     text = abicheck("wheel", wheel, "--matrix", env=index).stdout
@@ -148,6 +150,7 @@ def server(index, tmp_path):
         running.shutdown()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answers", "status"), [([429], 1), ([429] * 3, 2), ([403], 2), ([0] + [403] * 20, 2)]
 )
@@ -167,6 +170,7 @@ def test_a_refusal_is_not_an_absent_wheel(server, good):
     assert ("HTTP 403" in error, "no Linux" in error) == (True, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("extra", ["refusing", "dead"])
 def test_an_extra_index_that_is_down_blocks_nothing(server, wheel_for, extra):
     variables, _ = server

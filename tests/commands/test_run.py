@@ -78,6 +78,7 @@ def in_tensorflow(python, code, tmp_path):
     return report("run", "--", python, "-c", code, env={"PATH": tmp_path})  # gdb is slow here
 
 
+@pytest.mark.slow
 def test_the_real_segfault_beside_its_prediction(tmp_path):
     (tmp_path / "vocab.txt").write_text("[UNK]\nhello\n")
     code = "import tensorflow_text as text; text.BertTokenizer('vocab.txt').tokenize(['hello'])"
@@ -88,6 +89,7 @@ def test_the_real_segfault_beside_its_prediction(tmp_path):
     assert [finding["rule"] for finding in findings] == ["vtable-layout", "member-layout"]
 
 
+@pytest.mark.slow
 def test_a_crash_in_plain_tensorflow_involves_no_extension(tmp_path):
     document = in_tensorflow(
         downloads.tensorflow_2_2(), "import os, tensorflow; os.abort()", tmp_path
@@ -95,6 +97,7 @@ def test_a_crash_in_plain_tensorflow_involves_no_extension(tmp_path):
     assert (document["run"]["event"], document["run"]["conclusion"]) == ("SIGABRT", "no-extension")
 
 
+@pytest.mark.slow
 def test_a_crash_with_a_matching_extension_has_no_abi_finding(tmp_path):
     library = "tensorflow_text/python/ops/_regex_split_ops.so"
     with zipfile.ZipFile(downloads.wheel("tensorflow-text==2.15.0")) as archive:
@@ -167,6 +170,7 @@ def test_no_descriptor_of_the_workloads_gets_a_record(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("loss", "conclusion"),
     [

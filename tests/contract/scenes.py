@@ -4,7 +4,7 @@ import sys
 
 from tests.support.build import MiniTensorFlow, install, make_wheel
 from tests.support.running import abicheck
-from tests.test_compiled_rules import KERNEL, registers
+from tests.support.snippets import KERNEL, registers
 
 
 def play(folder):

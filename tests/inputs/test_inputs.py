@@ -104,6 +104,7 @@ BAD_WHEELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("message", BAD_WHEELS)
 def test_a_bad_wheel_is_one_message_and_hides_no_other(mini, good, wheel, tmp_path, message):
     bad = BAD_WHEELS[message](tmp_path, good)
@@ -214,6 +215,7 @@ def test_an_op_library_that_is_no_library_is_no_pass(mini, good, tmp_path, conte
     assert (done.returncode, "_op.so: not a" in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["lib d", "lib d/**/*.so", "rebuild --workspace d"])
 def test_a_very_deep_folder_is_refused(mini, tmp_path, command):
     subprocess.run(["mkdir", "-p", "d/" * 1200], check=True)

@@ -22,6 +22,7 @@ def content(store):
     return {key: value for key, value in store.facts.items() if key != "label"}, rows
 
 
+@pytest.mark.slow
 def test_a_third_of_a_real_wheel_gives_the_profile_of_all_of_it(tmp_path, monkeypatch):
     wheel = downloads.wheel(requirement := "tensorflow-cpu==2.15.0")
     monkeypatch.setenv("ABICHECK_CACHE_DIR", str(tmp_path / "cache"))

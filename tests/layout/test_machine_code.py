@@ -14,6 +14,7 @@ from abicheck.isa.flow import program
 from abicheck.layout import matching
 from abicheck.layout.compute import compute
 from abicheck.layout.model import LayoutTable
+from abicheck.layout.trace import read_trace
 from abicheck.library.info import InfoKind, LibraryInfo
 from abicheck.tensorflow.op_headers import ROOTS
 from abicheck.util.table_file import TableFile, pack
@@ -21,6 +22,8 @@ from tests.support import downloads
 from tests.support.build import SOURCES, compile_library
 from tests.support.damage import artifact_of
 from tests.support.fuzzing import fuzz
+
+pytestmark = pytest.mark.slow
 
 KERNEL = """#include "moving.h"
 namespace std { class type_info { virtual ~type_info(); const char* name; }; }
@@ -186,7 +189,7 @@ def test_a_templates_copies_are_sampled_and_its_neighbours_are_not(releases, tmp
     monkeypatch.setattr(program, "_BYTES_BEFORE_SPARING", 0)
     library = build(tmp_path, "c->Report(c->num_inputs())", "old")
     assert matching.best_matching_releases(library, releases) == ["old"]
-    methods = library._read_trace().methods
+    methods = read_trace(library.binary, library.pointers, library.code, library.classes).methods
     assert 0 < sum("Copy" in method.line[0] for method in methods) < 10
 
 

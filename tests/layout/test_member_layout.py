@@ -19,6 +19,8 @@ from tests.support import downloads
 from tests.support.build import EXAMPLE, FRAMEWORK, SOURCES, compile_library, install, make_wheel
 from tests.support.running import abicheck, exercise, finding, report, rules
 
+pytestmark = pytest.mark.slow
+
 OPS = "tensorflow_text/python/ops"
 INPUT = "const tf::Tensor& input = context->input(0);"
 MAKES_A_VARIABLE = """

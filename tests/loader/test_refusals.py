@@ -32,6 +32,7 @@ def thread_local(size, alignment=16):
 ONCE_WRONG = (421, 2795)
 
 
+@pytest.mark.slow
 def test_random_links_agree_with_the_real_loader(mini, tmp_path):
     """ABICHECK_TEST_LINKS tries more. Seed 1309 loads with relocations unapplied, and is refused."""
     outcomes, wrong = [], []
@@ -47,6 +48,7 @@ def test_random_links_agree_with_the_real_loader(mini, tmp_path):
     assert 0.3 < sum(outcomes) / len(outcomes) < 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "linker", "flags", "severity", "words"),
     [
@@ -107,6 +109,7 @@ def test_a_provider_with_no_version_table(mini, tmp_path):
     assert "no version table" in finding(predict(mini, library), "unloadable").message
 
 
+@pytest.mark.slow
 def test_versions_of_a_library_that_is_no_longer_needed(mini, tmp_path):
     needed = helper(tmp_path / "libv.so", HELPER, versioned(tmp_path, "V1"))
     code = "__attribute__((weak)) " + CALLS_HELPER
@@ -122,6 +125,7 @@ def test_the_symbols_of_a_library_that_it_brings_in(mini, tmp_path):
     assert "through libh.so" in finding(predict(mini, library), "undefined-symbol").evidence[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["PyramidPool", "PyHelper_Init", "PyList_Invented"])
 def test_a_name_that_only_looks_like_pythons(tmp_path, name):
     tf = MiniTensorFlow(tmp_path)
@@ -132,6 +136,7 @@ def test_a_name_that_only_looks_like_pythons(tmp_path, name):
     assert rules(predict(tf, library)) == {"undefined-symbol"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("python", ["3.8", "3.11", "3.13"])
 def test_all_that_python_exports_counts_as_its_own(python):
     exports = read_binary(downloads.tool(f"python={python}") / "python").symbols.exports
@@ -140,6 +145,7 @@ def test_all_that_python_exports_counts_as_its_own(python):
     assert [name for name in names if not is_python_api(name)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rpath", "rule"),
     [
@@ -194,6 +200,7 @@ def pip_installs(wheel, site):
     return not subprocess.run(command, capture_output=True).returncode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("loaded", "verdict"), [("a.so", "incompatible"), ("a.so.1", "compatible")]
 )
@@ -222,6 +229,7 @@ def test_a_bad_checksum_outside_the_libraries(mini, good, tmp_path):
         check_wheel(wheel, mini.wheel)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["lib", "wheel"])
 def test_more_libraries_than_file_descriptors(mini, tmp_path, command):
     large = mini.extension(tmp_path / "large.so", "extern const char big[1 << 20] = {1};")

@@ -45,6 +45,7 @@ def python():
     return downloads.tensorflow_2_15()
 
 
+@pytest.mark.slow
 def test_a_wrong_build_is_mended_and_gives_the_right_numbers(python, tmp_path):
     package = next(python.parent.parent.glob("lib/*/site-packages/tensorflow"))
     flags = "-O0", "-D_GLIBCXX_USE_CXX11_ABI=0", f"-I{package}/include", package / FRAMEWORK
@@ -88,6 +89,7 @@ def test_a_wrong_build_is_mended_and_gives_the_right_numbers(python, tmp_path):
     assert check_library(library, python).verdict == "unproven"
 
 
+@pytest.mark.slow
 def test_loose_sources_for_a_tensorflow_that_needs_gcc(tmp_path):
     python = downloads.tensorflow_2_2()
     done = rebuild(python, SOURCES / "resource_op.cc")
@@ -95,6 +97,7 @@ def test_loose_sources_for_a_tensorflow_that_needs_gcc(tmp_path):
     assert exercise(python, tmp_path / "abicheck-out/resource_op.so") == ["works"]
 
 
+@pytest.mark.slow
 def test_builds_are_identical_and_a_failed_one_keeps_the_last(python, tmp_path):
     files = {
         "a.cc": '#include "sub/a.h"\nbool f() { return std::regex_match(__FILE__, std::regex(".*")); }',
@@ -115,6 +118,7 @@ def test_builds_are_identical_and_a_failed_one_keeps_the_last(python, tmp_path):
     assert (tmp_path / "one/abicheck-out/a.so").read_bytes() == built
 
 
+@pytest.mark.slow
 def test_a_workspaces_own_config_and_repositories_are_kept(python, tmp_path):
     files = {
         "WORKSPACE": 'load("//:deps.bzl", "deps")\ndeps()',
@@ -133,6 +137,7 @@ def test_a_workspaces_own_config_and_repositories_are_kept(python, tmp_path):
     assert (absent.returncode, "no such target" in absent.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_stand_in_and_the_newer_config(tmp_path):
     files = {
         "WORKSPACE": 'local_repository(name = "org_tensorflow", path = "absent")\n'
@@ -148,6 +153,7 @@ def test_a_stand_in_and_the_newer_config(tmp_path):
     assert ("GLIBC_2.25" in library["needs"], "manylinux_2_28" in library["stamp"]) == (True, True)
 
 
+@pytest.mark.slow
 def test_bazel_test_is_a_gate(python, tmp_path):
     workspace = copy_checkout(tmp_path)
     broken = {
@@ -182,6 +188,7 @@ def test_dry_run_downloads_nothing(mini, tmp_path):
     assert not (tmp_path / "cache/toolchains").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -210,6 +217,7 @@ def test_bad_input(mini, tmp_path, arguments, message):
     assert not [path for path in tmp_path.glob("cache/toolchains/bazel-*") if path.is_dir()]
 
 
+@pytest.mark.slow
 def test_an_assembly_file_brings_no_executable_stack(python, tmp_path):
     tree(
         tmp_path,
@@ -224,6 +232,7 @@ def test_an_assembly_file_brings_no_executable_stack(python, tmp_path):
     assert not read_binary(tmp_path / "abicheck-out/op.so").requirements.executable_stack
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", [[], ["--into"], ["--workspace"]])
 def test_a_wheel_alone_leads_to_its_sources(mini, option):
     done = rebuild(mini.prefix, *option, downloads.wheel("tensorflow-text==2.14.0"), status=2)

@@ -8,6 +8,8 @@ from tests.support.cuda import SMALL_KERNEL, gpu_code
 from tests.support.rebuilding import TENSORFLOW, rebuild, scale_op, tree
 from tests.support.running import exercise
 
+pytestmark = pytest.mark.slow
+
 KERNEL = """
 #if GOOGLE_CUDA
 #define EIGEN_USE_GPU

@@ -69,6 +69,7 @@ def python():
     return downloads.tensorflow_2_19()
 
 
+@pytest.mark.slow
 def test_an_sdist_gives_a_wheel_with_its_dependency_bundled(python, tmp_path):
     files = {
         "pyproject.toml": '[build-system]\nrequires = ["setuptools", "tensorflow==2.3.0"]',
@@ -90,6 +91,7 @@ def test_an_sdist_gives_a_wheel_with_its_dependency_bundled(python, tmp_path):
     assert 'to "manylinux_2_17_x86_64"' in " ".join(audit.split())
 
 
+@pytest.mark.slow
 def test_cmake_with_a_helper_library_and_openmp(python, tmp_path):
     files = {
         "CMakeLists.txt": CMAKE,
@@ -104,6 +106,7 @@ def test_cmake_with_a_helper_library_and_openmp(python, tmp_path):
     assert exercise(python, moved / "build/libscale.so") == ["works"]
 
 
+@pytest.mark.slow
 def test_make_for_two_tensorflows(python, tmp_path):
     other = downloads.tensorflow_2_15()
     files = {
@@ -117,6 +120,7 @@ def test_make_for_two_tensorflows(python, tmp_path):
     assert exercise(other, old, new) == ["works", "does not load"]
 
 
+@pytest.mark.slow
 def test_old_sources_get_a_hint_then_a_patch(tmp_path):
     python = downloads.tensorflow_2_20()
     files = {
@@ -139,6 +143,7 @@ def test_old_sources_get_a_hint_then_a_patch(tmp_path):
     assert (project / "op.cc").read_text() == files["op.cc"].replace("Status::OK()", "Status()")
 
 
+@pytest.mark.slow
 def test_loose_sources_with_every_option(python, tmp_path):
     before = '#include "pkg/op.h"\n#include <far.h>\n' + USES_YAML.replace("One", "Yaml")
     files = {
@@ -153,6 +158,7 @@ def test_loose_sources_with_every_option(python, tmp_path):
     assert exercise(python, tmp_path / "abicheck-out/mine.so") == ["works"]
 
 
+@pytest.mark.slow
 def test_a_python_project_for_a_tensorflow_that_is_not_installed(tmp_path):
     setup = SETUP.replace('libraries=["yaml"],', "")
     files = {"setup.py": setup, "scale_op.cc": "int f() { return 1; }", "demo/__init__.py": ""}
@@ -160,6 +166,7 @@ def test_a_python_project_for_a_tensorflow_that_is_not_installed(tmp_path):
     assert [wheel.name[:12] for wheel in (tmp_path / "abicheck-out").iterdir()] == ["demo-2.19.1-"]
 
 
+@pytest.mark.slow
 def test_make_with_gcc(tmp_path):
     python = downloads.tensorflow_2_2()
     files = {"Makefile": "op.so:\n\t$(CXX) -shared op.cc -o $@\n", "op.cc": EXAMPLE.read_text()}
@@ -168,6 +175,7 @@ def test_make_with_gcc(tmp_path):
     assert exercise(python, tmp_path / "abicheck-out/op.so") == ["works"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -202,6 +210,7 @@ with open(folders[0] + "/tensorflow/core/framework/op.h", "a") as header:
 """
 
 
+@pytest.mark.slow
 def test_a_build_cannot_change_the_environment(tmp_path):
     """Its requirement needs `tensorflow`, as tf-keras does, and it writes wherever it can."""
     python = downloads.environment("untouched", "3.11", downloads.wheel("tensorflow-cpu==2.19.1"))
@@ -228,6 +237,7 @@ def digests(folder):
     return {p: p.is_file() and zlib.crc32(p.read_bytes()) for p in folder.rglob("*")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("op", "helper", "message"),
     [
@@ -246,6 +256,7 @@ setup(name="a", py_modules=[], ext_modules=[
     assert not list(project.glob("abicheck-out/*"))
 
 
+@pytest.mark.slow
 def test_a_failed_probe_and_a_second_try_are_no_errors(python, tmp_path):
     rule = "op.so:\n\t-$(CXX) -c probe.cc\n\t$(CXX) -c op.cc -mnothing || $(CXX) -c op.cc -o op.o\n"
     files = {"probe.cc": "#include <absent.h>", "op.cc": scale_op()}

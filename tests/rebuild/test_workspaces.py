@@ -18,6 +18,8 @@ from tests.support.rebuilding import (
 )
 from tests.support.running import abicheck, exercise
 
+pytestmark = pytest.mark.slow
+
 ARCHIVE = 'http_archive(name = "%s", urls = ["file:///nonexistent/sources.zip"])\n'
 DOWNLOADS = 'load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")\n'
 SETS_UP_TENSORFLOW = (

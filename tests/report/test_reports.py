@@ -64,6 +64,7 @@ def test_colour_on_a_terminal_unless_no_color(mini, wheel, no_color):
     assert (b"\x1b[" in os.read(reader, 4096)) == (not no_color)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
 def test_names_from_a_binary_stay_text(mini, hostile, name):
     text = abicheck("wheel", hostile, "--tf", mini.wheel, "--format", name).stdout
@@ -99,6 +100,7 @@ def sarif_schema():
         return json.load(archive.extractfile("package/lib/schemas/sarif-2.1.0-rtm.5.json"))
 
 
+@pytest.mark.slow
 def test_sarif_is_valid_and_the_text_is_still_shown(mini, wheel, tmp_path):
     done = abicheck(
         "wheel", wheel, "absent.whl", "--tf", mini.wheel, "--report", "sarif=out/a.sarif"
@@ -111,6 +113,7 @@ def test_sarif_is_valid_and_the_text_is_still_shown(mini, wheel, tmp_path):
     assert not run["invocations"][0]["executionSuccessful"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("toml", "option", "suppressed"),
     [

@@ -15,6 +15,8 @@ from tests.support import downloads
 from tests.support.build import EXAMPLE, compile_library, make_wheel
 from tests.support.running import exercise, report
 
+pytestmark = pytest.mark.slow
+
 TOKENIZE = "import tensorflow_text as t; print(t.WhitespaceTokenizer().tokenize('a b').numpy())"
 DECODE = "import tensorflow_io as io; print(io.experimental.image.decode_pnm(b'P2 1 1 255 7 ').numpy().sum())"
 OF_2_15 = """namespace absl { inline namespace lts_20230125 { class Status; } }

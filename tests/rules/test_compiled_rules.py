@@ -30,6 +30,7 @@ def build(request, mini, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "base"),
     [(KERNEL, "Kernel"), (RESOURCE, "Resource"), (SECOND_BASE, "Kernel")],
@@ -80,6 +81,7 @@ def test_an_endless_line_of_bases_is_skipped(mini, tmp_path):
     assert [skipped.check for skipped in library.skipped] == ["vtable-layout"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_an_op_that_tensorflow_has(mini, build, level):
     assert rules(checked(build(registers("Unique"), level), mini.prefix)) == {"duplicate-op"}
@@ -93,6 +95,7 @@ def test_a_new_kernel_for_an_existing_op_is_fine(mini, tmp_path, op):
     assert checked(library, mini.prefix).passes(strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("one", "other", "clashes"),
     [
@@ -113,6 +116,7 @@ def test_an_op_in_two_libraries_unless_they_are_variants(mini, tmp_path, one, ot
     assert rules(check_wheel(wheel, mini.wheel)) == ({"duplicate-op"} if clashes else set())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 @pytest.mark.parametrize("second", ["AnOpWithALongName", "AnOpWithALongNameV2"])
 def test_an_op_twice_in_one_library(mini, build, level, second):
@@ -122,6 +126,7 @@ def test_an_op_twice_in_one_library(mini, build, level, second):
     assert rules(result) == (set() if second.endswith("V2") else {"duplicate-op"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("linker", "flags"),
     [

@@ -58,6 +58,7 @@ def kernels(tmp_path_factory):
     return libraries
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("built", "lacking"),
     [
@@ -81,6 +82,7 @@ def test_gpu_architectures_count_ptx_and_a_major(kernels, gpu_tf, mini, built, l
     assert "gpu-architecture" not in rules(check_library(kernels[built], mini.prefix), "warning")
 
 
+@pytest.mark.slow
 def test_every_source_file_must_serve_a_gpu(gpu_tf, tmp_path):
     for name, architecture in (("a", "compute_75"), ("b", "sm_80")):
         (tmp_path / f"{name}.cu").write_text(f"__global__ void {name}(int* x) {{ *x = 1; }}")
@@ -93,6 +95,7 @@ def test_every_source_file_must_serve_a_gpu(gpu_tf, tmp_path):
     assert message.endswith(": 7.0, 7.5, 9.0, 10.0, 12.0")
 
 
+@pytest.mark.slow
 def test_cuda_facts_come_from_the_header_or_the_checks_are_skipped(kernels, tmp_path):
     tf = with_cuda(tmp_path)
     (tf.package / "python/platform/build_info.py").write_text("[('is_cuda_build', True)]")
@@ -111,6 +114,7 @@ def test_code_for_a_family_stays_in_it():
     assert [gpu for gpu in (90, 100, 103, 120) if code.runs_on(gpu)] == [100, 103]
 
 
+@pytest.mark.slow
 def test_another_cuda_major(kernels, gpu_tf, tmp_path):
     older = with_cuda(tmp_path, "11.8")
     assert (
@@ -124,6 +128,7 @@ def test_another_cuda_major(kernels, gpu_tf, tmp_path):
     assert re.search(r"PTX +compute_70 +compute_90\n +CUDA +12 +11", text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gpu", "is_warned"), [("6.1", True), ("9.0", False)])
 def test_env_asks_for_this_machines_gpu(kernels, tmp_path, gpu, is_warned):
     tf = with_cuda(tmp_path)
@@ -135,6 +140,7 @@ def test_env_asks_for_this_machines_gpu(kernels, tmp_path, gpu, is_warned):
     assert (f"this machine's GPU, of compute capability {gpu}" in text) == is_warned
 
 
+@pytest.mark.slow
 def test_damaged_gpu_code(kernels):
     binary = read_binary(kernels["compute_70"])
     containers = bytes(binary.gpu_containers)
@@ -165,6 +171,7 @@ def emulated(library):
     return ["qemu-x86_64", "-cpu", "SandyBridge", sys.executable, "-c", CALL, library]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("attribute", "flag", "named"),
     [
@@ -197,6 +204,7 @@ def test_one_of_several_builds_is_chosen_by_its_package(mini, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("march", "used"), [("armv8-a", []), ("armv8-a+sve", [SVE])])
 def test_sve(tmp_path, march, used):
     compiler = (
@@ -233,6 +241,7 @@ def test_run_explains_an_illegal_instruction(mini, tmp_path):
     assert "uses AMX" in str(document["results"])
 
 
+@pytest.mark.slow
 def test_a_published_wheel_that_dispatches_is_quiet(gpu_tf):
     result = check_wheel(downloads.wheel("tensorflow-io==0.36.0"), gpu_tf.prefix)
     assert not {"cpu-features", "gpu-architecture", "cuda-version"} & rules(result, "warning")

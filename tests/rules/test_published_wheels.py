@@ -17,6 +17,8 @@ from tests.support.build import FRAMEWORK, ROOT, compile_library
 from tests.support.downloads import wheel
 from tests.support.running import abicheck, finding, report, rules
 
+pytestmark = pytest.mark.slow
+
 
 def check(extension, tensorflow, machine="x86_64"):
     return check_wheel(wheel(extension, machine), wheel(tensorflow, machine))

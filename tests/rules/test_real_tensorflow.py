@@ -13,6 +13,8 @@ from tests.support import downloads
 from tests.support.build import EXAMPLE, FRAMEWORK, SOURCES, hide_everything
 from tests.support.running import exercise, finding, rules
 
+pytestmark = pytest.mark.slow
+
 RESOURCE_OP = SOURCES / "resource_op.cc"
 
 

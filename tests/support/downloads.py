@@ -20,9 +20,6 @@ is_allowed = True  # false during a test of the fast tier
 
 def ensure(folder, make):
     assert is_allowed, "a test that downloads needs @pytest.mark.slow"
-    "MEASURE" in os.environ and open("/tmp/w/dl.log", "a").write(
-        os.environ["PYTEST_CURRENT_TEST"] + "\n"
-    )
     return folders.make_once(folder, make)
 
 

@@ -17,6 +17,7 @@ def lay_out(prefix, tf, name):
     (lib / f"{name}.so.2").symlink_to(f"{name}.so.2.18.1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["libtensorflow", "libtensorflow_cc"])
 @pytest.mark.parametrize("given", ["", "lib", f"lib/{FRAMEWORK}", "lib/{}.so.2.18.1"])
 def test_a_prefix_its_folder_or_a_library(mini, tmp_path, name, given):

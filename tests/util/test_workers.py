@@ -25,7 +25,7 @@ def command(code):
 def test_each_job_gives_its_own_result_or_error():
     code = """
     def fail(): raise AbicheckError("no")
-    elsewhere, failing, other = workers.side_by_side("", [os.getpid, fail, lambda: 3])
+    elsewhere, failing, other = workers.run_parallel("", [os.getpid, fail, lambda: 3])
     assert elsewhere() != parent and other() == 3
     try: failing()
     except AbicheckError as error: print(error)
@@ -36,7 +36,7 @@ def test_each_job_gives_its_own_result_or_error():
 def test_the_job_of_a_worker_that_was_killed_is_done_here():
     code = """
     def job(): return "here" if os.getpid() == parent else os.kill(os.getpid(), 9)
-    print(*(outcome() for outcome in workers.side_by_side("", [job, job, job])))
+    print(*(outcome() for outcome in workers.run_parallel("", [job, job, job])))
     """
     assert subprocess.check_output(command(code)) == b"here here here\n"
 
@@ -50,7 +50,7 @@ def test_a_signal_leaves_no_worker_and_no_file(tmp_path, number):
         with tempfile.TemporaryDirectory():
             os.write(1, b".")
             time.sleep(600)
-    group.run_command = lambda: workers.side_by_side("", [job, job, job])
+    group.run_command = lambda: workers.run_parallel("", [job, job, job])
     cli.main()
     """
     (temporary := tmp_path / "tmp").mkdir()
