@@ -27,6 +27,8 @@ from tests.support.macos import MODULE, MacTensorFlow, dylib, llvm
 from tests.support.running import abicheck, finding, report, rules
 from tests.support.snippets import KERNEL, RESOURCE, SECOND_BASE
 
+pytestmark = pytest.mark.slow
+
 ENCODINGS = {"opcodes": ["-no_fixup_chains"], "chains": ["-fixup_chains"]}
 FLAT = "-undefined", "dynamic_lookup"
 USES_MODULE = "int use() { return tensorflow::OnlyInCc(); }"
@@ -47,7 +49,6 @@ def objdump(path, *options):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("requirement", "machine", "member", "is_chained"),
     [
@@ -90,7 +91,6 @@ def test_the_reader_agrees_with_llvm(requirement, machine, member, is_chained, t
     assert places and all(pointers.at(int(at, 16)) for at in places)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("processor", ["arm64", "x86_64"])
 @pytest.mark.parametrize("code", [KERNEL, RESOURCE, SECOND_BASE])
 def test_a_shifted_vtable_and_its_twin(tmp_path, encoding, processor, code):
@@ -103,7 +103,6 @@ def test_a_shifted_vtable_and_its_twin(tmp_path, encoding, processor, code):
     assert rules(check_library(library, changed.wheel)) == {"vtable-layout"}
 
 
-@pytest.mark.slow
 def test_a_symbol_is_sought_only_in_the_library_that_it_names(mac, tmp_path, encoding):
     named = mac.extension(tmp_path / "a.dylib", USES_MODULE, mac.module, *encoding)
     assert check_library(named, mac.wheel).passes(strict=True)
@@ -117,7 +116,6 @@ def test_a_symbol_is_sought_only_in_the_library_that_it_names(mac, tmp_path, enc
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "loads"),
     [
@@ -138,7 +136,6 @@ def test_flat_and_weak_look_ups(mac, tmp_path, encoding, code, loads):
     assert "assumed" in result.notes[0]
 
 
-@pytest.mark.slow
 def test_a_loaded_library_is_known_by_its_install_name(mac, tmp_path):
     library = mac.extension(tmp_path / "a.dylib", USES_MODULE, mac.module)
     renamed = MacTensorFlow(tmp_path / "renamed", module_name="bazel-out/module.so")
@@ -148,7 +145,6 @@ def test_a_loaded_library_is_known_by_its_install_name(mac, tmp_path):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "link", "is_shipped", "loads"),
     [
@@ -170,7 +166,6 @@ def test_search_paths(mac, tmp_path, name, link, is_shipped, loads):
     assert rules(result) == (set() if loads else {"missing-library"})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("passes_on", [True, False])
 def test_a_library_can_pass_on_anothers_exports(mac, tmp_path, passes_on):
     code, here = "int help() { return 1; }", ("-rpath", "@loader_path")
@@ -185,7 +180,6 @@ def test_a_library_can_pass_on_anothers_exports(mac, tmp_path, passes_on):
     assert check_library(library, mac.wheel).passes() == passes_on
 
 
-@pytest.mark.slow
 def test_a_universal_file_is_checked_by_the_slice_that_fits(mac, mini, tmp_path):
     intel = MacTensorFlow(tmp_path / "intel", processor="x86_64")
     fine = mac.extension(tmp_path / "a.dylib", USES_TENSORFLOW, mac.framework)
@@ -202,7 +196,6 @@ def test_a_universal_file_is_checked_by_the_slice_that_fits(mac, mini, tmp_path)
     assert {x["machine"] for x in described["libraries"]} == {"macosx_arm64", "macosx_x86_64"}
 
 
-@pytest.mark.slow
 def test_a_private_copy_of_the_framework_is_a_warning(mac, tmp_path):
     name = mac.framework.name
     copy = dylib(
@@ -224,7 +217,6 @@ def test_a_dylib_in_a_linux_package_is_passed_over(mac, mini, good, tmp_path):
         assert check_wheel(make_wheel(tmp_path, files, platform=platform), mini.wheel).passes()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("macos", "warnings"), [("11.0", set()), ("13.3", {"platform-tag"})])
 def test_the_oldest_macos_is_compared_with_the_tag(mac, tmp_path, macos, warnings):
     library = mac.extension(tmp_path / "a.dylib", USES_TENSORFLOW, mac.framework, macos=macos)
@@ -234,7 +226,6 @@ def test_the_oldest_macos_is_compared_with_the_tag(mac, tmp_path, macos, warning
     assert (result.verdict, rules(result, "warning")) == ("compatible", warnings)
 
 
-@pytest.mark.slow
 def test_requirements_forwarders_the_matrix_and_match(mac, mini, tmp_path):
     index = tmp_path / "index"
     make_wheel(index, mac.files, "tensorflow-macos", "2.98.0", platform=mac.platform)
@@ -265,7 +256,6 @@ def test_requirements_forwarders_the_matrix_and_match(mac, mini, tmp_path):
     assert abicheck("wheel", "demo==1.0", "--platform=win_amd64").returncode == 2
 
 
-@pytest.mark.slow
 def test_tensorflow_metal_on_the_releases_that_people_reported():
     metal = downloads.wheel("tensorflow-metal==1.1.0", "macosx_arm64")
     tensorflow = downloads.wheel("tensorflow==2.19.0", "macosx_arm64")
@@ -291,7 +281,6 @@ abicheck.cli.main()
 """
 
 
-@pytest.mark.slow
 def test_env_needs_nothing_of_linux(tmp_path):
     tf = MacTensorFlow(tmp_path)
     plugin = tf.extension(
@@ -304,7 +293,6 @@ def test_env_needs_nothing_of_linux(tmp_path):
     assert (done.returncode, done.stderr, "TF_Absent" in done.stdout) == (1, "", True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "platform", ["aarch64-apple-darwin", "x86_64-apple-darwin", "aarch64-manylinux2014"]
 )
@@ -335,7 +323,6 @@ def samples(mac, tmp_path_factory):
     return [path.read_bytes() for path in (*thin, folder / "fat")], Host(locate(str(mac.wheel)))
 
 
-@pytest.mark.slow
 def test_a_damaged_library(samples):
     libraries, tf = samples
     fuzz(

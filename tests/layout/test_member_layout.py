@@ -5,10 +5,12 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from functools import cache
 
 import pytest
 
 from abicheck import check_library, check_wheel
+from abicheck.cache import digest
 from abicheck.db.releases import releases
 from abicheck.layout.model import LayoutTable, known_layouts
 from abicheck.layout.of_host import compute_for
@@ -21,6 +23,7 @@ from tests.support.running import abicheck, exercise, finding, report, rules
 
 pytestmark = pytest.mark.slow
 
+WORTH_PRECOMPILING = "tensorflow-cpu==2.14.0", "tensorflow-cpu==2.19.1"
 OPS = "tensorflow_text/python/ops"
 INPUT = "const tf::Tensor& input = context->input(0);"
 MAKES_A_VARIABLE = """
@@ -42,9 +45,21 @@ def scale_op(path, requirement, statements="", *flags, source=None):
         "output->flat<float>() = input.flat<float>() * factor_;",
         "for (int i = 0; i < 2; i++) static_cast<float*>(output->data())[i] = static_cast<float*>(input.data())[i] * factor_;",
     )
-    return compile_library(
-        path, code, "-std=c++17", "-DNDEBUG", f"-I{tf}/include", *flags, tf / FRAMEWORK
-    )
+    usual = "-std=c++17", "-DNDEBUG", f"-I{tf}/include"
+    if requirement in WORTH_PRECOMPILING and "-O2" not in flags:
+        usual += "-include", precompiled(usual) / "op.h"
+    return compile_library(path, code, *usual, *flags, tf / FRAMEWORK)
+
+
+@cache
+def precompiled(flags):
+    def make(folder):
+        names = "common_shape_fns", "op_kernel", "resource_mgr", "resource_var"
+        text = "".join(f'#include "tensorflow/core/framework/{name}.h"\n' for name in names)
+        (folder / "op.h").write_text(text)
+        subprocess.run(["g++", "-fPIC", "-O1", "-w", *flags, folder / "op.h"], check=True)
+
+    return downloads.ensure(downloads.KEPT / "precompiled" / digest(flags)[:12], make)
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +147,7 @@ def test_into_judges_the_other_libraries_by_where_they_came_from(tmp_path):
     )
     document = report(
         "rebuild",
-        source,
+        f"--command=g++ -shared {source.name} -o {source.stem}.so",
         "--into",
         wheel,
         "--tf",

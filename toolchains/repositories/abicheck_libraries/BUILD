@@ -9,12 +9,13 @@ cc_library(name = "nothing")
 # With abseil, Eigen and protobuf, whose headers it ships and whose symbols it exports.
 cc_library(
     name = "tensorflow",
+    defines = ["ABICHECK_TF_HEADERS=" + SETTINGS["header_digest"]],
     includes = ["include"],
     linkopts = [
         "'-L{}'".format(SETTINGS["framework"].rpartition("/")[0]),
         "-l:" + SETTINGS["framework"].rpartition("/")[2],
     ],
-    textual_hdrs = glob(["include/**"]),
+    textual_hdrs = [] if SETTINGS["header_digest"] else glob(["include/**"]),
 )
 
 [cc_library(

@@ -4,7 +4,8 @@ package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "tf_header_lib",
-    hdrs = glob(["include/**"]),
+    hdrs = [] if SETTINGS["header_digest"] else glob(["include/**"]),
+    defines = ["ABICHECK_TF_HEADERS=" + SETTINGS["header_digest"]],
     includes = ["include"],
 )
 

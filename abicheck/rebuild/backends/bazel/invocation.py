@@ -56,7 +56,8 @@ class Invocation:
     ) -> None:
         """Without a toolchain, the workspace is built with its own config."""
         self._project, self._host, self._request = project, host, request
-        self.toolchain, self._repositories = toolchain, Repositories(host, toolchain)
+        is_local = bool(toolchain) and not (request.bazel.arguments or project.sets_a_strategy)
+        self.toolchain, self._repositories = toolchain, Repositories(host, toolchain, is_local)
         self.overrides = RepositoryOverrides(project, host, self._repositories, forced)
         self._rewrites = {**migrated, **self.overrides.rewrites()}
         self._root = project.root(bool(self._rewrites))

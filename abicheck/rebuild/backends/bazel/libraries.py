@@ -19,7 +19,10 @@ _OP_SHIM = "_ZNK6tflite4shim15TfInvokeContext9NumInputsEv"
 
 
 class StandInLibraries:
-    def __init__(self, host: Host, standing_in: Collection[str], workspace_file: str) -> None:
+    def __init__(
+        self, host: Host, standing_in: Collection[str], workspace_file: str, header_digest: str
+    ) -> None:
+        self._header_digest = header_digest
         self._host, self._sdk, self._names = host, Sdk(host), standing_in
         # An op's results follow ICU's version of Unicode, so the workspace's choice stands.
         icu = re.search(r"icu(?:-release-|4c-)(\d\d)", workspace_file)
@@ -53,6 +56,7 @@ class StandInLibraries:
             "cuda": int(has_cuda),
             "externals": sorted(externals - {"icu", "flatbuffers", "pybind11"}),
             "framework": str(self._sdk.framework),
+            "header_digest": self._header_digest,
             "icu_libraries": "".join(map(str, self.library_folders)),
             "lacks_op_shim": int(self._host.framework.definition(_OP_SHIM) is None),
         }

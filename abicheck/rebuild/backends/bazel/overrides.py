@@ -117,7 +117,9 @@ class RepositoryOverrides:
     def _libraries(self) -> StandInLibraries:
         used = [name for name, apparent in self.names.items() if apparent in self._mentioned]
         used += ["protobuf"] if "protobuf" in self.names else []
-        return StandInLibraries(self._host, used, self._project.workspace_file)
+        return StandInLibraries(
+            self._host, used, self._project.workspace_file, self._repositories.header_digest
+        )
 
     def _lacking(self, declared: set[str]) -> set[str]:
         """Name the undeclared repositories that have a stand-in, or whose files are loaded."""

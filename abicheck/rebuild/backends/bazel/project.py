@@ -75,6 +75,10 @@ class BazelProject:
             return self.tree.root
         return self._links.joinpath(*self.tree.root.parts[-self._levels_up - 1 :])
 
+    @property
+    def sets_a_strategy(self) -> bool:
+        return self._has_setting(r"[^#\n]*--(\w*strategy|remote_executor)")
+
     def lay_out(self, rewrites: Rewrites) -> None:
         root = self.root(True)
         cache.remove(self._links)

@@ -36,12 +36,18 @@ def write_settings(folder: Path, settings: dict[str, object]) -> None:
 
 
 class Repositories:
-    def __init__(self, host: Host, toolchain: Toolchain | None) -> None:
-        """Without a toolchain, there are only the stand-ins."""
+    def __init__(self, host: Host, toolchain: Toolchain | None, is_local: bool = False) -> None:
+        """Without a toolchain, there are only the stand-ins.
+
+        A build that `is_local`, with no sandbox, finds TensorFlow's headers by itself. Listing ten
+        thousand of them would double its time, so a digest stands for them in Bazel's cache keys.
+        """
+        self.header_digest = cache.digest([str(host), host.header_digest]) if is_local else ""
         self.toolchain, self._host, self.sdk = toolchain, host, Sdk(host)
         files = sorted(path for path in STARLARK.rglob("*") if path.is_file())
         starlark = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
         key = [host.source.identity(), str(host), host.label, sys.executable, starlark]
+        key.append(self.header_digest)
         settings = toolchain and _settings(toolchain)
         self.folder = cache.keyed("toolchains", "repositories", [key, settings])
 
@@ -72,7 +78,8 @@ class Repositories:
         (local_tf / "include").symlink_to(self.sdk.include)
         (local_tf / self.sdk.framework.name).symlink_to(self.sdk.framework)
         settings = {"cxx11_abi": profile.cxx11_abi, "cxx_standard": profile.cxx_standard}
-        write_settings(local_tf, {**settings, "library_directory": str(local_tf)})
+        places = {"library_directory": str(local_tf), "header_digest": self.header_digest}
+        write_settings(local_tf, {**settings, **places})
         if self.toolchain:
             write_settings(folder / TOOLCHAIN, _settings(self.toolchain))
             checker = {"tensorflow": self._host.source.argument(), "cache": str(cache.cache_dir())}
