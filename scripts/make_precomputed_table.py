@@ -16,7 +16,7 @@ from abicheck.abi import names
 from abicheck.abi.registrations import read_registrations
 from abicheck.binary.elf.library import ElfLibrary
 from abicheck.binary.files import digest_of
-from abicheck.binary.formats import open_binary, open_head
+from abicheck.binary.formats import open_binary
 from abicheck.db.precomputed import TABLE, PrecomputedInfo, precomputed_entries
 from abicheck.db.releases import FLAVORS
 from abicheck.inputs.listing import listing
@@ -50,7 +50,7 @@ def examine(data: bytes, name: str) -> PrecomputedInfo:
     elf = ElfLibrary(data, name)
     tables = filter(None, map(elf.sections.get, SYMBOL_SECTIONS.split()))
     head_bytes, tags = max(table.offset + table.size for table in tables), elf.dynamic
-    head = open_head(data[:head_bytes].ljust(len(data), b"\0"), name, tags)
+    head = open_binary(data[:head_bytes].ljust(len(data), b"\0"), name, tags)
     for part in ("exports", "version_needs"):
         assert getattr(head.symbols, part) == getattr(whole.symbols, part), name
     assert head.linkage == whole.linkage, name

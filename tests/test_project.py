@@ -134,6 +134,14 @@ def test_it_works_from_an_installed_wheel(built_wheel, python, mini, good, tmp_p
         ["venv/bin/abicheck", "wheel", make_wheel(tmp_path, {"a.so": good})], text=True
     )
     assert ": compatible" in text
+    files = (path for path in tmp_path.glob("venv/lib/*/site-packages/**/*") if path.is_file())
+    assert sum(path.stat().st_size for path in files if "pip" not in path.parts) < 45e6
+    install = (
+        "from abicheck.compilers.conda import Conda; print(Conda().provide('patchelf=0.17.2'))"
+    )
+    fresh = os.environ | {"ABICHECK_CACHE_DIR": "cache"}
+    prefix = subprocess.check_output(["venv/bin/python", "-c", install], text=True, env=fresh)
+    assert os.path.exists(f"{prefix.strip()}/bin/patchelf")
     command = ["venv/bin/abicheck", "toolchain", "--tf", downloads.tensorflow_2_15()]
     folder = subprocess.check_output(command, text=True).strip()
     assert os.path.exists(f"{folder}/abicheck_toolchain/cc_config.bzl")

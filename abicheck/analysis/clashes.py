@@ -8,7 +8,7 @@ from typing import NamedTuple
 from abicheck.abi import names
 from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
-from abicheck.analysis.variants import are_variants
+from abicheck.analysis.variants import without_variant
 from abicheck.binary.model import Binding, Symbol
 from abicheck.cxx.classes import Class
 from abicheck.cxx.mangling import demangle_type, member_name, plain_name
@@ -63,7 +63,8 @@ def repeated_protos(lib: LibraryContext) -> tuple[str, list[str]]:
     for other in takewhile(lambda each: each is not lib, context.libraries if tables else ()):
         name = other.path
         # Where one needs the other, the loader makes them share one table.
-        is_apart = not (loading.are_linked(lib, other) or are_variants(lib.path, name))
+        is_variant = without_variant(lib.path) == without_variant(name)
+        is_apart = not (is_variant or loading.are_linked(lib, other))
         if is_apart and (shared := tables & _registered_protos(other)):
             return name, sorted(shared)
     return "", []

@@ -26,8 +26,7 @@ def prefetch_tables(libraries: Iterable[LibraryInfo], beside: Sequence[Job] = ()
 
 def prefetch_code(context: CheckContext) -> None:
     """The machine code that this case has to decode."""
-    comparisons = list(filter(None, map(classes.layout_comparison, context.libraries)))
-    if comparisons:
+    if comparisons := list(filter(None, map(classes.layout_comparison, context.libraries))):
         from abicheck.layout.scoring import is_decoded
 
         unread = (each for each in comparisons if not is_decoded(each.library))
@@ -39,7 +38,7 @@ def _tables(library: LibraryInfo) -> object:
 
 
 def _prefetch(jobs: Mapping[LibraryInfo, Job], beside: Sequence[Job]) -> list[Job]:
-    sizes = {library: library.code_bytes for library in jobs}
+    sizes = {x: sum(len(code) for _, code in x.binary.code_areas()) for x in jobs}
     saved = sum(sizes.values()) - (0 if beside else max(sizes.values(), default=0))
     is_worthwhile = saved >= _WORTHWHILE_CODE_BYTES and workers.are_available()
     ordered = sorted(sizes, key=sizes.__getitem__, reverse=True) if is_worthwhile else []

@@ -24,7 +24,3 @@ def without_variant(path: str) -> str:
 
 def without_version(path: str) -> str:
     return re.sub(r"(?<=\.so)[.\d]+$|(?<![a-z\d])v?\d+([._]\d+)+", "", path)
-
-
-def are_variants(path: str, other: str) -> bool:
-    return without_variant(path) == without_variant(other)

@@ -45,15 +45,10 @@ def is_flattened_link(data: Buffer) -> bool:
     return len(data) < HEAD_BYTES and bool(_LINK_TARGET.fullmatch(data))
 
 
-def open_binary(data: Buffer, name: str) -> Binary:
-    """A library or a program. Its tables are read, and so found damaged, only when used."""
+def open_binary(data: Buffer, name: str, tags: Sequence[tuple[int, int]] = ()) -> Binary:
+    """Open a library or a program. `tags` stand for the dynamic segment of a file's mere head."""
     libraries = _open_macho(data, name) if _is_macho(data[:HEAD_BYTES]) else []
-    return libraries[0] if libraries else ElfLibrary(data, name)
-
-
-def open_head(data: Buffer, name: str, tags: Sequence[tuple[int, int]]) -> Binary:
-    """A library that is blank past its head. It has its linkage and its exports, and no more."""
-    return ElfLibrary(data, name, tags)
+    return libraries[0] if libraries else ElfLibrary(data, name, tags)
 
 
 def read_binary(path: str | os.PathLike[str]) -> Binary:

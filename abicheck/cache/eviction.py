@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from abicheck import cache
 from abicheck.errors import AbicheckError
@@ -16,12 +15,6 @@ from abicheck.util.writing import write_whole
 VARIABLE, DEFAULT = "ABICHECK_CACHE_SIZE", "20GB"
 _SIZE = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _SIZES = ".abicheck-sizes.json"
-
-
-class _Entry(NamedTuple):
-    last_used: int
-    path: Path
-    size: int
 
 
 def limit() -> int:
@@ -64,7 +57,7 @@ def clear(parts: Sequence[str]) -> None:
 
 def _drop_down_to(most: int) -> None:
     entries = sorted(_entries())
-    excess = sum(entry.size for entry in entries) - most
+    excess = sum(size for _, _, size in entries) - most
     if excess <= 0:
         return
     with _alone() as is_alone:
@@ -88,8 +81,8 @@ def _alone() -> Iterator[bool]:
             yield True
 
 
-def _entries() -> list[_Entry]:
-    """A toolchain has too many files to count each time, so sizes are remembered."""
+def _entries() -> list[tuple[int, Path, int]]:
+    """List each entry's last use, path and size. Sizes are remembered, as counting is slow."""
     record, known, sizes, entries = cache.cache_dir() / _SIZES, {}, {}, []
     with suppress(OSError, ValueError, TypeError):
         known = {key: int(size) for key, size in json.loads(record.read_bytes())}
@@ -101,7 +94,7 @@ def _entries() -> list[_Entry]:
             sizes[key] = known[key] if key in known and not is_changing else cache.size_of(path)
             # A lock has no size to gain, and another process may be waiting on it.
             if path.suffix != ".lock":
-                entries.append(_Entry(path.stat().st_mtime_ns, path, sizes[key]))
+                entries.append((path.stat().st_mtime_ns, path, sizes[key]))
     if sizes and sizes != known:
         with suppress(OSError):  # on a full disk, dropping entries matters all the more
             write_whole(record, json.dumps(list(sizes.items())).encode())

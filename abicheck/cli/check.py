@@ -9,20 +9,15 @@ if TYPE_CHECKING:
     from abicheck.engine.config import Config
     from abicheck.results import Report
 
+_FLAVOR_HELP = "For --matrix: try only tensorflow, or only tensorflow-cpu."
+
 
 @click.command(short_help="Check built wheels.")
 @click.argument("wheels", nargs=-1, required=True)
 @click.option("--matrix", is_flag=True, help="Check every TensorFlow that the metadata admits.")
 @click.option("--all-patches", is_flag=True, help="--matrix, with more than each minor's two ends.")
 @click.option("--nightly", is_flag=True, help="--matrix, with tf-nightly as well.")
-@click.option(
-    "--flavor",
-    "--flavour",
-    "flavors",
-    multiple=True,
-    metavar="NAME",
-    help="For --matrix: try only tensorflow, or only tensorflow-cpu.",
-)
+@click.option("--flavor", "--flavour", "flavors", multiple=True, metavar="NAME", help=_FLAVOR_HELP)
 @machine_option
 @checking
 def wheel(

@@ -1,11 +1,11 @@
 import os
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from abicheck.cli.options import TF_HELP, F, checking
+from abicheck.cli.options import TF_HELP, checking
 from abicheck.cli.terminal import announce, show
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ _channel = click.option(
     "--channel", default="conda-forge", envvar="ABICHECK_CHANNEL", metavar="URL",
     help="A mirror of conda-forge. Also ABICHECK_CHANNEL.",
 )  # fmt: skip
+_many = partial(click.option, multiple=True)
 
 
 class _PassingOn(click.Command):
@@ -30,10 +31,6 @@ class _PassingOn(click.Command):
         end = args.index("--") if "--" in args else len(args)
         ctx.meta["bazel"] = tuple(args[end + 1 :])
         return super().parse_args(ctx, args[:end])
-
-
-def _many(*names: str, metavar: str, help: str) -> Callable[[F], F]:
-    return click.option(*names, multiple=True, metavar=metavar, help=help)
 
 
 @click.command(cls=_PassingOn, short_help="Rebuild for a TensorFlow, then check the result.")

@@ -52,7 +52,11 @@ def describe_artifact(artifact: Artifact) -> Description:
     open_ = {
         library: built_for.candidate_minors(library, wanted) for library, wanted in imports.items()
     }
-    fitting = {library: _fitting(library, minors) for library, minors in open_.items()}
+    fitting = open_ | {  # the table of layouts is for libstdc++
+        library: matching.best_matching_releases(library, matching.layouts_of(minors))
+        for library, minors in open_.items()
+        if not library.binary.architecture.is_macos
+    }
     by_code = [sum(map(releases().of_minor, fitting[x])) for x in imports if fitting[x] != open_[x]]
     origin = built_for.infer_releases(imports, declared, by_code)
     return {
@@ -89,13 +93,6 @@ def _describe_gpu_code(code: GpuCode) -> Description:
 
 def _tf_imports(library: LibraryInfo) -> list[str]:
     return list(filter(names.is_tf_symbol, library.api_imports))
-
-
-def _fitting(library: LibraryInfo, minors: list[str]) -> list[str]:
-    """Return those of these releases that the library's code allows."""
-    if library.binary.architecture.is_macos:  # the table of layouts is for libstdc++
-        return minors
-    return matching.best_matching_releases(library, matching.layouts_of(minors))
 
 
 def _relies_on(library: LibraryInfo, allowed: list[str]) -> list[str]:

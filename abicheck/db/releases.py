@@ -91,7 +91,7 @@ class ReleaseTable:
         if not names.is_library(name) or "/" in name or ".so" not in name:
             return self.everything
         minors = _SONAMES.get(name, ())
-        return self.where(lambda build: int(build.minor[2:]) in minors)
+        return sum(group for minor, group in self._by_minor.items() if int(minor[2:]) in minors)
 
     def symbols_starting_with(self, prefix: str) -> Iterator[str]:
         return (name for name, _ in self._tables["symbols"].starting_with(prefix))

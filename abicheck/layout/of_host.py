@@ -4,7 +4,6 @@ import shlex
 from functools import partial
 from typing import TYPE_CHECKING
 
-from abicheck.cache import folders
 from abicheck.cache.entry import CacheEntry
 from abicheck.db.releases import releases
 from abicheck.errors import Unreadable, UnreadableForNow
@@ -35,6 +34,7 @@ def layouts_of(host: Host) -> Layouts:
 
 
 def _with_any_compiler(host: Host) -> Contents:
+    from abicheck.cache import folders
     from abicheck.compilers.compiler import CONFIGS, Compiler
 
     compiler = next((c for c in map(Compiler, CONFIGS) if folders.is_ready(c.prefix)), None)

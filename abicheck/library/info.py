@@ -67,10 +67,6 @@ class LibraryInfo:
             vars(self).pop(name, None)
         self.binary.free_memory()
 
-    @property
-    def code_bytes(self) -> int:
-        return sum(len(code) for _, code in self.binary.code_areas())
-
     @cached_property
     def api_imports(self) -> list[str]:
         """The imports named like TensorFlow's. A sibling library may define some of them."""

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.ops import op_owners, registrations
-from abicheck.analysis.variants import are_variants
+from abicheck.analysis.variants import without_variant
 from abicheck.errors import Unreadable
 from abicheck.library.info import InfoKind
 from abicheck.results import Fix
@@ -31,7 +31,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
         if path in later:
             shared.setdefault(first, []).append(op)
     for other, both in shared.items():
-        if not are_variants(lib.path, other):
+        if without_variant(lib.path) != without_variant(other):
             yield Diagnostic(
                 f"registers {sample(both)}, as another library does",
                 [Fix("keep one of the two libraries, or rename the op")],

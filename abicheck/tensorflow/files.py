@@ -13,7 +13,7 @@ from isal import isal_zlib
 
 from abicheck.abi import names
 from abicheck.binary.files import Buffer, pieces, read_file
-from abicheck.binary.formats import open_binary, open_head, read_binary
+from abicheck.binary.formats import open_binary, read_binary
 from abicheck.binary.model import Binary
 from abicheck.db.precomputed import PrecomputedInfo, precomputed_entries
 from abicheck.errors import AbicheckError
@@ -133,7 +133,7 @@ class WheelFiles(HostFiles):
     def open_symbols(self, path: str) -> Binary:
         if precomputed := self.precomputed(path):
             data = self._head(path, precomputed.head_bytes)
-            return open_head(data, f"{self.label}: {path}", precomputed.tags)
+            return open_binary(data, f"{self.label}: {path}", precomputed.tags)
         return self.open_library(path)
 
     def precomputed(self, path: str) -> PrecomputedInfo | None:

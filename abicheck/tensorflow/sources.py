@@ -18,7 +18,7 @@ from abicheck.inputs.environment import Environment
 from abicheck.tensorflow.files import ENTRY_POINTS, HostFiles, InstalledFiles, WheelFiles
 
 if TYPE_CHECKING:
-    from abicheck.inputs.listing import ProjectWheels
+    from abicheck.inputs.listing import ProjectWheels, WheelLink
 
 T = TypeVar("T")
 
@@ -86,9 +86,9 @@ class IndexSource(HostSource):
         return self.label, self._machine, self._indexes  # an index never replaces a file
 
     def read(self, reader: Callable[[HostFiles], T]) -> T:
-        from abicheck.inputs.index import find_wheel, read_in_parts
+        from abicheck.inputs.index import read_in_parts
 
-        link = find_wheel(self.label, self._machine, listed=self._listing)
+        link = self._link()
         found = read_in_parts(link, self.label, lambda a: _read_wheel(a, reader, self._follows))
         cache.store(self._last_indexes, self._indexes.encode())
         return found
@@ -99,17 +99,18 @@ class IndexSource(HostSource):
         from abicheck.inputs.index_settings import index_settings
 
         settings = index_settings()
-        if not (settings.indexes or self._has_a_local_copy()):
+        try:
+            if not settings.indexes:
+                self._link()
+        except AbicheckError:
             with suppress(OSError, ValueError):
                 return self._last_indexes.read_text()
         return cache.digest(settings.locations)
 
-    def _has_a_local_copy(self) -> bool:
+    def _link(self) -> "WheelLink":
         from abicheck.inputs.index import find_wheel
 
-        with suppress(AbicheckError):
-            return bool(find_wheel(self.label, self._machine, listed=self._listing))
-        return False
+        return find_wheel(self.label, self._machine, listed=self._listing)
 
     @property
     def _last_indexes(self) -> Path:

@@ -114,16 +114,6 @@ def _check_all(session: Session, found: Sequence[Distribution], host: Host) -> l
     return checked
 
 
-def _remedy(
-    checked: Sequence[Checked], host: Host, public: set[str]
-) -> tuple[Sequence[str], str | None]:
-    if all(result.passes() for _, result in checked):
-        return (), None
-    from abicheck.commands.env.remedy import remedy  # a sound environment need not wait for it
-
-    return remedy(checked, host, public)
-
-
 def check_environment(
     session: Session, place: str | None, tensorflows: Sequence[str], offline: bool = False
 ) -> Report:
@@ -166,8 +156,12 @@ def _check_against(
         raise AbicheckError("nothing to check: every extension is excluded")
     # A stranger may own, on the index, the name of a package that came from elsewhere.
     public = {d.info.stem.partition("-")[0] for d in found if d.is_from_an_index and not offline}
-    explanation, fix = _remedy(checked, host, set(map(canonicalize_name, public)))
-    summary = [*explanation]
+    summary, fix = list[str](), None
+    if not all(result.passes() for _, result in checked):
+        from abicheck.commands.env.remedy import remedy  # a sound environment need not wait for it
+
+        explanation, fix = remedy(checked, host, set(map(canonicalize_name, public)))
+        summary += explanation
     summary += [f"{name} was not checked: all of it is excluded." for name in session.left_out]
     if not checked and len(session.errors) == errors:
         summary.append(
