@@ -12,6 +12,9 @@ from abicheck.isa.cuda import GpuCode, GpuTarget
 from abicheck.platforms.manylinux import newest_versions
 
 LIBSTDCXX, LIBCXX = "libstdc++", "libc++"
+GCC_UNWINDER, LLVM_UNWINDER = "GCC's", "LLVM's"
+PERSONALITY = "__gxx_personality_v0"
+_UNWINDS = ("_Unwind_Resume", "_Unwind_RaiseException")
 DEBUG_CHECK = b"ref_.load() == 0"  # the text of a DCHECK in RefCounted's destructor
 
 
@@ -28,6 +31,7 @@ class BuildProfile:
     machine: str = ""
     clang18_mangling: bool = False
     has_debug_checks: bool = False
+    unwinder: str = ""  # the one that is linked into it, if it has a C++ runtime of its own
     needs: Sequence[str] = ()  # the newest symbol version of each family, such as GLIBCXX_3.4.19
     oldest_macos: Sequence[int] = ()
     include_folders: Sequence[str] = ()  # besides its own `include`
@@ -41,13 +45,21 @@ class BuildProfile:
     def abi_flags(self, is_gcc: bool) -> list[str]:
         """Return the flags that a library must share with this build, whatever its project asks."""
         abi, alignment = "_GLIBCXX_USE_CXX11_ABI", "EIGEN_MAX_ALIGN_BYTES"
-        flags = [f"-std=c++{self.cxx_standard}", "-U_GLIBCXX_DEBUG"]
-        flags += [f"-U{abi}", f"-D{abi}={self.cxx11_abi}"]
+        flags = [f"-std=c++{self.cxx_standard}"]
+        if self.stdlib == LIBCXX:
+            flags.append(f"-stdlib={LIBCXX}")
+        else:
+            flags += ["-U_GLIBCXX_DEBUG", f"-U{abi}", f"-D{abi}={self.cxx11_abi}"]
         flags += [f"-U{alignment}", f"-D{alignment}={self.alignment}"]
         flags += ["-UNDEBUG" if self.has_debug_checks else "-DNDEBUG"]
-        if not is_gcc:
+        if not (is_gcc or self._is_by_a_later_clang):
             flags.append(f"-fclang-abi-compat={18 if self.clang18_mangling else 17}")
         return flags
+
+    @property
+    def _is_by_a_later_clang(self) -> bool:
+        major = re.match(r"Clang (\d+)", self.compiler)
+        return bool(major and int(major[1]) > 18)
 
     @property
     def gpu_code(self) -> GpuCode:
@@ -69,14 +81,17 @@ def read_tensorflow_profile(framework: Binary, libraries: list[Binary]) -> Build
         if name.startswith((b"_ZN10tensorflow", b"_ZNK10tensorflow"))
     ]
     op_api = " ".join(name for name in exports if "OpKernel" in name or "OpDefBuilder" in name)
+    # From C++20, absl::SourceLocation is std::source_location.
+    is_cxx20 = any("4absl" in x.name for x in framework.symbols.containing("15source_location"))
     return BuildProfile(
         stdlib=LIBCXX if names.has_libcxx(op_api) else LIBSTDCXX,
         cxx11_abi=int(names.has_new_strings(op_api)),
-        cxx_standard=17 if "17basic_string_view" in op_api else 14,
+        cxx_standard=20 if is_cxx20 else 17 if "17basic_string_view" in op_api else 14,
         abseil=abseil_of(exports),
         compiler="".join(framework.compilers[:1]),
         machine=str(framework.architecture),
         clang18_mangling=framework.symbols.mentions(names.CLANG18_MANGLING),
+        unwinder=own_unwinder(framework),
         has_debug_checks=framework.has_constant(DEBUG_CHECK),
         needs=newest_versions(n.version for x in libraries for n in x.symbols.version_needs),
         oldest_macos=max(binary.requirements.oldest_macos for binary in libraries),
@@ -89,13 +104,23 @@ def read_library_profile(binary: Binary, imports: Sequence[str]) -> BuildProfile
     has_old_strings = re.search(r"std::string\b", api)
     cxx11_abi = 1 if any(map(names.has_new_strings, imports)) else 0 if has_old_strings else None
     uses_absl_view = re.search(r"absl::(lts_\w+::)?string_view", api)
+    standard = 17 if re.search(r"std::(__1::)?string_view", api) else 14 if uses_absl_view else 0
+    standard = 20 if re.search(r"std::(__1::)?source_location", api) else standard
     return BuildProfile(
         stdlib=LIBCXX if "std::__1::" in api else "" if cxx11_abi is None else LIBSTDCXX,
         cxx11_abi=cxx11_abi,
-        cxx_standard=17 if "std::string_view" in api else 14 if uses_absl_view else 0,
+        cxx_standard=standard,
         abseil=abseil_of(imports),
         compiler="".join(binary.compilers[:1]),
     )
+
+
+def own_unwinder(binary: Binary) -> str:
+    """Name the unwinder that is linked into a file, or return "" if it imports one or has none."""
+    symbols = binary.symbols
+    if not symbols.mentions(PERSONALITY) or any(x.name in _UNWINDS for x in symbols.imports):
+        return ""
+    return LLVM_UNWINDER if binary.has_constant(b"libunwind: ") else GCC_UNWINDER
 
 
 def abseil_of(symbols: Sequence[str]) -> str:

@@ -3,7 +3,6 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
-from abicheck.abi import names
 from abicheck.analysis import loading
 from abicheck.analysis.context import CheckContext, LibraryContext, analysis
 from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
@@ -41,10 +40,10 @@ def candidate_minors(lib: LibraryContext) -> list[str]:
 def layout_comparison(lib: LibraryContext) -> "LayoutComparison | None":
     """Return None where no layout can differ, so that the library need not be decoded."""
     info, host = lib.info, lib.host
-    # The table of layouts is for libstdc++.
+    # Layouts are computed for Linux only.
     if not (loading.uses_cxx_api(lib) and reaches_tensorflow(lib)) or host.is_macos:
         return None
-    if info.stamp and names.minor_of(info.stamp.version) == host.minor:
+    if info.stamp and info.stamp.version == host.version:
         return None
     from abicheck.layout.comparison import LayoutComparison, is_needed
 

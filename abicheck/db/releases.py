@@ -13,7 +13,7 @@ from itertools import groupby
 from pathlib import Path
 
 from abicheck.abi import names
-from abicheck.abi.build_profile import BuildProfile
+from abicheck.abi.build_profile import LIBSTDCXX, BuildProfile
 from abicheck.abi.vtables import VtableLayout
 from abicheck.util.table_file import TableFile
 
@@ -54,7 +54,11 @@ class ReleaseTable:
         self._tables = store.tables
         self._sets: list[list[int]] = store.facts["sets"]
         self.builds = [  # oldest first
-            PublishedBuild(build.pop("distribution"), build.pop("version"), BuildProfile(**build))
+            PublishedBuild(
+                build.pop("distribution"),
+                build.pop("version"),
+                BuildProfile(**{"stdlib": LIBSTDCXX} | build),
+            )
             for build in store.facts["builds"]
         ]
         self.everything = (1 << len(self.builds)) - 1
@@ -77,6 +81,9 @@ class ReleaseTable:
 
     def of_flavor(self, distribution: str) -> int:
         return self.where(lambda build: build.distribution == distribution)
+
+    def with_stdlib(self, stdlib: str) -> int:
+        return self.where(lambda build: build.profile.stdlib == stdlib)
 
     def of_minor(self, minor: str) -> int:
         return self._by_minor.get(minor, 0)

@@ -51,6 +51,12 @@ class Code:
         slot = self._instructions.stub_slot(code, target)
         return (self._pointers.at(slot) if slot is not None else None) or ("", target)
 
+    def imported_callees(self) -> Iterator[str]:
+        """Yield the symbol of every call that has one, in the order of the code."""
+        for address, code in self._binary.code_areas():
+            for call in self._instructions.calls(bytes(code), address):
+                yield from filter(None, self.callee(call)[:1])
+
     def calls_passing(self, addresses: Set[int]) -> Iterator[tuple[str, int, int]]:
         """Calls like `callee(_, address, number)`, as (callee, address, number)."""
         for address, code in self._binary.code_areas():

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import and_
 
 from abicheck.abi import names
-from abicheck.abi.build_profile import abseil_of
+from abicheck.abi.build_profile import LIBCXX, LIBSTDCXX, abseil_of
 from abicheck.abi.header_lines import HeaderLine
 from abicheck.abi.stamp import Stamp
 from abicheck.abi.vtables import VtableLayout
@@ -66,6 +66,7 @@ def infer_releases(
     allowed = reduce(and_, by_code, table.everything)
     evidence = [
         *_from_stamps(library.stamp for library in imports if library.stamp),
+        *_from_stdlib(symbols, next(iter(imports))),
         *_from_abseil(symbols),
         *_from_imports(next(iter(imports)).comparable_with_table(symbols)),
         *_from_vtables([found for library in cxx for found in library.classes]),
@@ -117,6 +118,14 @@ def _combine(evidence: Iterable[Evidence], exporters: int) -> InferredReleases:
 def _from_stamps(stamps: Iterable[Stamp]) -> Iterator[Evidence]:
     for name, version in sorted({(stamp.distribution, stamp.version) for stamp in stamps}):
         yield Evidence(f"stamp of {name} {version}", releases().of_minor(names.minor_of(version)))
+
+
+def _from_stdlib(imports: Iterable[str], library: LibraryInfo) -> Iterator[Evidence]:
+    """On macOS every release has libc++."""
+    if not library.binary.architecture.is_macos:
+        for stdlib, is_used in ((LIBCXX, names.has_libcxx), (LIBSTDCXX, names.has_new_strings)):
+            if any(map(is_used, imports)):
+                yield Evidence(stdlib, releases().with_stdlib(stdlib))
 
 
 def _from_abseil(imports: Iterable[str]) -> Iterator[Evidence]:

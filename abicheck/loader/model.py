@@ -119,5 +119,8 @@ class Loader(Protocol):
     def load(self, library: SharedObject, after: Sequence[Preload] = ()) -> LoadResult:
         """Load one library, alone or `after` others. Nothing stays loaded."""
 
+    def provider(self, symbol: Import, load: LoadResult) -> SharedObject | None:
+        """Return the first object, in the order of lookup, that defines a symbol for this load."""
+
     def taken_over(self, definitions: Iterable[Import]) -> list[str]:
         """List the `definitions` of a library that the host's own would interpose."""

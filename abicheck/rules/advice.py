@@ -166,6 +166,12 @@ def missing_symbols(
     return Diagnostic(message, fixes, evidence, [info.symbol for info in missing])
 
 
+def about_libcxx(libraries: Sequence[str]) -> list[str]:
+    if not any(name.startswith(("libc++.so", "libc++abi.so")) for name in libraries):
+        return []
+    return ["No manylinux policy has libc++. Link it statically, as `abicheck rebuild` does."]
+
+
 def external_options(libraries: Sequence[str]) -> str:
     return " ".join(f"--external-library {shlex.quote(name)}" for name in libraries)
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from abicheck.abi.build_profile import LIBCXX, LIBSTDCXX
+from abicheck.abi.build_profile import LIBCXX, LIBSTDCXX, read_library_profile
 from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.analysis.missing_symbols.in_library import missing_by_cause, reaches_tensorflow
+from abicheck.analysis.releases import library_built_for
+from abicheck.results import Fix
 from abicheck.rules.advice import missing_symbols, rebuild, switch_or_rebuild
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
@@ -25,7 +27,10 @@ def check_string_abi(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 def check_standard(lib: LibraryContext) -> Iterator[Diagnostic]:
     ours = lib.host.profile.cxx_standard
+    imports = loading.tf_imports(lib) if missing_by_cause(lib) else []
+    own = read_library_profile(lib.binary, imports).cxx_standard
     theirs = "C++14 or older" if ours >= 17 else "C++17 or newer"
+    theirs = f"C++{own}" if own > 14 and max(own, ours) >= 20 else theirs
     message = f"compiled as {theirs}; this TensorFlow was compiled as C++{ours}"
     return _differs(lib, Cause.CXX_STANDARD, message, f"-std=c++{ours}")
 
@@ -34,13 +39,29 @@ def check_standard_library(lib: LibraryContext) -> Iterator[Diagnostic]:
     ours = lib.host.profile.stdlib
     theirs = LIBSTDCXX if ours == LIBCXX else LIBCXX
     message = f"built with the C++ library {theirs}; this TensorFlow uses {ours}"
-    yield from _differs(lib, Cause.STANDARD_LIBRARY, message, f"-stdlib={ours}")
-    if _has_private_old_strings(lib):
+    flag = f"Clang and -stdlib={ours}" if ours == LIBCXX else f"-stdlib={ours}"
+    if missing := missing_by_cause(lib).get(Cause.STANDARD_LIBRARY):
+        fixes = switch_or_rebuild(lib, flag)
+        if theirs == LIBCXX and not library_built_for(lib).working:
+            fixes.append(Fix("use the TensorFlow that it is for: 2.23 is the first with libc++"))
+        yield missing_symbols(missing, message, fixes)
+    elif _has_only(lib, theirs):
+        risk = "It loads, but every class that holds a string or a container has another layout."
+        yield Diagnostic(message, rebuild(lib.host, flag), [risk], severity="warning")
+    elif _has_private_old_strings(lib):
         yield Diagnostic(
             "has a hidden copy of libstdc++, whose strings this TensorFlow cannot share",
             rebuild(lib.host, "libstdc++ linked dynamically"),
             ["Each copy frees the other's empty string, so the process aborts while loading it."],
         )
+
+
+def _has_only(lib: LibraryContext, stdlib: str) -> bool:
+    """Whether a library that uses the C++ API shows that standard library, and not the other."""
+    if lib.host.is_macos or not (loading.uses_cxx_api(lib) and reaches_tensorflow(lib)):
+        return False
+    shown = {LIBCXX: "St3__1", LIBSTDCXX: "St7__cxx11"}
+    return [name for name, sign in shown.items() if lib.binary.symbols.mentions(sign)] == [stdlib]
 
 
 def _has_private_old_strings(lib: LibraryContext) -> bool:
@@ -79,9 +100,10 @@ RULES = [
     Rule(
         "cxx-standard",
         "Compiled with another -std than TensorFlow",
-        "From C++17, absl::string_view is std::string_view; before, it is a class of its own, and "
-        "every function that takes one has another symbol. The published wheels are C++14 up to "
-        "2.9 and C++17 from 2.10. Rebuild with TensorFlow's -std.",
+        "From C++17, absl::string_view is std::string_view, and from C++20, absl::SourceLocation "
+        "is std::source_location. Every function that takes one has another symbol before. The "
+        "published wheels are C++14 up to 2.9, C++17 from 2.10 and C++20 from 2.23. Rebuild with "
+        "TensorFlow's -std.",
         check_standard,
         flags=RuleFlag.DEPENDS_ON_RELEASE,
         cause=Cause.CXX_STANDARD,
@@ -89,10 +111,13 @@ RULES = [
     Rule(
         "cxx-stdlib",
         "Built with another C++ standard library than TensorFlow",
-        "TensorFlow's Linux wheels use GCC's libstdc++. Types from LLVM's libc++ (std::__1) have "
-        "other names and layouts: rebuild without -stdlib=libc++. With the old string ABI, a "
-        "hidden static copy of libstdc++ counts as another library too: it aborts while loading.",
+        "TensorFlow's Linux wheels use GCC's libstdc++ up to 2.22, and LLVM's libc++ (std::__1) "
+        "from 2.23. Their types have other names and layouts, so a library works on one side of "
+        "that change only. Use the TensorFlow that it was built for, or rebuild with TensorFlow's "
+        "library. With the old string ABI, a hidden static copy of libstdc++ counts as another "
+        "library too: it aborts while loading.",
         check_standard_library,
+        flags=RuleFlag.DEPENDS_ON_RELEASE,
         cause=Cause.STANDARD_LIBRARY,
     ),
     Rule(

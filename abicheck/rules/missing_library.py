@@ -37,7 +37,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
         )
         supply = _SUPPLY_ON_MACOS if lib.host.is_macos else advice.SUPPLY_LIBRARY
         fixes = [supply, Fix(f"if users supply it: {advice.external_options(from_system)}")]
-        yield _weighed(Diagnostic(message, fixes), lib)
+        yield _weighed(Diagnostic(message, fixes, advice.about_libcxx(from_system)), lib)
     yield from _check_libpython(lib)
 
 

@@ -102,6 +102,7 @@ def check_platform_tag(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByU
         yield Diagnostic(
             f"needs {advice.sample(outsiders)}, which the {policy.name} tag does not promise",
             [Fix(f"ship it, or if users supply it: {advice.external_options(outsiders)}")],
+            advice.about_libcxx(outsiders),
             severity="warning",
         )
 

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 
 from abicheck import limits
 from abicheck.abi import names
-from abicheck.abi.build_profile import LIBCXX, read_library_profile
+from abicheck.abi.build_profile import LIBCXX, BuildProfile, read_library_profile
 from abicheck.analysis import loading
 from abicheck.analysis.context import CheckContext, LibraryContext, analysis
 from abicheck.analysis.missing_symbols import signatures
@@ -91,9 +92,16 @@ class _ImportsTogether:
         return is_custom and bool(exporting_all(self.imports) & releases().of_minor(host.minor))
 
     @cached_property
+    def profile(self) -> BuildProfile:
+        return read_library_profile(self._lib.binary, self.imports)
+
+    @property
+    def has_other_stdlib(self) -> bool:
+        return self.profile.stdlib not in ("", self.host.profile.stdlib)
+
+    @property
     def has_the_hosts_strings(self) -> bool:
-        own = read_library_profile(self._lib.binary, self.imports)
-        return self.host.profile.cxx11_abi == bool(own.cxx11_abi)
+        return self.host.profile.cxx11_abi == bool(self.profile.cxx11_abi)
 
     @cached_property
     def differences(self) -> frozenset[Cause]:
@@ -115,7 +123,9 @@ class _SymbolInLibrary:
 
     @property
     def differences(self) -> frozenset[Cause]:
-        found = self._info.differences or self._differences_without_a_variant()
+        found: Iterable[Cause] = self._info.differences or self._differences_without_a_variant()
+        if self._library.has_other_stdlib:  # libc++ has no kinds of string, and so no ABI tags
+            found = [Cause.STANDARD_LIBRARY if c is Cause.STRING_ABI else c for c in found]
         return frozenset(Cause.OTHER_RELEASE if self._is_imitated(c) else c for c in found)
 
     @property
@@ -157,7 +167,9 @@ class _SymbolInLibrary:
 
     def _differences_without_a_variant(self) -> list[Cause]:
         symbol, profile = self._symbol, self._host.profile
-        if self._is_api and names.has_libcxx(symbol) and profile.stdlib != LIBCXX:
+        # A library for a libc++ TensorFlow may take libc++ itself from there.
+        is_expected = self._is_api or self._library.has_other_stdlib
+        if is_expected and names.has_libcxx(symbol) and profile.stdlib != LIBCXX:
             return [Cause.STANDARD_LIBRARY]
         if self._is_api and names.has_new_strings(symbol) and not profile.cxx11_abi:
             return [Cause.STRING_ABI]

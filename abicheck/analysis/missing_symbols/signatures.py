@@ -19,7 +19,8 @@ _SPELLINGS = {
     Cause.STRING_ABI: [(r"(?<=std::)__cxx11::|\[abi:cxx11\]", "")],
     Cause.DEBUG_CONTAINERS: [(r"(?<=std::)__debug::", "")],
     Cause.CXX_STANDARD: [
-        (r"absl::(?:lts_\w+::)?(?=(string_view|optional|variant|any)\b)", "std::")
+        (r"absl::(?:lts_\w+::)?(?=(string_view|optional|variant|any)\b)", "std::"),
+        (r"absl::(?:lts_\w+::)?SourceLocation|std::(?:__1::)?source_location", "source_location"),
     ],
 }
 

@@ -1,9 +1,11 @@
 """The evidence about a missing symbol whose library is not at hand: the known releases."""
 
 from abicheck.abi import names
+from abicheck.abi.build_profile import LIBCXX
 from abicheck.analysis.missing_symbols import signatures
 from abicheck.analysis.missing_symbols.decision import Cause, decide
 from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo
+from abicheck.cxx.mangling import readable
 from abicheck.db.releases import releases
 
 
@@ -18,13 +20,17 @@ def abi_variants(symbol: str) -> list[tuple[frozenset[Cause], str]]:
     return sorted(found, key=lambda t: (not (table.exporting(t[1]) or 0) & same_era, len(t[0])))
 
 
-def likely_cause(symbol: str, here: MissingSymbolInfo | None) -> Cause:
-    """The error may not come from the TensorFlow `here`, which is therefore only a hint."""
-    return min(decide(_SymbolAlone(symbol, here)))
+def likely_cause(symbol: str, here: MissingSymbolInfo | None, stdlib: str) -> Cause:
+    """The error may not come from the TensorFlow `here`, which is therefore only a hint.
+
+    `stdlib` is the standard library of the TensorFlow that failed, or "" if that is not known.
+    """
+    return min(decide(_SymbolAlone(symbol, here, stdlib)))
 
 
 class _SymbolAlone:
-    def __init__(self, symbol: str, here: MissingSymbolInfo | None) -> None:
+    def __init__(self, symbol: str, here: MissingSymbolInfo | None, stdlib: str) -> None:
+        self._stdlib = stdlib
         self._symbol, self._here = symbol, here
         self._table = table = releases()
         self._builds = table.exporting(symbol) or 0
@@ -37,7 +43,7 @@ class _SymbolAlone:
 
     @property
     def is_exported(self) -> bool:
-        if self.is_in_other_build or self._is_libcxx:
+        if self.is_in_other_build or self._has_other_stdlib:
             return False
         if self._here and self._here.held_by and (self._is_current or not self._builds):
             return True
@@ -45,7 +51,7 @@ class _SymbolAlone:
 
     @property
     def differences(self) -> frozenset[Cause]:
-        if self._is_libcxx:
+        if self._has_other_stdlib:
             return frozenset([Cause.STANDARD_LIBRARY])
         if self.is_in_other_build or self._has_unknown_abseil:
             return frozenset()
@@ -69,8 +75,12 @@ class _SymbolAlone:
         return bool(self._builds or self._has_unknown_abseil or overloads)
 
     @property
-    def _is_libcxx(self) -> bool:
-        return names.has_libcxx(self._symbol) and names.is_api_symbol(self._symbol)
+    def _has_other_stdlib(self) -> bool:
+        symbol = self._symbol
+        if self._stdlib == LIBCXX:
+            is_other = "std::" in readable(symbol) or names.has_new_strings(symbol)
+            return is_other and names.is_api_symbol(symbol) and not names.has_libcxx(symbol)
+        return names.has_libcxx(symbol) and names.is_api_symbol(symbol)
 
     @property
     def _is_everywhere(self) -> bool:

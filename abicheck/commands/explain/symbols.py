@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import reduce
 
 from abicheck.abi import names
+from abicheck.abi.build_profile import LIBCXX, LIBSTDCXX
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo, look_up
 from abicheck.analysis.missing_symbols.symbol_alone import abi_variants, likely_cause
@@ -15,13 +16,14 @@ from abicheck.commands.explain.pairs import advise_pair
 from abicheck.commands.explain.paste import is_whole
 from abicheck.cxx.mangling import readable
 from abicheck.db.releases import FLAVORS, releases
-from abicheck.platforms.target import LINUX
+from abicheck.platforms.target import LINUX, numbers
 from abicheck.results import Fix
 from abicheck.rules import all_rules
 from abicheck.rules.advice import REBUILD
 from abicheck.tensorflow.host import Host
 
 _MOST_SYMBOLS = 20
+_FIRST_WITH_LIBCXX = [2, 23]
 _LINKER = r"undefined reference|ld\.lld: error|Undefined symbols for"
 _PRELOADED = r"(?m)^(?!\S*python)\S+: symbol lookup error"
 _LINK = Fix("link with the flags of tf.sysconfig.get_link_flags(), after the object files")
@@ -41,7 +43,8 @@ def explain_symbols(
 ) -> Explanation:
     table, symbols = releases(), symbols[:_MOST_SYMBOLS]
     missing = {s: look_up(s, host) if host and _is_exact(s) else None for s in symbols}
-    causes = {symbol: _cause(symbol, missing[symbol], context) for symbol in symbols}
+    stdlib = _stdlib(context, host)
+    causes = {symbol: _cause(symbol, missing[symbol], context, stdlib) for symbol in symbols}
     symbol = min(symbols, key=causes.__getitem__)
     cause, known = causes[symbol], [builds for s in symbols if (builds := table.exporting(s))]
     builds = reduce(operator.and_, known) if known else 0
@@ -55,22 +58,45 @@ def explain_symbols(
     else:
         rule = replace(rule, explanation=_C_API) if names.is_c_symbol(symbol) else rule
         details.causes += _causes(cause, builds, symbol, context)
+        details.evidence += _sides(symbol, cause, builds, stdlib)
         _advise(cause, context, details)
     return explained(symbol, rule, details, symbols, table.minors(builds))
+
+
+def _stdlib(context: ErrorContext, host: Host | None) -> str:
+    """Return the standard library of the TensorFlow that failed, or "" if nothing tells."""
+    if context.target.system != LINUX:
+        return ""
+    if context.tensorflow:
+        return LIBCXX if list(numbers(context.tensorflow)) >= _FIRST_WITH_LIBCXX else LIBSTDCXX
+    return host.profile.stdlib if host and not host.is_macos else ""
+
+
+def _sides(symbol: str, cause: Cause, builds: int, stdlib: str) -> Iterator[str]:
+    """Say on which side of the move to libc++ the library and TensorFlow are, or may be."""
+    table = releases()
+    if cause is Cause.STANDARD_LIBRARY and names.has_libcxx(symbol):
+        yield "The library uses libc++, as TensorFlow does from 2.23. The loaded one is older."
+    elif cause is Cause.STANDARD_LIBRARY:
+        yield "The library uses libstdc++, and this TensorFlow libc++. Rebuild it with Clang."
+    elif not stdlib and names.has_new_strings(symbol) and builds & table.of_minor("2.22"):
+        yield "From 2.23, and in its nightlies, TensorFlow uses libc++ and so lacks it too."
 
 
 def _is_exact(symbol: str) -> bool:
     return is_whole(symbol) and not {":", "("} & set(symbol)
 
 
-def _cause(symbol: str, info: MissingSymbolInfo | None, context: ErrorContext) -> Cause:
+def _cause(
+    symbol: str, info: MissingSymbolInfo | None, context: ErrorContext, stdlib: str
+) -> Cause:
     if not _is_exact(symbol):
         is_spelled_api = any(f"{name}::" in symbol for name in (*names.NAMESPACES, "absl"))
         is_api = is_spelled_api or names.is_api_symbol(symbol)
         return Cause.OTHER_RELEASE if is_api else Cause.UNKNOWN
     if names.CLANG18_MANGLING in symbol and context.says(_LINKER):
         return Cause.TEMPLATE_MANGLING
-    cause = likely_cause(symbol, info)
+    cause = likely_cause(symbol, info, stdlib)
     if context.target.system != LINUX and cause is Cause.STANDARD_LIBRARY:
         return Cause.OTHER_RELEASE  # libc++ is the rule there
     if cause is Cause.NOT_LINKED and context.package:

@@ -71,6 +71,9 @@ class Dyld:
                 load.missing_symbols += [MissingSymbol(needer, each.name) for each in unbound]
         return load
 
+    def provider(self, symbol: Import, load: LoadResult) -> SharedObject | None:
+        return next(iter(load.scope.values()), {}).get(symbol.library)
+
     def taken_over(self, definitions: Iterable[Import]) -> list[str]:
         return []
 

@@ -65,6 +65,13 @@ class LdSo:
         self._checks.review(load)
         return load
 
+    def provider(self, symbol: Import, load: LoadResult) -> SharedObject | None:
+        scope = (*self._global, *load.scope)
+        offering = (
+            x for x in scope if _satisfies(x.provider.definition(symbol.name), symbol.version)
+        )
+        return next(offering, None)
+
     def taken_over(self, definitions: Iterable[Import]) -> list[str]:
         hosts = [found.provider for found in self._global if found.role == "host"]
         return [

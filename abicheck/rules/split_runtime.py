@@ -1,0 +1,66 @@
+import posixpath
+from collections.abc import Iterator
+
+from abicheck.abi.build_profile import LLVM_UNWINDER
+from abicheck.analysis import loading
+from abicheck.analysis.context import LibraryContext
+from abicheck.cxx.mangling import readable
+from abicheck.rules.advice import rebuild
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
+
+_OWN_RUNTIME = "-nostdlib++ -l:libc++.a -l:libc++abi.a before TensorFlow's link flags"
+_WITH_STREAMS = "-Wl,-u,_ZNSt3__14coutE"
+
+
+def check(lib: LibraryContext) -> Iterator[Diagnostic]:
+    is_exposed = lib.host.profile.unwinder == LLVM_UNWINDER and not lib.info.is_copy_of_tensorflow
+    if not (is_exposed and loading.loads(lib)):
+        return
+    from abicheck.analysis import runtimes
+
+    is_libcxx = lib.binary.symbols.mentions("St3__1")
+    order = _OWN_RUNTIME if is_libcxx else "-lstdc++ before TensorFlow's link flags"
+    if lib.host.is_global:
+        order += ", and -Wl,--exclude-libs,ALL" * is_libcxx
+    if split := runtimes.split_exceptions(lib):
+        source = posixpath.basename(split.provider.location)
+        evidence = [
+            f"It gets {readable(split.symbol)} from {source}, which has {split.theirs} unwinder, "
+            f"but it unwinds with {split.ours}."
+        ]
+        fixes, symbols = rebuild(lib.host, order), [split.symbol]
+        if runtimes.catches_exceptions(lib):
+            evidence.append("It runs, then segfaults at an exception that it would catch.")
+            yield Diagnostic("its exceptions meet two unwinders", fixes, evidence, symbols)
+        else:
+            evidence.append("No handler was found, so an exception would end the process anyway.")
+            message = "its exceptions would meet two unwinders"
+            yield Diagnostic(message, fixes, evidence, symbols, "warning")
+    if runtimes.casts_with_libstdcxx(lib):
+        yield Diagnostic(
+            "uses libstdc++'s dynamic_cast, which cannot read the typeinfo of TensorFlow's libc++",
+            rebuild(lib.host, f"no -lstdc++, and {_OWN_RUNTIME}"),
+            ["Casting an object of TensorFlow's segfaults."],
+            ["__dynamic_cast"],
+        )
+    if runtimes.formats_with_unprepared_locale(lib):
+        yield Diagnostic(
+            "its own libc++ is not set up for TensorFlow's streams",
+            rebuild(lib.host, _WITH_STREAMS),
+            ["It segfaults if an operator<< of its own writes a number to LOG() or CHECK()."],
+            severity="warning",
+        )
+
+
+RULES = [
+    Rule(
+        "split-runtime",
+        "Loads, but has parts of two C++ runtimes",
+        "From 2.23, TensorFlow exports its own libc++ and libc++abi, but hides the unwinder that "
+        "they work with. A library that is linked with only TensorFlow's flags takes its exception "
+        "handling from there and its unwinder from libgcc_s, and segfaults at its first exception, "
+        "even one that it catches itself. Link a whole libc++ and libc++abi ahead of TensorFlow.",
+        check,
+        flags=RuleFlag.AFFECTS_ANY_LIBRARY | RuleFlag.LEAVES_A_CRASH_OPEN,
+    )
+]
