@@ -22,8 +22,8 @@ from abicheck.util.writing import write_whole
 _KINDS = {
     "profiles": "host|index|layouts",
     "libraries": "library|wheel",
-    "toolchains": "bazel|bazel-tools|copy|downloads|inputs|manylinux2014|manylinux_2_28|packages"
-    "|programs|python|repositories|tensorflow",
+    "toolchains": "bazel|bazel-tools|copy|downloads|inputs|libcxx|manylinux2014|manylinux_2_28"
+    "|packages|programs|python|repositories|tensorflow",
     "builds": "launcher|links|own|python|sdist|sources|stage|workspace",
 }
 PARTS = tuple(_KINDS)

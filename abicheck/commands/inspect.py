@@ -52,7 +52,7 @@ def describe_artifact(artifact: Artifact) -> Description:
     open_ = {
         library: built_for.candidate_minors(library, wanted) for library, wanted in imports.items()
     }
-    fitting = open_ | {  # the table of layouts is for libstdc++
+    fitting = open_ | {  # layouts are computed for Linux only
         library: matching.best_matching_releases(library, matching.layouts_of(minors))
         for library, minors in open_.items()
         if not library.binary.architecture.is_macos

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abicheck import cache
+from abicheck.abi.build_profile import LIBCXX, LIBSTDCXX
 from abicheck.cache import folders
-from abicheck.compilers.conda import Conda
+from abicheck.compilers import libcxx
+from abicheck.compilers.conda import Conda, prefix_of
 from abicheck.compilers.libstdcxx import make_hybrid
 from abicheck.errors import AbicheckError, require_known
 from abicheck.platforms import manylinux
@@ -17,6 +19,8 @@ from abicheck.util import progress
 CONFIGS = {"manylinux2014": 17, "manylinux_2_28": 28}  # glibc's minor version
 _CLANG, _GCC = "18.1.8", "12.4.0"
 _OTHER_PINS = ("binutils_impl_linux-64=2.46.1", "libstdcxx=16.2.0")
+_LIBCXX_CLANG = "22.1.5"
+_LIBCXX_SPECS = (f"clang-22={_LIBCXX_CLANG}", "libcxx-devel=22.1.2")
 _TARGET = "x86_64-conda-linux-gnu"
 _RECIPE = 1  # raise this when what `_make` adds to the packages changes
 
@@ -34,6 +38,7 @@ class Driver(NamedTuple):
 @dataclass(frozen=True)
 class Compiler:
     config: str
+    stdlib: str = LIBSTDCXX
 
     def __post_init__(self) -> None:
         require_known("config", self.config, CONFIGS)
@@ -51,9 +56,20 @@ class Compiler:
         def make(prefix: Path) -> None:
             conda.install(f"the {self.config} compiler", self.specs, prefix)
             with progress.task("Preparing the C++ runtime"):
-                self._make_runtime()
+                Compiler(self.config)._make_runtime()
 
         folders.make_once(self.prefix, make)
+        if self.stdlib == LIBCXX:
+            libraries, driver = conda.provide(*_LIBCXX_SPECS) / "lib", self.driver(is_gcc=False)
+            compile_c = [driver.program, *driver.compile_flags]
+            folders.make_once(
+                self._runtime, lambda out: libcxx.make_runtime(libraries, compile_c, out, self.run)
+            )
+
+    @property
+    def is_ready(self) -> bool:
+        llvm = [prefix_of(_LIBCXX_SPECS)] if self.stdlib == LIBCXX else []
+        return all(map(folders.is_ready, [self.prefix, *llvm]))
 
     def driver(self, is_gcc: bool) -> Driver:
         runtime = f"-L{self._runtime}"
@@ -68,11 +84,16 @@ class Compiler:
             f"--gcc-install-dir={self._gcc}",
         ]
         linking = [*compiling, f"--ld-path={self.binutils}ld", runtime]
-        return Driver("Clang", _CLANG, program, compiling, linking)
+        if self.stdlib != LIBCXX:
+            return Driver("Clang", _CLANG, program, compiling, linking)
+        llvm = prefix_of(_LIBCXX_SPECS)
+        compiling.append(f"-ffile-prefix-map={llvm}=/toolchain")
+        linking += [f"{self._runtime}/{libcxx.OBJECT}", "-Wl,--gc-sections"]
+        return Driver("Clang", _LIBCXX_CLANG, f"{llvm}/bin/clang-22", compiling, linking)
 
     def openmp(self, is_gcc: bool) -> list[str]:
         """The packages that -fopenmp needs. GCC comes with its own."""
-        return [] if is_gcc else [f"llvm-openmp={_CLANG}"]
+        return [] if is_gcc else [f"llvm-openmp={self.driver(is_gcc).version}"]
 
     def run(self, tool: str, *arguments: str, folder: Path | None = None) -> None:
         command = [f"{self.binutils}{tool}", *arguments]
@@ -90,6 +111,9 @@ class Compiler:
 
     @property
     def _runtime(self) -> Path:
+        if self.stdlib == LIBCXX:
+            recipe = Path(libcxx.__file__).read_text()
+            return cache.keyed("toolchains", "libcxx", [self.specs, _LIBCXX_SPECS, recipe])
         return self.prefix / "abicheck-runtime"
 
     def _make_runtime(self) -> None:

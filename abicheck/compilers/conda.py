@@ -17,6 +17,7 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs import index
 from abicheck.util import progress
 
+CHANNEL = "conda-forge"
 _RATTLER = "py-rattler==0.30.*"
 _UNPACKED_PER_DOWNLOADED = 4.5
 
@@ -35,7 +36,7 @@ def prefix_of(specs: Sequence[str]) -> Path:
 
 @dataclass(frozen=True)
 class Conda:
-    channel: str = "conda-forge"
+    channel: str = CHANNEL
     announce: Callable[[str], None] = lambda message: None
 
     def provide(self, *specs: str) -> Path:

@@ -118,6 +118,10 @@ class LayoutTable:
         """Return the layouts of a minor release's newest patch."""
         return self._layouts[self._minors[minor]] if minor in self._minors else None
 
+    def nightlies(self) -> dict[str, Layouts]:
+        """Return the layouts of the nightlies that are listed, by their whole version."""
+        return {name: self._layouts[bit] for name, bit in self._minors.items() if "dev" in name}
+
     @staticmethod
     def contents(computed: Mapping[str, ComputedLayouts], minors: Mapping[str, str]) -> Contents:
         """`computed` is by digest, and `minors` gives each minor release's digest."""

@@ -137,6 +137,11 @@ class Host:
         return str(self._parts["digest"].facts["digest"])
 
     @cached_property
+    def external_includes(self) -> list[str]:
+        """The folders below its `include` that its headers need on the search path too."""
+        return list(self._parts["digest"].facts["external"])
+
+    @cached_property
     def ops(self) -> HostOps:
         found, unread = set(self._parts["raw_ops"].facts["ops"]), ""
         for number in range(len(self.libraries)):

@@ -68,7 +68,8 @@ def _read(name: str, files: HostFiles) -> Contents:
         return _headers(files)
     if name == "digest":
         found = op_headers.read_closure(files)
-        return {"digest": op_headers.digest_of(found) if found else ""}, {}
+        digest = op_headers.digest_of(found) if found else ""
+        return {"digest": digest, "external": op_headers.external_folders(files, found)}, {}
     if name == "kernels":
         classes = headers.read_kernel_classes(files) if files.is_global else {}
         return {}, {"rows": ((n.encode(), " ".join(sorted(v))) for n, v in classes.items())}

@@ -8,11 +8,13 @@ import zipfile
 from pathlib import Path
 
 import platformdirs
+from packaging.version import Version
 
 from abicheck.cache import folders
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda
 from abicheck.inputs.index import download, find_wheel
+from abicheck.inputs.listing import listing
 
 KEPT = Path(os.environ.get("ABICHECK_TEST_CACHE") or platformdirs.user_cache_path("abicheck-tests"))
 is_allowed = True  # false during a test of the fast tier
@@ -78,6 +80,16 @@ def tensorflow_2_19():
 def tensorflow_2_20():
     """Its version.h has no version."""
     return environment("2.20", "3.11", wheel("tensorflow-cpu==2.20.0"))
+
+
+def libcxx_nightly():
+    """The oldest that the index still has of the nightlies with libc++. It drops them in time."""
+    assert is_allowed
+    for name in ("tf-nightly-cpu", "tf-nightly"):
+        versions = listing(name).versions("x86_64", prereleases=True)
+        if later := [each for each in versions if each >= Version("2.23.0.dev20261119")]:
+            return environment(f"{name}-{later[0]}", "3.11", wheel(f"{name}=={later[0]}"))
+    raise AssertionError("the index has no nightly with libc++")
 
 
 def headers(requirement):

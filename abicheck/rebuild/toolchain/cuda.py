@@ -49,6 +49,16 @@ class Cuda:
             ]
         return list(dict.fromkeys(flags))
 
+    @property
+    def clang_flags(self) -> list[str]:
+        """The same for Clang, which takes CUDA's headers, libdevice and ptxas from here."""
+        flags = [f"--cuda-path={self.home}", f"-B{self.nvcc.parent}", "--no-cuda-include-ptx=all"]
+        for name in self.architectures:
+            target = f"sm_{name.partition('_')[2]}"
+            flags += [f"--cuda-gpu-arch={target}"]
+            flags += [f"--cuda-include-ptx={target}"] if name.startswith("compute") else []
+        return [*flags, "-Wno-unknown-cuda-version", "-D_ALLOW_UNSUPPORTED_LIBCPP"]
+
 
 def why_no_cuda(host: Host) -> str:
     """ "" if CUDA sources can be built for this TensorFlow."""

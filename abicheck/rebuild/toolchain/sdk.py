@@ -21,7 +21,6 @@ class Sdk:
             raise AbicheckError(
                 f"{host} is for {host.machine}; rebuild makes x86_64 libraries only"
             )
-        self.other_includes = host.profile.include_folders
         if installed := host.source.installed:
             self.include = Path(installed.locate(INCLUDE))
             self.framework = Path(installed.locate(host.framework.path))
@@ -31,6 +30,11 @@ class Sdk:
                 self._folder / INCLUDE,
                 self._folder / host.framework.path,
             )
+
+    @property
+    def other_includes(self) -> list[str]:
+        inside = (str(self.include / folder) for folder in self._host.external_includes)
+        return [*inside, *self._host.profile.include_folders]
 
     def provision(self) -> None:
         if not (source := self._host.source).installed:

@@ -27,6 +27,13 @@ _NVCC_SETTING = re.compile(
     r"--?(std|gencode|generate-code|arch|gpu-architecture|code|gpu-code|ccbin|compiler-bindir"
     r"|cudart)(=.*)?"
 )
+_NVCC_AS_CLANG = {
+    "ftz": "-fgpu-flush-denormals-to-zero",
+    "use_fast_math": "-fgpu-approx-transcendentals",
+    "lineinfo": "-gline-tables-only",
+    "allow-unsupported-compiler": "",
+    "extended-lambda": "",
+}
 
 
 def main(role: str, words: list[str]) -> None:
@@ -36,7 +43,9 @@ def main(role: str, words: list[str]) -> None:
     words, is_outermost = list(_normalised(words)), _IN_NVCC not in os.environ
     if role == "bazel-cc" and _is_cuda(words):
         role, words = "nvcc", list(_from_bazel(words))
-    if role == "nvcc":
+    if role == "nvcc" and settings["clang_cuda"] and _inputs(words):
+        command = _compiler("c++", list(_for_clang(list(_for_nvcc(words)), settings)), settings)
+    elif role == "nvcc":
         os.environ[_IN_NVCC] = "1"
         command = [*settings["nvcc"], f"-ccbin={here}/bin/c++", *_for_nvcc(words)]
     elif role == "bazel-cc":  # Bazel has added the toolchain's flags itself
@@ -100,7 +109,7 @@ def _compiler(role: str, words: list[str], settings: Settings) -> list[str]:
 
 def _is_cxx(role: str, words: list[str], inputs: list[str]) -> bool:
     if languages := [word[2:] for word in words if word.startswith("-x")]:
-        return languages[-1].startswith("c++")
+        return languages[-1].startswith(("c++", "cuda"))
     has_cxx, has_c = (any(name.endswith(ends) for name in inputs) for ends in (_CXX, ".c"))
     return has_cxx or has_c if role == "c++" else has_cxx and not has_c
 
@@ -137,6 +146,25 @@ def _for_nvcc(words: list[str]) -> Iterator[str]:
         elif split := re.fullmatch(r"(-x|-isystem)=?(cu|c\+\+|c|(?<!-x).+)", word):
             yield from split.groups()
         elif not _is_another_tensorflow(word):
+            yield word
+
+
+def _for_clang(words: list[str], settings: Settings) -> Iterator[str]:
+    """Yield nvcc's words as Clang spells them. nvcc cannot read libc++'s headers."""
+    if "-x" in words or any(name.endswith(".cu") for name in words):
+        yield from settings["clang_cuda"]
+    rest = iter(words)
+    for word in rest:
+        name, _, value = word.lstrip("-").partition("=")
+        if word == "-x":
+            yield "-xcuda" if next(rest) == "cu" else "-xc++"
+        elif name in ("Xcompiler", "compiler-options"):
+            yield from re.split("[, ]+", (value or next(rest)).strip("'\" "))
+        elif name in _NVCC_AS_CLANG and word.startswith("-"):
+            yield from [_NVCC_AS_CLANG[name]] if _NVCC_AS_CLANG[name] and value != "false" else []
+        elif name in ("Xptxas", "Xfatbin", "Xcudafe", "diag-suppress") and word.startswith("-"):
+            next(rest if not value else iter(()), None)  # its value goes too
+        elif not word.startswith(("--expt-", "-expt-")):
             yield word
 
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from abicheck import cache
+from abicheck.abi.build_profile import LIBCXX
 from abicheck.cache import folders
 from abicheck.rebuild.toolchain.toolchain import Toolchain, as_needed
 
@@ -63,6 +64,7 @@ def _settings(toolchain: Toolchain) -> dict[str, list[str]]:
         "cc": [driver.program],
         "c++": as_cxx or [driver.program, "--driver-mode=g++"],
         "nvcc": [str(cuda.nvcc), *nvcc, *cuda.flags] if cuda else [],
+        "clang_cuda": cuda.clang_flags if cuda and toolchain.compiler.stdlib == LIBCXX else [],
         "first": [*toolchain.compile_flags, "-fPIC"],
         "last": [*search, f"-ffile-prefix-map={toolchain.compiler.prefix}=/toolchain"],
         "last_in_cxx": [*toolchain.tensorflow_flags, *toolchain.version_flags],

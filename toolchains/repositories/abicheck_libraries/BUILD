@@ -20,14 +20,14 @@ cc_library(
 
 [cc_library(
     name = name,
-    includes = ["include/external/" + name + below for below in [
+    includes = ["include/external/" + folder + below for below in [
         "",
         "/include",
         "/public",
         "/src",
     ]],
     deps = [":tensorflow"],
-) for name in SETTINGS["externals"]]
+) for name, folder in SETTINGS["externals"].items()]
 
 cc_library(
     name = "python_headers",
@@ -38,8 +38,8 @@ cc_library(
 cc_library(
     name = "pybind11",
     includes = [
-        "include/external/pybind11",
-        "include/external/pybind11/include",
+        "include/external/" + SETTINGS["pybind11"],
+        "include/external/" + SETTINGS["pybind11"] + "/include",
     ],
     deps = [":python_headers"],
 )

@@ -110,7 +110,7 @@ class BazelBackend:
             extras = needs.extras(
                 host, request, needs.uses_openmp(project.tree, is_starlark), self._cuda
             )
-            toolchain = Toolchain(host, Compiler(request.config), extras)
+            toolchain = Toolchain(host, Compiler(request.config, host.profile.stdlib), extras)
         return Invocation(project, host, request, toolchain, self._forced, self._migrated)
 
     def _is_needed(self, target: str) -> bool:

@@ -204,9 +204,10 @@ class Invocation:
                 )
             for word in words if ours[0] in words else ():
                 if (match := _SETTING.match(word)) and word.replace("--", "-") not in ours:
-                    overridden[word] = final[match[1] or match[2]]
+                    overridden[word] = final.get(match[1] or match[2])
         for theirs, flag in overridden.items():
-            yield f"To match {self._host}, {flag} overrides the project's {theirs}."
+            if flag:  # libstdc++'s macros mean nothing to libc++
+                yield f"To match {self._host}, {flag} overrides the project's {theirs}."
 
 
 def _inside(name: str) -> str:

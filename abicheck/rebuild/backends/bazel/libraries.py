@@ -15,6 +15,7 @@ from abicheck.tensorflow.host import Host
 
 _FLATBUFFERS = "flatbuffers=24.3.25"
 _USUAL_ICU = "69"  # TensorFlow's, since 2.6
+_HAVE_OWN_TARGETS = ("icu", "flatbuffers", "pybind11")
 _OP_SHIM = "_ZNK6tflite4shim15TfInvokeContext9NumInputsEv"
 
 
@@ -51,10 +52,13 @@ class StandInLibraries:
         for name, target in links.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).symlink_to(target)
-        externals = {path.name for path in self._sdk.include.glob("external/*")}
+        # With Bzlmod, a folder is named like "re2+", or "xla++third_party_ext+farmhash".
+        folders = sorted(path.name for path in self._sdk.include.glob("external/*"))
+        externals = {name.rstrip("+").rpartition("+")[2]: name for name in folders}
         settings: dict[str, object] = {
             "cuda": int(has_cuda),
-            "externals": sorted(externals - {"icu", "flatbuffers", "pybind11"}),
+            "externals": {k: v for k, v in externals.items() if k not in _HAVE_OWN_TARGETS},
+            "pybind11": externals.get("pybind11", "pybind11"),
             "framework": str(self._sdk.framework),
             "header_digest": self._header_digest,
             "icu_libraries": "".join(map(str, self.library_folders)),

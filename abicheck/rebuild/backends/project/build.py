@@ -49,7 +49,9 @@ class ProjectBackend:
         tree = project.tree
         cuda = needs.could_use_gpu(tree, host, request) or self._calls_nvcc()
         extras = needs.extras(host, request, needs.uses_openmp(tree, is_script), cuda)
-        self._toolchain = Toolchain(host, Compiler(request.config), extras, CopiedSdk(host))
+        self._toolchain = Toolchain(
+            host, Compiler(request.config, host.profile.stdlib), extras, CopiedSdk(host)
+        )
         self._programs = CompilerWrappers(self._toolchain)
         self._scratch = cache.keyed("builds", "own", tree.root)
         self._copy = self._scratch / "copy" / (tree.root.name or "root")
