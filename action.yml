@@ -7,6 +7,9 @@ inputs:
   tensorflow:
     description: What --tf takes, one on each line. Empty checks all that the metadata admits (--matrix).
     default: ""
+  upcoming:
+    description: With the matrix, also try the next TensorFlow. `warn` reports it, and `fail` gates on it.
+    default: ""
   args:
     description: More options for `abicheck wheel`, separated by spaces
     default: ""
@@ -45,6 +48,7 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         WHEELS: ${{ inputs.wheels }}
         TENSORFLOW: ${{ inputs.tensorflow }}
+        UPCOMING: ${{ inputs.upcoming }}
         ARGS: ${{ inputs.args }}
         SARIF: ${{ inputs.sarif }}
       run: |
@@ -53,6 +57,7 @@ runs:
         export ABICHECK_CACHE_SIZE="${ABICHECK_CACHE_SIZE:-1GB}"
         read -ra options <<<"${ARGS//$'\n'/ }"
         [ -n "$TENSORFLOW" ] || options+=(--matrix)
+        [ -z "${UPCOMING:-}" ] || options+=(--upcoming "$UPCOMING")
         [ -z "$SARIF" ] || options+=(--report "sarif=$SARIF")
         while read -r line; do [ -z "$line" ] || options+=(--tf "$line"); done <<<"$TENSORFLOW"
         while read -r line; do [ -z "$line" ] || options+=("$line"); done <<<"$WHEELS"

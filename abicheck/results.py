@@ -90,6 +90,7 @@ class Result:
     notes: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
     suppressed: tuple[Suppressed, ...] = ()
+    is_advisory: bool = False  # of a TensorFlow that is yet to come: it never fails the gate
 
     @property
     def title(self) -> str:
@@ -146,6 +147,7 @@ class Report:
     def exit_status(self, strict: bool = False) -> int:
         if self.errors:
             return 2
-        if strict and (self.doubts or not all(result._is_clean() for result in self.results)):
+        binding = [result for result in self.results if not result.is_advisory]
+        if strict and (self.doubts or not all(result._is_clean() for result in binding)):
             return 1
-        return 0 if all(result.passes() for result in self.results) else 1
+        return 0 if all(result.passes() for result in binding) else 1

@@ -1,5 +1,5 @@
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from abicheck.engine.config import Config
     from abicheck.results import Report
 
+_UPCOMING_HELP = "--matrix, with the next release's candidate or nightly. Only `fail` can fail."
 _FLAVOR_HELP = "For --matrix: try only tensorflow, or only tensorflow-cpu."
 
 
@@ -17,6 +18,7 @@ _FLAVOR_HELP = "For --matrix: try only tensorflow, or only tensorflow-cpu."
 @click.option("--matrix", is_flag=True, help="Check every TensorFlow that the metadata admits.")
 @click.option("--all-patches", is_flag=True, help="--matrix, with more than each minor's two ends.")
 @click.option("--nightly", is_flag=True, help="--matrix, with tf-nightly as well.")
+@click.option("--upcoming", type=click.Choice(["warn", "fail"]), help=_UPCOMING_HELP)
 @click.option("--flavor", "--flavour", "flavors", multiple=True, metavar="NAME", help=_FLAVOR_HELP)
 @machine_option
 @checking
@@ -25,6 +27,7 @@ def wheel(
     matrix: bool,
     all_patches: bool,
     nightly: bool,
+    upcoming: Literal["warn", "fail"] | None,
     machine: str | None,
     config: "Config",
 ) -> "Report":
@@ -33,7 +36,7 @@ def wheel(
     from abicheck.inputs import arguments
 
     session = Session(config, machine or "")
-    if not (matrix or all_patches or nightly):
+    if not (matrix or all_patches or nightly or upcoming):
         if click.get_current_context().params["flavors"]:
             raise click.UsageError("--flavor is for --matrix")
         return session.check(wheels, partial(arguments.wheels, machine=session.machine))
@@ -41,7 +44,7 @@ def wheel(
         raise click.UsageError("--matrix chooses the TensorFlows itself: leave out --tf")
     from abicheck.commands.matrix import MatrixRun
 
-    return MatrixRun(session, all_patches, nightly).check(wheels)
+    return MatrixRun(session, all_patches, nightly, upcoming or "").check(wheels)
 
 
 @click.command(short_help="Check .so files, or every one below a folder.")

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, partial
 from itertools import groupby
+from typing import Literal
 
 from packaging.version import Version
 
@@ -23,6 +24,7 @@ from abicheck.util import workers
 
 _NIGHTLIES = dict(zip(FLAVORS, ("tf-nightly", "tf-nightly-cpu"), strict=True))
 NOT_FETCHED, NOT_PUBLISHED = "not fetched", "not published"
+Upcoming = Literal["", "warn", "fail"]
 _OLDEST = Version("2.2")
 
 
@@ -32,7 +34,14 @@ def ends_of_each_minor(versions: Iterable[Version]) -> list[Version]:
 
 
 class MatrixRun:
-    def __init__(self, session: Session, all_patches: bool = False, nightly: bool = False) -> None:
+    def __init__(
+        self,
+        session: Session,
+        all_patches: bool = False,
+        nightly: bool = False,
+        upcoming: Upcoming = "",
+    ) -> None:
+        self._upcoming = upcoming
         self._session, self._all_patches, self._nightly = session, all_patches, nightly
         self._flavors = [f for f in FLAVORS if f in (session.config.flavors or FLAVORS)]
         self._listings: dict[str, ProjectWheels] = {}
@@ -82,9 +91,26 @@ class MatrixRun:
             grid["nightly"] = {
                 flavors[0]: _cell(self._judge(checker, _NIGHTLIES[flavors[0]], machine))
             }
+        if self._upcoming:
+            grid["upcoming"] = {flavors[0]: self._judge_upcoming(checker, flavors[0], machine)}
         requirements = tuple(map(str, declared.requirements))
         label = artifact.label + f" ({machine})" * (len(checker.libraries[0].slices) > 1)
         return Matrix(label, requirements, grid, supported, tuple(ignored))
+
+    def _judge_upcoming(self, checker: Checker, flavor: str, machine: str) -> str:
+        """Check the next release's candidate, or else the newest nightly, and return the cell."""
+        session, errors, result = self._session, len(self._session.errors), None
+        with session.attempt(tensorflow=flavor):
+            versions = self._answers[flavor]().versions(machine, prereleases=True)
+            is_candidate = bool(versions) and versions[-1].is_prerelease
+            requirement = f"{flavor}=={versions[-1]}" if is_candidate else _NIGHTLIES[flavor]
+            result = self._judge(checker, requirement, machine)
+        if self._upcoming == "warn":
+            self._warnings += [f"no early warning: {x.message}" for x in session.errors[errors:]]
+            del session.errors[errors:]
+            if result:
+                session.results[-1] = dataclasses.replace(result, is_advisory=True)
+        return _cell(result)
 
     def _judge(self, checker: Checker, requirement: str, machine: str) -> Result | None:
         return self._session.judge(checker, self._session.host(requirement, machine))

@@ -12,6 +12,7 @@ from abicheck.rules.rule import RuleFlag
 @dataclass
 class Group:
     finding: Finding  # the first library's
+    is_advisory: bool
     paths: list[str] = field(default_factory=list)
 
     @property
@@ -21,13 +22,16 @@ class Group:
     @property
     def level(self) -> Severity:
         """The severity for a CI system, to which "error" means whatever fails the gate."""
+        if self.is_advisory:
+            return "warning"
         return "error" if RuleFlag.LEAVES_UNPROVEN in self.flags else self.finding.severity
 
 
 def grouped(result: Result) -> list[Group]:
     groups: dict[tuple[str, str, str], Group] = {}
     for path, finding in result.all_findings():
-        group = groups.setdefault((finding.rule, finding.severity, finding.message), Group(finding))
+        key = finding.rule, finding.severity, finding.message
+        group = groups.setdefault(key, Group(finding, result.is_advisory))
         if path is not None and path not in group.paths:
             group.paths.append(path)
     return sorted(
@@ -37,7 +41,7 @@ def grouped(result: Result) -> list[Group]:
 
 
 def headline(result: Result) -> str:
-    return f"{result.title} on {result.tensorflow}"
+    return f"{result.title} on {result.tensorflow}" + " (an early warning)" * result.is_advisory
 
 
 def skipped_checks(result: Result) -> Iterator[str]:

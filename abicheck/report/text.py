@@ -48,10 +48,10 @@ def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 def _one_per_cause(results: Sequence[Result]) -> list[Result]:
     """A matrix's grid shows every result, so spell out only the first with each set of causes."""
-    firsts: dict[tuple[str, frozenset[str]], Result] = {}
+    firsts: dict[object, Result] = {}
     for result in results:
         causes = frozenset(finding.rule for _, finding in result.all_findings())
-        firsts.setdefault((result.artifact, causes), result)
+        firsts.setdefault((result.artifact, causes, result.is_advisory), result)
     return list(firsts.values())
 
 

@@ -183,3 +183,24 @@ def test_an_extra_index_that_is_down_blocks_nothing(server, wheel_for, extra):
         document = report("wheel", wheel, "--matrix", "--flavor=tensorflow", env=variables)
     assert document["matrices"][0]["grid"] == {"2.97.0": {"tensorflow": "incompatible"}}
     assert "its releases were not listed" in document["warnings"][0]
+
+
+@pytest.mark.slow
+def test_an_upcoming_tensorflow_warns_unless_it_is_to_fail(index, wheel_for, mini, tmp_path):
+    arguments = "wheel", wheel_for("tensorflow==2.98.*"), "--flavor=tensorflow"
+    document = report(*arguments, "--upcoming=warn", env=index)
+    assert document["matrices"][0]["grid"]["upcoming"] == {"tensorflow": "incompatible"}
+    assert (document["status"], document["results"][-1]["is_advisory"]) == (0, True)
+    annotations = abicheck(*arguments, "--upcoming=warn", "--format=github", env=index).stdout
+    assert ("::error" in annotations, "::warning title=vtable-layout" in annotations) == (
+        False,
+        True,
+    )
+    assert report(*arguments, "--upcoming=fail", env=index)["status"] == 1
+
+    next(tmp_path.glob("index/tf_nightly*")).unlink()
+    document = report(*arguments, "--upcoming=warn", env=index)
+    assert (document["status"], "no early warning" in document["warnings"][-1]) == (0, True)
+    make_wheel(tmp_path / "index", mini.files, "tensorflow", "2.100.0rc0")
+    last = report(*arguments, "--upcoming=warn", env=index)["results"][-1]
+    assert last["tensorflow"]["version"] == "2.100.0rc0"
