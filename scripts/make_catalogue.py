@@ -1,4 +1,4 @@
-"""Write abicheck/data/catalogue/ from the published wheels of TensorFlow and its extensions.
+"""Write abicheck/data/catalogue/ from the published wheels of TensorFlow's extensions.
 
 Each release's wheel for Linux x86-64 is checked against the newest patch, in both flavors, of
 every TensorFlow that its files allow: about 25 GB of downloads. Arguments name the packages to do.
@@ -9,9 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from packaging.version import Version
-
-from abicheck.db.catalogue import FOLDER
+from abicheck.db import catalogue
 from abicheck.db.releases import FLAVORS, PublishedBuild, releases
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
@@ -45,16 +43,6 @@ def newest_patches(builds: int) -> list[PublishedBuild]:
 
 def host_of(build: PublishedBuild) -> Host:
     return Host(locate(f"{build.distribution}=={build.version}", "x86_64"))
-
-
-def tensorflow_rows(flavor: str) -> Iterator[Row]:
-    table = releases()
-    with_ops = {b.version: b for b in newest_patches(table.of_flavor(flavor))}
-    for version, wheels in listing(flavor).releases().items():
-        if version >= Version(table.builds[0].minor):
-            build = with_ops.get(str(version)) if flavor == FLAVORS[0] else None
-            ops = host_of(build).ops.names if build else ()
-            yield {"version": str(version), "wheels": wheels, "ops": ops}
 
 
 def extension_rows(name: str) -> Iterator[Row]:
@@ -142,13 +130,13 @@ def write(name: str, rows: list[Row]) -> None:
         row |= {"wheels": compact(row["wheels"]), "ops": f"{bits:x}" if bits else ""}
     lines = ",\n".join(json.dumps({key: v for key, v in row.items() if v}) for row in rows)
     head = f'"modules": {json.dumps(modules)},\n"ops": {json.dumps(" ".join(ops))}'
-    (FOLDER / f"{name}.json").write_text(f'{{{head},\n"releases": [\n{lines}\n]}}\n')
+    (catalogue.FOLDER / f"{name}.json").write_text(f'{{{head},\n"releases": [\n{lines}\n]}}\n')
 
 
 def main() -> None:
-    FOLDER.mkdir(exist_ok=True)
-    for name in sys.argv[1:] or (*FLAVORS, *EXTENSIONS):
-        write(name, list(tensorflow_rows(name) if name in FLAVORS else extension_rows(name)))
+    catalogue.FOLDER.mkdir(exist_ok=True)
+    for name in sys.argv[1:] or EXTENSIONS:
+        write(name, list(extension_rows(name)))
 
 
 if __name__ == "__main__":

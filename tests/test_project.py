@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -76,6 +77,7 @@ def test_actionlint(tmp_path):
         (tmp_path / folder).mkdir(parents=True)
     (tmp_path / ".github/workflows/a.yml").write_text(yaml.safe_dump(workflow))
     (tmp_path / "action.yml").write_text((ROOT / "action.yml").read_text())
+    shutil.copytree(ROOT / ".github", tmp_path / ".github", dirs_exist_ok=True)
     done = subprocess.run(
         [downloads.tool("actionlint=1.7.12") / "actionlint"], capture_output=True, text=True
     )

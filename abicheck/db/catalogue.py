@@ -91,16 +91,16 @@ class Package:
 
 
 def package(name: str) -> Package | None:
-    return _read(name) if (name := normalised(name)) in _names() else None
+    return read(name) if (name := normalised(name)) in _names() else None
 
 
 def extensions() -> Iterator[Package]:
-    return (_read(name) for name in _names() if name not in FLAVORS)
+    return (read(name) for name in _names() if name not in FLAVORS)
 
 
 def tensorflows(target: TargetPython) -> list[Release]:
     """List the releases of both flavors that have a wheel for `target`."""
-    return [release for flavor in FLAVORS for release in _read(flavor).available(target)]
+    return [release for flavor in FLAVORS for release in read(flavor).available(target)]
 
 
 def surest_first(candidates: Iterable[Release], minor: str) -> list[Release]:
@@ -118,7 +118,7 @@ def _names() -> list[str]:
 
 
 @cache
-def _read(name: str) -> Package:
+def read(name: str) -> Package:
     document = json.loads((FOLDER / f"{name}.json").read_bytes())
     found = []
     for row in document["releases"]:

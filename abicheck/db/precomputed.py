@@ -1,4 +1,4 @@
-"""What lies deep inside TensorFlow's largest libraries, from `scripts/make_precomputed_table.py`.
+"""What lies deep inside TensorFlow's largest libraries, from `scripts/add_release.py`.
 
 Such a library is most of its wheel. Its symbols are at its start, but a compressed member can only
 be read in order, and its ops and its dynamic tags come after. An entry has those, and stands for
@@ -30,8 +30,8 @@ class PrecomputedInfo(NamedTuple):
 
 def precomputed_entries(size: int | None = None) -> list[PrecomputedInfo]:
     """List the entries for libraries of this size, or all of them."""
-    names, found = _table().facts["ops"], []
-    for _, row in _table().tables["rows"].starting_with("" if size is None else f"{size} "):
+    names, found = table().facts["ops"], []
+    for _, row in table().tables["rows"].starting_with("" if size is None else f"{size} "):
         *fields, digits = json.loads(row)
         bits = int(digits, 16)
         found.append(
@@ -41,5 +41,5 @@ def precomputed_entries(size: int | None = None) -> list[PrecomputedInfo]:
 
 
 @cache
-def _table() -> TableFile:
+def table() -> TableFile:
     return TableFile(TABLE.read_bytes())

@@ -1,4 +1,4 @@
-"""The table of known releases, which `scripts/make_release_table.py` writes.
+"""The table of known releases, which `scripts/add_release.py` writes.
 
 It dates a library, which decides some verdicts and all advice. What loads is never decided here.
 A set of builds is an integer with one bit for each.

@@ -125,7 +125,8 @@ def test_loose_sources_run_and_a_moved_member_shows_in_the_next_nightly(python, 
     before = (SOURCES / "runtime_op.cc").read_text()
     tree(tmp_path, {"op.cc": scale_op("factor_ * One() * context->num_inputs()", before, EXAMPLE)})
     rebuild(python, "op.cc", "-DLOGS", "--strict", status=0)
-    assert exercise(python, library := tmp_path / "abicheck-out/op.so") == ["works"]
+    library = tmp_path / "abicheck-out/op.so"
+    assert exercise(python, library) == ["works"]
 
     later = tmp_path / "later/tensorflow"
     shutil.copytree(build.sdk.include, later / "include", copy_function=os.symlink)
@@ -184,5 +185,6 @@ def test_cuda_goes_through_clang(python, tmp_path):
     script = "nvcc -c k.cu -O2 -Xcompiler -fPIC --expt-relaxed-constexpr && g++ -shared op.cc k.o -o op.so"
     tree(tmp_path, {"k.cu": kernel, "op.cc": THROWING})
     rebuild(python, "--command", script, "--cuda-arch=compute_80", status=0)
-    assert gpu_code(library := tmp_path / "abicheck-out/op.so") == {"sm_80.cubin", "sm_80.ptx"}
+    library = tmp_path / "abicheck-out/op.so"
+    assert gpu_code(library) == {"sm_80.cubin", "sm_80.ptx"}
     assert exercise(python, library) == ["works"]

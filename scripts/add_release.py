@@ -1,0 +1,68 @@
+"""Add builds of TensorFlow to abicheck/data, and leave the rest as it is.
+
+Name them as `--tf` does: wheels, or requirements like tensorflow-cpu==2.23.0. With no arguments it
+adds those on the index that are newer than the table's. Of a nightly, only the layouts are added.
+"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.version import Version
+
+from abicheck.db import catalogue
+from abicheck.db.releases import FLAVORS, releases
+from abicheck.inputs.index import download, find_wheel
+from abicheck.inputs.listing import listing
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.sources import WheelSource
+from scripts import make_catalogue, make_compatibility_page
+from scripts.tables import layouts, precomputed
+from scripts.tables.releases import ReleaseData
+
+
+def unlisted() -> Iterator[str]:
+    for flavor in FLAVORS:
+        newest = max(Version(b.version) for b in releases().builds if b.distribution == flavor)
+        yield from (f"{flavor}=={v}" for v in listing(flavor).versions("x86_64") if v > newest)
+
+
+def add(wheel: Path) -> None:
+    host = Host(WheelSource(wheel))
+    patches = (Version(b.version) for b in releases().builds if b.minor == host.minor)
+    layouts.add(host, host.is_nightly or all(each <= Version(host.version) for each in patches))
+    if not host.is_nightly:
+        precomputed.add(host)
+        (data := ReleaseData()).add(host)
+        data.save()
+        _add_to_catalogue(host)
+    print(f"added {host}")
+
+
+def _add_to_catalogue(host: Host) -> None:
+    package = catalogue.package(host.distribution)
+    assert package, f"{host} is neither of {FLAVORS}"
+    rows = {
+        each.version: {"version": each.version, "wheels": each.wheels, "ops": package.ops_of(each)}
+        for each in package.releases
+    }
+    if host.version not in rows:
+        wheels = listing(host.distribution).releases()[Version(host.version)]
+        ops = host.ops.names if host.distribution == FLAVORS[0] else ()
+        rows[host.version] = {"version": host.version, "wheels": wheels, "ops": set(ops)}
+        make_catalogue.write(package.name, list(rows.values()))
+        catalogue.read.cache_clear()
+
+
+def main() -> None:
+    for text in sys.argv[1:] or list(unlisted()):
+        if text.endswith(".whl"):
+            add(Path(text))
+        else:
+            with download(find_wheel(text, "x86_64"), text) as wheel:
+                add(wheel)
+    make_compatibility_page.PAGE.write_text(make_compatibility_page.make_page())
+
+
+if __name__ == "__main__":
+    main()

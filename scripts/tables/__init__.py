@@ -1,0 +1,1 @@
+"""Adds one build of TensorFlow to each of the tables in abicheck/data."""
