@@ -143,12 +143,13 @@ class _Reader:
         found: dict[int, str] = {}
         for kind in (_NO_BASE, _ONE_BASE, _MANY_BASES):
             names = set(self._binary.find_constants(kind.encode() + b"\0"))
-            if names:
-                typeinfo = {place - _NAME for place in self._pointers.places_of(names)}
-                found |= {
-                    place + _FIRST_SLOT - _TYPEINFO: kind
-                    for place in self._pointers.places_of(typeinfo)
-                }
+            # It may export its typeinfo all the same, so that exceptions can cross libraries.
+            exported = self._binary.symbols.containing(f"_ZTI{kind}") if names else []
+            typeinfo = {place - _NAME for place in self._pointers.places_of(names)}
+            for place in self._pointers.places_of(typeinfo, exported):
+                # A typeinfo object of the runtime names its base too, and no function follows that.
+                if self._pointers.function_at(place + _FIRST_SLOT - _TYPEINFO) is not None:
+                    found[place + _FIRST_SLOT - _TYPEINFO] = kind
         return found
 
     def _bases(self, place: int, kind: str) -> Iterator[BaseClass]:

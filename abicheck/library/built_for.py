@@ -60,13 +60,15 @@ def infer_releases(
         listed = library.comparable_with_table(wanted)
         exporters &= exporting_all(listed, framework_only=library in framework_only)
         exporters = reduce(and_, map(table.loading, library.binary.linkage.needed), exporters)
+    stdlib = [*_from_stdlib(symbols, next(iter(imports)))] if imports else []
+    exporters = reduce(and_, (each.builds for each in stdlib), exporters)
     if not any(map(names.is_tf_symbol, symbols)):
         return _combine([], exporters)
     cxx = [library for library, wanted in imports.items() if uses_cxx_api(library, wanted)]
     allowed = reduce(and_, by_code, table.everything)
     evidence = [
         *_from_stamps(library.stamp for library in imports if library.stamp),
-        *_from_stdlib(symbols, next(iter(imports))),
+        *stdlib,
         *_from_abseil(symbols),
         *_from_imports(next(iter(imports)).comparable_with_table(symbols)),
         *_from_vtables([found for library in cxx for found in library.classes]),

@@ -104,7 +104,7 @@ def _only_here(name: str, path: str) -> Diagnostic:
     return Diagnostic(
         f"needs {name}, which is not in the wheel",
         [ship, Fix(f"if users supply it: {advice.external_options([name])}")],
-        [f"Only this machine has it, at {path}."],
+        [f"Only this machine has it, at {path}.", *advice.about_libcxx([name])],
     )
 
 

@@ -132,12 +132,14 @@ def test_loose_sources_run_and_a_moved_member_shows_in_the_next_nightly(python, 
     shutil.copytree(build.sdk.include, later / "include", copy_function=os.symlink)
     (later / FRAMEWORK).symlink_to(build.sdk.framework)
     header = later / "include/tensorflow/core/framework/op_kernel.h"
-    text = header.read_text().replace("int64_t step_id = 0;", "int64_t step_id = 0; void* added;")
+    text = header.read_text().replace(
+        "class OpKernelContext {", "class OpKernelContext { virtual void Added();"
+    )
     header.unlink()
     header.write_text(text)
     tree(later, {"tools/pip_package/setup.py": "_VERSION = '2.99.0.dev1'"})
     result = check_library(library, later)
-    assert "Params::inputs" in finding(result, "member-layout").evidence[0]
+    assert "OpKernelContext::num_inputs()" in finding(result, "member-layout").evidence[0]
     assert result.verdict == "incompatible"
 
 
