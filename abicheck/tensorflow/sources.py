@@ -15,7 +15,8 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Metadata
 from abicheck.inputs.environment import Environment
-from abicheck.tensorflow.files import ENTRY_POINTS, HostFiles, InstalledFiles, WheelFiles
+from abicheck.tensorflow.files import ENTRY_POINTS, INCLUDE, HostFiles, InstalledFiles, WheelFiles
+from abicheck.tensorflow.op_headers import ROOTS
 
 if TYPE_CHECKING:
     from abicheck.inputs.listing import ProjectWheels, WheelLink
@@ -52,7 +53,11 @@ class InstalledSource(HostSource):
         self.label, self.environment, self.warnings = files.label, environment, tuple(warnings)
 
     def identity(self) -> object:
-        return [fingerprint(self._files.locate(path)) for path in self._files.libraries]
+        # Headers can be replaced without the libraries, as in a source tree.
+        headers = filter(self._files.has, (INCLUDE + root for root in ROOTS))
+        return [
+            fingerprint(self._files.locate(path)) for path in (*self._files.libraries, *headers)
+        ]
 
     def read(self, reader: Callable[[HostFiles], T]) -> T:
         return reader(self._files)
