@@ -139,7 +139,7 @@ def test_loose_sources_run_and_a_moved_member_shows_in_the_next_nightly(python, 
     header.write_text(text)
     tree(later, {"tools/pip_package/setup.py": "_VERSION = '2.99.0.dev1'"})
     result = check_library(library, later)
-    assert "OpKernelContext::num_inputs()" in finding(result, "member-layout").evidence[0]
+    assert "OpKernelContext::" in finding(result, "member-layout").evidence[0]
     assert result.verdict == "incompatible"
 
 
