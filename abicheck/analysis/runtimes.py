@@ -11,6 +11,7 @@ from typing import NamedTuple
 from abicheck.abi.build_profile import GCC_UNWINDER, LLVM_UNWINDER, PERSONALITY, own_unwinder
 from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
+from abicheck.binary.model import Import
 from abicheck.library.info import InfoKind
 from abicheck.loader.model import SharedObject
 
@@ -18,6 +19,8 @@ _THROWS = re.compile(
     r"__cxa_(re)?throw$|_ZSt17rethrow_exception"
     r"|_ZNK?St3__1(\dsto\w+|\d+__throw_|4__fs|6thread|\w+2atEm)"
 )
+_RAISE, _LIBUNWIND = "_Unwind_RaiseException", "libunwind.so.1"
+_EXCEPTION_POINTERS = "_ZSt17current_exceptionv", "_ZSt17rethrow_exceptionSt13exception_ptr"
 # What follows the start of a handler that libc++'s headers or the compiler wrote
 _NOT_THE_AUTHORS = re.compile(r"_and_consider_rethrow|^_ZSt9terminatev$")
 _NUMBER_FORMATTER = b"NSt3__17num_putIcNS_19ostreambuf_iterator"  # these two are names of types
@@ -40,6 +43,18 @@ def split_exceptions(lib: LibraryContext) -> Split | None:
         if (provider := provider_of(lib, name)) and (theirs := _unwinder_of(lib, provider)) != ours:
             return Split(name, provider, theirs, ours)
     return None
+
+
+def split_exception_pointers(lib: LibraryContext) -> str | None:
+    """Name a function for std::exception_ptr that is TensorFlow's, while the handlers are not.
+
+    Each copy of libc++abi keeps its own list of the exceptions that are being handled.
+    """
+    catcher = provider_of(lib, "__cxa_begin_catch")
+    if catcher and catcher.role == "host":
+        return None
+    providers = {name: provider_of(lib, name) for name in _EXCEPTION_POINTERS}
+    return next((name for name, x in providers.items() if x and x.role == "host"), None)
 
 
 def catches_exceptions(lib: LibraryContext) -> bool:
@@ -85,8 +100,8 @@ def provider_of(lib: LibraryContext, name: str) -> SharedObject | None:
 
 
 def _unwinder_of_library(lib: LibraryContext) -> str:
-    if provider := provider_of(lib, "_Unwind_Resume") or provider_of(lib, "_Unwind_RaiseException"):
-        is_llvm = provider.provider.linkage.soname == "libunwind.so.1"
+    if provider := provider_of(lib, "_Unwind_Resume") or provider_of(lib, _RAISE):
+        is_llvm = provider.provider.linkage.soname == _LIBUNWIND
         if provider.binary is not lib.binary:
             return LLVM_UNWINDER if is_llvm else GCC_UNWINDER
     if lib.binary.has_constant(b"libunwind: "):
@@ -101,6 +116,13 @@ def _unwinder_of(lib: LibraryContext, provider: SharedObject) -> str:
         return lib.host.profile.unwinder or GCC_UNWINDER
     if provider.binary is lib.binary:
         return _unwinder_of_library(lib)
-    if "libunwind.so.1" in provider.provider.linkage.needed:
-        return LLVM_UNWINDER
-    return (provider.binary and own_unwinder(provider.binary)) or GCC_UNWINDER
+    if provider.binary and (own := own_unwinder(provider.binary)):
+        return own
+    # A runtime that the library brings in is bound in the library's scope, not in its own.
+    loader = lib.context.loader
+    first = loader.provider(Import(_RAISE, 0, False), loading.load(lib))
+    if not first or provider in loader.host_scope:
+        return LLVM_UNWINDER if _LIBUNWIND in provider.provider.linkage.needed else GCC_UNWINDER
+    if first.binary is lib.binary:
+        return _unwinder_of_library(lib)
+    return LLVM_UNWINDER if first.provider.linkage.soname == _LIBUNWIND else GCC_UNWINDER

@@ -36,6 +36,16 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
             evidence.append("No handler was found, so an exception would end the process anyway.")
             message = "its exceptions would meet two unwinders"
             yield Diagnostic(message, fixes, evidence, symbols, "warning")
+    elif name := runtimes.split_exception_pointers(lib):
+        yield Diagnostic(
+            "its exceptions meet two copies of libc++abi",
+            rebuild(lib.host, order),
+            [
+                f"It gets {readable(name)} from TensorFlow, whose copy does not know what it has "
+                "caught. An exception in a std::future is lost, and a nested one segfaults."
+            ],
+            [name],
+        )
     if runtimes.casts_with_libstdcxx(lib):
         yield Diagnostic(
             "uses libstdc++'s dynamic_cast, which cannot read the typeinfo of TensorFlow's libc++",
