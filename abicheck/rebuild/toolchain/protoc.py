@@ -1,0 +1,49 @@
+"""Provides the protoc whose output compiles with a TensorFlow's protobuf headers."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from abicheck.compilers.conda import Conda
+from abicheck.errors import AbicheckError
+from abicheck.rebuild.sources.tree import read_text
+from abicheck.rebuild.toolchain.sdk import Sdk
+
+# Generated headers demand their protoc's exact version, and conda-forge lacks some patch releases.
+_RELABEL = """#!/bin/bash
+set -e
+scratch=$(mktemp -d); trap 'rm -r "$scratch"' EXIT
+for each; do
+  case $each in --cpp_out=*) out=${each#*=}; out=${out##*:}; each=${each%%"$out"}$scratch;; esac
+  arguments+=("$each")
+done
+%s "${arguments[@]}"
+find "$scratch" -name '*.pb.h' -exec sed -Ei 's/^(#if PROTOBUF_VERSION !=) .*/\\1 %d/' {} +
+[ -z "$out" ] || cp -r "$scratch/." "$out"
+"""
+
+
+def provide(sdk: Sdk, conda: Conda, program: Path) -> Path:
+    """Write protoc to `program`, and return the folder that has the well-known `.proto` files.
+
+    It is of TensorFlow's version, or else of the nearest earlier patch release.
+    """
+    wanted = _version([sdk.include, *map(Path, sdk.other_includes)])
+    series = f"{wanted // 1_000_000}.{wanted // 1000 % 1000}"
+    prefix = conda.provide(f"libprotobuf>={series},<={series}.{wanted % 1000}")
+    program.parent.mkdir(parents=True, exist_ok=True)
+    if _version([prefix / "include"]) == wanted:
+        program.symlink_to(prefix / "bin/protoc")
+    else:
+        program.write_text(_RELABEL % (shlex.quote(str(prefix / "bin/protoc")), wanted))
+        program.chmod(0o755)
+    return prefix / "include/google/protobuf"
+
+
+def _version(includes: Iterable[Path]) -> int:
+    for include in includes:
+        text = read_text(include / "google/protobuf/stubs/common.h")
+        if found := re.search(r"#define GOOGLE_PROTOBUF_VERSION (\d{7,9})", text):
+            return int(found[1])
+    raise AbicheckError("TensorFlow's headers give no version of protobuf")
