@@ -27,6 +27,9 @@ SETS_UP_TENSORFLOW = (
     + "".join(ARCHIVE % name for name in ("icu", "org_tensorflow", "unheard_of"))
     + 'load("@org_tensorflow//tensorflow:workspace3.bzl", "tf_workspace3")\ntf_workspace3()\n'
     + 'load("@rules_from_there//:deps.bzl", "more")\nmore()\n'
+    + ARCHIVE % "rules_ml_toolchain"
+    + 'load("@rules_ml_toolchain//cc/deps:deps.bzl", "cc_deps")\ncc_deps()\n'
+    + 'register_toolchains("@rules_ml_toolchain//cc:linux_x86_64_linux_x86_64")\n'
 )
 LEANING_BUILD = """
 load("@org_tensorflow//tensorflow:tensorflow.bzl", "tf_cc_test", "tf_custom_op_library", "tf_jit_library")

@@ -143,10 +143,20 @@ def test_loose_sources_run_and_a_moved_member_shows_in_the_next_nightly(python, 
     assert result.verdict == "incompatible"
 
 
-def test_bazel_with_the_old_flags_and_the_newer_config(python, tmp_path):
+def test_bazel_with_the_old_flags_a_protobuf_and_the_newer_config(python, tmp_path):
     flags = 'copts = ["-std=c++17", "-D_GLIBCXX_USE_CXX11_ABI=1"], linkshared'
-    files = {"WORKSPACE": "", "BUILD": (PLAIN_BUILD % TENSORFLOW).replace("linkshared", flags)}
-    tree(tmp_path, files | {"a.cc": THROWING})
+    build = (PLAIN_BUILD % f'{TENSORFLOW}, ":w_cc", "@com_googlesource_code_re2//:re2"').replace(
+        "linkshared", flags
+    )
+    uses_message = '#include "w.pb.h"\nstatic int Two() { W w; w.ParseFromString("\\x08\\x02"); return w.n(); }'
+    files = {
+        "WORKSPACE": "",
+        "BUILD": f'{build}\nproto_library(name = "w", srcs = ["w.proto"])\n'
+        'cc_proto_library(name = "w_cc", deps = [":w"])',
+        "w.proto": 'syntax = "proto3"; message W { int32 n = 1; }',
+        "a.cc": uses_message + "\n" + THROWING.replace("* One()", "* One() * Two() / 2"),
+    }
+    tree(tmp_path, files)
     rebuild(python, "--config=manylinux_2_28", "--strict", status=0)
     assert exercise(python, tmp_path / "abicheck-out/a.so") == ["works"]
 
@@ -190,3 +200,25 @@ def test_cuda_goes_through_clang(python, tmp_path):
     library = tmp_path / "abicheck-out/op.so"
     assert gpu_code(library) == {"sm_80.cubin", "sm_80.ptx"}
     assert exercise(python, library) == ["works"]
+
+
+def test_a_shared_runtime_takes_the_unwinder_that_the_library_exports(python, build, tmp_path):
+    # With LLVM's own libunwind.a, which conda-forge lacks, the first runs and the second crashes.
+    (unwinder := tmp_path / "unwinder.c").write_text(
+        'const char* _Unwind_RaiseException() { return "libunwind: "; } void _Unwind_Resume() {}'
+    )
+    exported = build(THROWING, f"-lc++ -lc++abi TF {unwinder}")
+    hidden = build(THROWING, f"-lc++ -lc++abi TF {unwinder} -fvisibility=hidden")
+    assert [rules(check_library(x, python)) for x in (exported, hidden)] == [
+        set(),
+        {"split-runtime"},
+    ]
+
+
+def test_an_exception_pointer_needs_the_runtime_that_caught_it(python, build):
+    kept = """#include <exception>
+        static int One() { try { throw 1; } catch (int) { return !!std::current_exception(); } }"""
+    source = scale_op("factor_ * One()", kept)
+    libraries = [build(source, link) for link in ("-l:libc++abi.a TF", f"{STATIC} TF")]
+    assert [rules(check_library(x, python)) for x in libraries] == [{"split-runtime"}, set()]
+    assert exercise(python, *libraries) == ["raises", "works"]

@@ -41,6 +41,7 @@ class Events:
             if identity and not is_sound:
                 causes = [self._by_id.get(_key(child), {}) for child in event.get("children", [])]
                 said = "\n".join(filter(None, map(_words, causes))) or _words(event)
+                said = said or _unloaded(event)
                 failed[str(identity["label"])] = said or failed.get(identity["label"], "")
         return failed
 
@@ -63,3 +64,11 @@ def _words(event: Event) -> str:
     stderr = read_text(_path(action["stderr"])) if "uri" in action.get("stderr", {}) else ""
     detail = action.get("failureDetail", {}).get("message")
     return str(stderr or detail or event.get("aborted", {}).get("description", ""))
+
+
+def _unloaded(event: Event) -> str:
+    """Name the dependency that failed to load, for which Bazel gives no event of its own."""
+    labels = (
+        child.get("unconfiguredLabel", {}).get("label") for child in event.get("children", [])
+    )
+    return "".join(f"it needs {label}, which Bazel could not load\n" for label in labels if label)

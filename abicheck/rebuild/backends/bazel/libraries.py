@@ -6,17 +6,25 @@ from collections.abc import Collection
 from pathlib import Path
 
 from abicheck.compilers.conda import Conda, prefix_of
-from abicheck.errors import AbicheckError
 from abicheck.rebuild.backends.bazel.repositories import STARLARK, write_settings
 from abicheck.rebuild.backends.bazel.stand_ins import LIBRARIES, PROTOBUF
-from abicheck.rebuild.sources.tree import read_text
+from abicheck.rebuild.toolchain import protoc
 from abicheck.rebuild.toolchain.sdk import Sdk
 from abicheck.tensorflow.host import Host
 
 _FLATBUFFERS = "flatbuffers=24.3.25"
-_USUAL_ICU = "69"  # TensorFlow's, since 2.6
+_USUAL_ICU = 69  # TensorFlow's, since 2.6
+_ICU_IN_CONDA = (56, 58, 60, 64, 67, 68, 69, 70, 72, 73, 75, 78)  # it skips some
 _HAVE_OWN_TARGETS = ("icu", "flatbuffers", "pybind11")
+_BEFORE_BZLMOD = {"re2": "com_googlesource_code_re2", "libpng": "png"}
 _OP_SHIM = "_ZNK6tflite4shim15TfInvokeContext9NumInputsEv"
+
+
+def icu_spec(workspace_file: str) -> str:
+    """Choose the workspace's ICU, or else the next: an op's results follow its Unicode version."""
+    found = re.search(r"icu(?:-release-|4c-)(\d\d)", workspace_file)
+    wanted = int(found[1]) if found else _USUAL_ICU
+    return f"icu={next((each for each in _ICU_IN_CONDA if each >= wanted), wanted)}"
 
 
 class StandInLibraries:
@@ -25,9 +33,7 @@ class StandInLibraries:
     ) -> None:
         self._header_digest = header_digest
         self._host, self._sdk, self._names = host, Sdk(host), standing_in
-        # An op's results follow ICU's version of Unicode, so the workspace's choice stands.
-        icu = re.search(r"icu(?:-release-|4c-)(\d\d)", workspace_file)
-        self._icu = f"icu={icu[1] if icu else _USUAL_ICU}"
+        self._icu = icu_spec(workspace_file)
 
     @property
     def library_folders(self) -> list[Path]:
@@ -46,15 +52,17 @@ class StandInLibraries:
             links["flatbuffers/include/flatbuffers"] = prefix / "include/flatbuffers"
             links["bin/flatc"] = prefix / "bin/flatc"
         if has_protos and {PROTOBUF, "protobuf"} & set(self._names):
-            prefix = conda.provide(f"libprotobuf={self._protobuf_version()}")
-            links["protos/google/protobuf"] = prefix / "include/google/protobuf"
-            links["bin/protoc"] = prefix / "bin/protoc"
+            well_known = protoc.provide(self._sdk, conda, folder / "bin/protoc")
+            links["protos/google/protobuf"] = well_known
         for name, target in links.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).symlink_to(target)
         # With Bzlmod, a folder is named like "re2+", or "xla++third_party_ext+farmhash".
         folders = sorted(path.name for path in self._sdk.include.glob("external/*"))
         externals = {name.rstrip("+").rpartition("+")[2]: name for name in folders}
+        externals |= {
+            old: externals[new] for new, old in _BEFORE_BZLMOD.items() if new in externals
+        }
         settings: dict[str, object] = {
             "cuda": int(has_cuda),
             "externals": {k: v for k, v in externals.items() if k not in _HAVE_OWN_TARGETS},
@@ -65,11 +73,3 @@ class StandInLibraries:
             "lacks_op_shim": int(self._host.framework.definition(_OP_SHIM) is None),
         }
         write_settings(folder, settings)
-
-    def _protobuf_version(self) -> str:
-        """Generated code compiles only with the headers of the protoc that wrote it."""
-        for include in (self._sdk.include, *map(Path, self._sdk.other_includes)):
-            text = read_text(include / "google/protobuf/stubs/common.h")
-            if found := re.search(r"#define GOOGLE_PROTOBUF_VERSION (\d{1,3})(\d{3})(\d{3})", text):
-                return ".".join(str(int(number)) for number in found.groups())
-        raise AbicheckError(f"{self._host.label}: its headers give no version of protobuf")

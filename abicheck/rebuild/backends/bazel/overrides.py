@@ -15,6 +15,7 @@ from abicheck.tensorflow.host import Host
 
 _BUILT_IN = {"bazel_tools", "platforms", "local_config_platform", "local_config_cc", "rules_java"}
 # A module's own use of abicheck's rules may have brought in the usual name.
+_TENSORFLOWS_TOOLCHAIN = "rules_ml_toolchain"  # abicheck's takes its place
 _TOOLCHAIN_MODULE = "abicheck_cc"
 
 
@@ -36,10 +37,11 @@ class RepositoryOverrides:
             self.forced.add("local_config_cuda")
         if stand_ins.TENSORFLOW in forced or (toolchain and project.uses_tensorflow_sources):
             self.forced |= self._mentioned & set(stand_ins.WITH_TENSORFLOW)
+        unused = self.forced | ({_TENSORFLOWS_TOOLCHAIN} if toolchain else set())
         self.workspace_file = starlark.without_setup(
             project.workspace_file,
             project.tree,
-            lambda load: load.repository in self.forced and not stand_ins.has_file(load),
+            lambda load: load.repository in unused and not stand_ins.has_file(load),
         )
         self._declared = starlark.declared_in(self.workspace_file)
         # Each stand-in, and the name that the workspace knows it by

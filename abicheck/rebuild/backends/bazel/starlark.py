@@ -94,6 +94,7 @@ def without_setup(text: str, tree: SourceTree, is_replaced: Callable[[LoadStatem
     lines = text.split("\n")
     declared, missing = {"bazel_tools", "platforms", "local_config_platform"}, set[str]()
     own = {"", *(call.get("name", "") for call in calls(text, "workspace"))}
+    replaced = tuple(f"@{load.repository}//" for load in loads(text) if is_replaced(load))
 
     def is_lost(load: LoadStatement) -> bool:
         if load.repository in own:
@@ -112,6 +113,8 @@ def without_setup(text: str, tree: SourceTree, is_replaced: Callable[[LoadStatem
             is_kept = not missing & {name.id for name in names}
             defined = {name.id for name in names if isinstance(name.ctx, ast.Store)}
             source = "\n".join(lines[span])
+            if _call_of(statement, "register_toolchains"):
+                is_kept &= not any(prefix in source for prefix in replaced)
         if is_kept:
             declared |= declared_in(source)
             missing -= defined
