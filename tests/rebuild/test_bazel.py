@@ -90,6 +90,7 @@ def test_a_wrong_build_is_mended_and_gives_the_right_numbers(python, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.weekly
 def test_loose_sources_for_a_tensorflow_that_needs_gcc(tmp_path):
     python = downloads.tensorflow_2_2()
     done = rebuild(python, SOURCES / "resource_op.cc")
@@ -98,6 +99,7 @@ def test_loose_sources_for_a_tensorflow_that_needs_gcc(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.weekly
 def test_builds_are_identical_and_a_failed_one_keeps_the_last(python, tmp_path):
     files = {
         "a.cc": '#include "sub/a.h"\nbool f() { return std::regex_match(__FILE__, std::regex(".*")); }',

@@ -41,6 +41,7 @@ def python():
     return downloads.tensorflow_2_19()
 
 
+@pytest.mark.weekly
 def test_if_cuda_targets_and_the_kernels_of_a_wheel(python, tmp_path):
     files = {"WORKSPACE": "", "BUILD": BUILD, "op.cc": scale_op(), "kernel.cu.cc": KERNEL}
     tree(tmp_path / "w", files)

@@ -159,6 +159,7 @@ def test_loose_sources_with_every_option(python, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.weekly
 def test_a_python_project_for_a_tensorflow_that_is_not_installed(tmp_path):
     setup = SETUP.replace('libraries=["yaml"],', "")
     files = {"setup.py": setup, "scale_op.cc": "int f() { return 1; }", "demo/__init__.py": ""}

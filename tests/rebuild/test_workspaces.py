@@ -148,6 +148,7 @@ def test_local_modules_build_offline(python, tmp_path):
     assert exercise(python, tmp_path / "abicheck-out/a.so") == ["works"]
 
 
+@pytest.mark.weekly
 def test_abichecks_rules_from_a_module(python, tmp_path):
     files = {
         "MODULE.bazel": 'bazel_dep(name = "abicheck")\n'
@@ -171,6 +172,7 @@ def test_abichecks_rules_from_a_module(python, tmp_path):
     assert read_binary(workspace / "bazel-bin/a.so").read_notes("abicheck")
 
 
+@pytest.mark.weekly
 def test_a_grpc_remote_cache_and_a_kept_server(python, tmp_path):
     files = {
         "WORKSPACE": SETS_UP_TENSORFLOW,

@@ -58,7 +58,7 @@ class Venv:
         ]
 
 
-@pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.parametrize("installer", [pytest.param("pip", marks=pytest.mark.weekly), "uv"])
 def test_the_smallest_change_mends_tensorflow_text(tmp_path, installer):
     venv = Venv(tmp_path, installer, "3.11")
     venv.run(f"{venv.pip} install tensorflow-cpu==2.18.0")
@@ -82,6 +82,7 @@ def test_matchs_line_gives_text_and_io_that_both_run(tmp_path):
     assert venv.tensorflows() == ["tensorflow_cpu-2.16.2"]
 
 
+@pytest.mark.weekly
 def test_a_python_for_which_the_obvious_pin_has_no_wheel(tmp_path):
     venv = Venv(tmp_path, "uv", "3.12")
     venv.run("uv pip install tensorflow-cpu==2.16.2")

@@ -161,6 +161,7 @@ def test_bazel_with_the_old_flags_a_protobuf_and_the_newer_config(python, tmp_pa
     assert exercise(python, tmp_path / "abicheck-out/a.so") == ["works"]
 
 
+@pytest.mark.weekly
 def test_cmake_on_both_sides_with_an_exception_between_its_libraries(python, tmp_path):
     catches = """#include <stdexcept>
         void Throw(); static int One() { try { Throw(); } catch (std::exception&) { return 1; } return 0; }"""
@@ -178,6 +179,7 @@ def test_cmake_on_both_sides_with_an_exception_between_its_libraries(python, tmp
         assert exercise(interpreter, library) == ["works"]
 
 
+@pytest.mark.weekly
 def test_setup_py_with_tensorflows_own_flags(python, tmp_path):
     setup = """import setuptools, tensorflow as tf
 flags = {"extra_compile_args": tf.sysconfig.get_compile_flags(), "extra_link_args": tf.sysconfig.get_link_flags()}
@@ -190,6 +192,7 @@ print(tf.load_op_library(glob.glob("./*.so")[0]).scale([2.0]).numpy())"""
     assert run_with(python, next(tmp_path.glob("abicheck-out/*.whl")), code) == "[4.]"
 
 
+@pytest.mark.weekly
 def test_cuda_goes_through_clang(python, tmp_path):
     kernel = """#include <string>
         __global__ void Zero(float* x) { *x = 0; }

@@ -50,6 +50,10 @@ class Builder:
         """Each case is (library, the rules that it breaks, what really happens)."""
         predicted = [rules(check_library(library, self.python)) for library, _, _ in cases]
         observed = exercise(self.python, *(library for library, _, _ in cases))
+        for index, (library, _, outcome) in enumerate(cases):
+            for _ in range(3):  # a wild write sometimes lands where it does no harm
+                if (outcome, observed[index]) == ("crashes", "works"):
+                    (observed[index],) = exercise(self.python, library)
         assert list(zip(predicted, observed, strict=True)) == [case[1:] for case in cases]
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from abicheck.compilers.conda import Conda
 from abicheck.errors import AbicheckError
-from abicheck.rebuild.sources.tree import read_text
 from abicheck.rebuild.toolchain.sdk import Sdk
 
 # Generated headers demand their protoc's exact version, and conda-forge lacks some patch releases.
@@ -43,7 +42,8 @@ def provide(sdk: Sdk, conda: Conda, program: Path) -> Path:
 
 def _version(includes: Iterable[Path]) -> int:
     for include in includes:
-        text = read_text(include / "google/protobuf/stubs/common.h")
-        if found := re.search(r"#define GOOGLE_PROTOBUF_VERSION (\d{7,9})", text):
+        header = include / "google/protobuf/stubs/common.h"
+        text = header.read_bytes() if header.is_file() else b""
+        if found := re.search(rb"#define GOOGLE_PROTOBUF_VERSION (\d{7,9})", text):
             return int(found[1])
     raise AbicheckError("TensorFlow's headers give no version of protobuf")
