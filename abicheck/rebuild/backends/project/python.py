@@ -28,7 +28,9 @@ from abicheck.util.writing import write_whole
 
 # What `python setup.py bdist_wheel` and `pip wheel .` count on
 _USUAL = ("setuptools", "wheel")
-_RECIPE = 2  # raise it when an environment that is already in the cache would be wrong
+_PIP = '#!/bin/sh\nexec "$(dirname "$0")/python" -m pip "$@"\n'
+_QUICKLY = ("--no-input", "--no-compile", "--disable-pip-version-check")
+_RECIPE = 3  # raise it when an environment that is already in the cache would be wrong
 _VENV = ("-IBSm", "venv")  # neither runs nor compiles anything of that interpreter's packages
 
 
@@ -46,7 +48,9 @@ class BuildPython:
             python, sites, package = self._packages()
             folders.make_once(self.folder, partial(self._make, python))
             site = environment_at(self.folder).sites[0]
-            (site / "abicheck.pth").write_bytes(b"".join(bytes(each) + b"\n" for each in sites))
+            tools = f"import site; site.addsitedir({str(self._packaging_tools(python))!a})"
+            lines = [tools.encode(), *map(bytes, sites), b""]
+            (site / "abicheck.pth").write_bytes(b"\n".join(lines))
             for name in EXPECTED_FOLDERS:
                 (package / "include" / name).mkdir(parents=True, exist_ok=True)
 
@@ -84,7 +88,7 @@ class BuildPython:
             return
         pip: list[str | Path] = [self._python, "-m", "pip", "--no-input"]
         flavors = {"PYTHONPATH": str(self._other_flavors())}
-        self._shell.run([*pip, "install", *wanted], str(self.folder), flavors)
+        self._shell.run([*pip, "install", *_QUICKLY, *wanted], str(self.folder), flavors)
         site = environment_at(self.folder).sites[0]
         installed = (info.name.partition("-")[0] for info in site.glob("*.dist-info"))
         if rivals := list(filter(_is_tensorflow, installed)):
@@ -101,11 +105,23 @@ class BuildPython:
         return folder
 
     def _pip(self, python: Path, requirements: Sequence[str]) -> None:
-        self._shell.run([python, "-Im", "pip", "install", "--no-input", *requirements])
+        self._shell.run([python, "-Im", "pip", "install", *_QUICKLY, *requirements])
 
     def _make(self, python: str, folder: Path) -> None:
-        self._shell.run([python, *_VENV, folder])
-        self._pip(self._python, ["--upgrade", *_USUAL])
+        self._shell.run([python, *_VENV, "--without-pip", folder])
+        for name in ("pip", "pip3"):
+            (folder / "bin" / name).write_text(_PIP)
+            (folder / "bin" / name).chmod(0o755)
+
+    def _packaging_tools(self, python: str) -> Path:
+        """Return a folder with pip, setuptools and wheel, which all of a Python's builds share."""
+
+        def make(folder: Path) -> None:
+            self._shell.run([python, *_VENV, folder])
+            self._pip(folder / "bin/python", ["--upgrade", *_USUAL])
+
+        folder = cache.keyed("toolchains", "python", [os.path.realpath(python), _USUAL])
+        return environment_at(folders.make_once(folder, make)).sites[0]
 
     def _packages(self) -> tuple[str, Sequence[Path], Path]:
         """Return an interpreter, and its sites and its TensorFlow, which are in the cache."""
