@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -25,6 +26,7 @@ def pytest_configure(config):
     # Hundreds of processes start abicheck or TensorFlow, and compiling those is most of a start.
     os.environ["PYTHONPYCACHEPREFIX"] = str(KEPT / "bytecode")
     os.environ["PIP_NO_COMPILE"] = "0"  # which to pip means --no-compile
+    gc.set_threshold(200_000)  # as the command does, for the checks that run in this process
     # Keep the downloads, and nothing that abicheck works out.
     if not hasattr(config, "workerinput"):
         for part in ("profiles", "libraries", "builds"):

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from abicheck.abi import names
 from abicheck.analysis.context import CheckContext, LibraryContext, analysis
-from abicheck.analysis.load_order import Loaded, loaded_before
 from abicheck.library import built_for
+from abicheck.library.load_order import Loaded, loaded_before
 from abicheck.loader.model import LoadResult, Preload
 
 

@@ -11,8 +11,8 @@ from fnmatch import fnmatchcase
 from abicheck.abi.names import is_plugin
 from abicheck.analysis import loading
 from abicheck.analysis.context import CheckContext, LibraryContext, analysis
-from abicheck.analysis.load_order import installed_path
 from abicheck.analysis.variants import without_variant, without_version
+from abicheck.library.load_order import installed_path
 
 _LITERAL = re.compile(r"""["'/]([\w.{}%*-]{0,200}\.so(?:\.[\w.{}%*]*|\*)?)["']""")
 _PLACEHOLDER = re.compile(r"\{[^}]*\}|%\w")

@@ -3,7 +3,8 @@
 from array import array
 from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
-from itertools import compress, count
+from itertools import accumulate, compress, count
+from operator import add
 
 from abicheck import limits
 from abicheck.binary.elf import constants as elf
@@ -18,7 +19,7 @@ _KINDS = {elf.STT_OBJECT: SymbolKind.DATA, elf.STT_TLS: SymbolKind.THREAD_LOCAL}
 _FIRST_VERSION, _MOST_VERSIONS = elf.VER_NDX_GLOBAL + 1, 0x7FFF
 # Offsets in Elf64_Verneed, Elf64_Vernaux and Elf64_Verdef
 _VN_FILE, _VN_NEXT, _VNA_FLAGS, _VNA_NEXT, _VD_NDX, _VD_NEXT = 4, 12, 4, 12, 4, 16
-_NAMES_IN_MEMORY = 10_000
+_NAMES_IN_MEMORY, _SPLIT_BYTES = 10_000, 1 << 20
 NO_VERSION = "no version"
 
 
@@ -159,8 +160,13 @@ class SymbolTable:
     @cached_property
     def exports(self) -> dict[bytes, str]:
         exports: dict[bytes, str] = {}
+        # Most names are whole strings, which C can cut out. The others end a longer one.
+        end = min(self._strings_end, self._strings + _SPLIT_BYTES)
+        strings = self._image.data[self._strings : end].split(b"\0")[:-1]
+        starts = map(add, accumulate(map(len, strings), initial=0), count())
+        whole = dict(zip(starts, strings, strict=False))
         for offset, label in self._exported():
-            name = self._raw_string(offset)
+            name = whole.get(offset) or self._raw_string(offset)
             exports[name] = f"{exports[name][:4096]} {label}" if name in exports else label
         return exports
 

@@ -170,7 +170,9 @@ def _static_owners(
 
 
 def _definer(name: str, scope: Sequence[SharedObject]) -> SharedObject | None:
-    return next((found for found in scope if found.provider.definition(name) is not None), None)
+    # For one name, searching a library's strings costs less than listing its exports.
+    likely = (found for found in scope if not found.binary or found.binary.symbols.mentions(name))
+    return next((found for found in likely if found.provider.definition(name) is not None), None)
 
 
 def _storage(found: SharedObject) -> tuple[int, int]:

@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
+from abicheck.cache.entry import CacheEntry
 from abicheck.inputs.artifact import Library
 
 _OPENS_A_LIBRARY = re.compile(r"load|dll|dlopen", re.IGNORECASE)
@@ -30,29 +31,42 @@ def installed_path(library: Library) -> str:
 
 def loaded_before(path: str, libraries: Sequence[Library], sources: Mapping[str, str]) -> Loaded:
     """Return what is loaded before the library at `path`, whichever file of `sources` opens it."""
+    places = [(each.path, installed_path(each)) for each in libraries]
+    # Parsing a large package takes longer than all the rest of a cached check.
+    entry = CacheEntry("libraries", "library", [path, places, sources] if sources else None)
+    earlier, packages = entry.get_or_compute("order", partial(_follow, path, libraries, sources))
+    return Loaded(dict(earlier), set(packages))
+
+
+def _follow(
+    path: str, libraries: Sequence[Library], sources: Mapping[str, str]
+) -> tuple[list[tuple[str, bool]], list[str]]:
     stem = posixpath.basename(path).partition(".")[0].removeprefix("lib")
     moments = []
+    stems = {posixpath.basename(installed_path(each)).partition(".")[0] for each in libraries}
+    naming = {file for file, text in sources.items() if any(each in text for each in stems)}
     for file in (file for file, text in sources.items() if stem in text):
-        interpreter = _Interpreter(libraries, sources)
+        interpreter = _Interpreter(libraries, sources, naming)
         with suppress(RecursionError):
             interpreter.run(file)
         moments += [interpreter.before[path]] if path in interpreter.before else []
     first, *rest = moments or [Loaded()]
-    return Loaded(
-        {
-            each: all(moment.libraries[each] for moment in moments)
-            for each in first.libraries
-            if all(each in moment.libraries for moment in rest)
-        },
-        first.other_packages.intersection(*(moment.other_packages for moment in rest)),
-    )
+    earlier = [
+        (each, all(moment.libraries[each] for moment in moments))
+        for each in first.libraries
+        if all(each in moment.libraries for moment in rest)
+    ]
+    return earlier, sorted(first.other_packages.intersection(*(x.other_packages for x in rest)))
 
 
 class _Interpreter:
     """Walks statements in order, through every branch, and runs none of them."""
 
-    def __init__(self, libraries: Sequence[Library], sources: Mapping[str, str]) -> None:
-        self._sources = sources
+    def __init__(
+        self, libraries: Sequence[Library], sources: Mapping[str, str], naming: set[str]
+    ) -> None:
+        """`naming` are the files whose text has the name of a library."""
+        self._sources, self._naming = sources, naming
         self._paths = {installed_path(library): library.path for library in libraries}
         self._own_packages = {file.partition("/")[0].removesuffix(".py") for file in sources}
         self._imported: set[str] = set()
@@ -67,9 +81,8 @@ class _Interpreter:
     def run(self, file: str) -> None:
         """Import a file, and then call its functions, as its users may."""
         self._import(file.removesuffix(".py").removesuffix("/__init__"))
-        for node in ast.walk(_parsed(self._sources[file])):
-            if isinstance(node, ast.FunctionDef):
-                self._enter(node, file)
+        for function in _functions_in(_parsed(self._sources[file])):
+            self._enter(function, file)
 
     def _import(self, module: str) -> None:
         if not module or module in self._imported:
@@ -85,42 +98,40 @@ class _Interpreter:
             if place.startswith(f"{module}.") and place.endswith(".so"):
                 self._load(path, self._imports_globally)
 
-    def _walk(self, node: ast.AST, file: str) -> None:
-        if isinstance(node, ast.FunctionDef):
-            self._functions[node.name] = node
-            return
-        if isinstance(node, ast.For) and isinstance(node.target, ast.Name):
-            self._named[file, node.target.id] = list(self._mentions(node.iter, file))
-        for child in ast.iter_child_nodes(node):
-            self._walk(child, file)
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for module in _modules(node, file):
-                self._import(module)
-        elif isinstance(node, ast.Assign):
-            for target in node.targets:
-                self._named[file, ast.unparse(target)] = list(self._mentions(node.value, file))
-        elif isinstance(node, ast.Call):
-            self._call(node, file)
+    def _walk(self, scope: ast.Module | ast.FunctionDef, file: str) -> None:
+        for node in _steps(scope):
+            if isinstance(node, ast.FunctionDef):
+                self._functions[node.name] = node
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                for module in _modules(node, file):
+                    self._import(module)
+            elif isinstance(node, ast.Call):
+                self._call(node, file)
+            elif file in self._naming and isinstance(node, ast.Assign):
+                for target in node.targets:
+                    self._named[file, ast.unparse(target)] = list(self._mentions(node.value, file))
+            elif isinstance(node, ast.For) and isinstance(node.target, ast.Name):
+                self._named[file, node.target.id] = list(self._mentions(node.iter, file))
 
     def _call(self, call: ast.Call, file: str) -> None:
-        owner, _, name = ast.unparse(call.func).rpartition(".")
+        owner, name = getattr(call.func, "value", None), getattr(call.func, "attr", "")
+        name = name or getattr(call.func, "id", "")
         function, mentioned = self._functions.get(name), list(self._mentions(call, file))
-        code = ast.unparse(call) + (ast.unparse(function) if function else "")
         if name == "setdlopenflags":
-            self._imports_globally = "RTLD_GLOBAL" in code
-        elif name in ("append", "insert", "extend"):
-            self._named[file, owner] = mentioned
+            self._imports_globally = "RTLD_GLOBAL" in ast.unparse(call)
+        elif name in ("append", "insert", "extend") and isinstance(owner, ast.Name):
+            self._named[file, owner.id] = mentioned
         elif function and not mentioned:
             self._enter(function, file)
-        elif _OPENS_A_LIBRARY.search(code if function else name):
-            for path in mentioned:
+        elif mentioned:
+            code = ast.unparse(call) + (ast.unparse(function) if function else "")
+            for path in mentioned if _OPENS_A_LIBRARY.search(code if function else name) else ():
                 self._load(path, "RTLD_GLOBAL" in code)
 
     def _enter(self, function: ast.FunctionDef, file: str) -> None:
         if function not in self._called:
             self._called.add(function)
-            for statement in function.body:
-                self._walk(statement, file)
+            self._walk(function, file)
 
     def _load(self, path: str, is_global: bool) -> None:
         now = self._now
@@ -129,7 +140,7 @@ class _Interpreter:
 
     def _mentions(self, expression: ast.AST, file: str) -> Iterator[str]:
         """Yield the libraries that an expression names, itself or through a variable."""
-        for node in ast.walk(expression):
+        for node in ast.walk(expression) if file in self._naming else ():
             if isinstance(node, ast.Name):
                 yield from self._named[file, node.id]
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
@@ -148,6 +159,29 @@ def _modules(node: ast.Import | ast.ImportFrom, file: str) -> list[str]:
     base = file.split("/")[: -node.level] if node.level else []
     package = "/".join([*base, *filter(None, (node.module or "").split("."))])
     return [package, *(f"{package}/{name}" for name in names)]
+
+
+@lru_cache(maxsize=4096)
+def _steps(scope: ast.Module | ast.FunctionDef) -> list[ast.AST]:
+    """List the nodes of a body that can bear on loading, in the order that Python runs them."""
+    steps: list[ast.AST] = []
+
+    def visit(node: ast.AST) -> None:
+        if isinstance(node, ast.FunctionDef | ast.For):
+            steps.append(node)
+        for child in () if isinstance(node, ast.FunctionDef) else ast.iter_child_nodes(node):
+            visit(child)
+        if isinstance(node, ast.Import | ast.ImportFrom | ast.Assign | ast.Call):
+            steps.append(node)
+
+    for statement in scope.body:
+        visit(statement)
+    return steps
+
+
+@lru_cache(maxsize=512)
+def _functions_in(module: ast.Module) -> list[ast.FunctionDef]:
+    return [node for node in ast.walk(module) if isinstance(node, ast.FunctionDef)]
 
 
 @lru_cache(maxsize=512)
