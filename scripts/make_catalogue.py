@@ -26,11 +26,19 @@ from abicheck.tensorflow.declared_range import declared_range
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
 
-EXTENSIONS = (
-    *("tensorflow-text", "tensorflow-io", "tensorflow-addons", "tensorflow-decision-forests"),
-    *("tensorflow-recommenders-addons", "tensorflow-compression", "tensorflow-quantum"),
-    *("dm-reverb", "scann", "struct2tensor"),
-)
+# Each with its repository on GitHub, if that has a tag for each release
+EXTENSIONS = {
+    "tensorflow-text": "tensorflow/text",
+    "tensorflow-io": "tensorflow/io",
+    "tensorflow-addons": "tensorflow/addons",
+    "tensorflow-decision-forests": "tensorflow/decision-forests",
+    "tensorflow-recommenders-addons": "tensorflow/recommenders-addons",
+    "tensorflow-compression": "tensorflow/compression",
+    "tensorflow-quantum": "tensorflow/quantum",
+    "dm-reverb": "google-deepmind/reverb",
+    "scann": "",
+    "struct2tensor": "google/struct2tensor",
+}
 LINUX = TargetPython(machine="x86_64")
 Row = dict[str, Any]
 
@@ -130,6 +138,8 @@ def write(name: str, rows: list[Row]) -> None:
         row |= {"wheels": compact(row["wheels"]), "ops": f"{bits:x}" if bits else ""}
     lines = ",\n".join(json.dumps({key: v for key, v in row.items() if v}) for row in rows)
     head = f'"modules": {json.dumps(modules)},\n"ops": {json.dumps(" ".join(ops))}'
+    if repository := EXTENSIONS.get(name):
+        head = f'"repository": "https://github.com/{repository}",\n{head}'
     (catalogue.FOLDER / f"{name}.json").write_text(f'{{{head},\n"releases": [\n{lines}\n]}}\n')
 
 

@@ -233,7 +233,7 @@ def test_starlark(tmp_path):
 
 def test_a_builds_log():
     def check(text):
-        assert len(failure.BuildError(text, Path("log"), False).details) <= 25
+        assert len(failure.BuildError(text, Path("log")).details) <= 25
 
     fuzz(check, [BUILD_LOG], 100)
 

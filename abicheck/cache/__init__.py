@@ -24,7 +24,7 @@ _KINDS = {
     "libraries": "library|wheel",
     "toolchains": "bazel|bazel-tools|copy|downloads|inputs|libcxx|manylinux2014|manylinux_2_28"
     "|packages|programs|python|repositories|tensorflow",
-    "builds": "launcher|links|own|python|sdist|sources|stage|workspace",
+    "builds": "checkout|launcher|links|own|python|release|sdist|sources|stage|trial|workspace",
 }
 PARTS = tuple(_KINDS)
 # Losing one of these breaks the work that is using it. Losing any other only costs time.

@@ -33,13 +33,25 @@ class _PassingOn(click.Command):
         return super().parse_args(ctx, args[:end])
 
 
-@click.command(cls=_PassingOn, short_help="Rebuild for a TensorFlow, then check the result.")
+@click.command(cls=_PassingOn, short_help="Mend a wheel, or build a project, for a TensorFlow.")
 @click.argument("targets", nargs=-1)
 @_config
 @click.option("--workspace", metavar="DIR", help="A project or an sdist. Default: the one here.")
 @click.option("--command", metavar="SCRIPT", help="Build by running this shell command.")
 @click.option("--output", type=Path, default="abicheck-out", metavar="DIR", show_default=True)
 @click.option("--into", type=Path, metavar="WHEEL", help="Write a copy with the new libraries.")
+@click.option("--local-version", is_flag=True, help="Add one, as in 1.0+tf2.18.0, to each wheel.")
+@click.option("--repository", metavar="URL", help="For mending: the git repository, or a clone.")
+@click.option("--test-command", metavar="SCRIPT", help="Run this where the new wheel is installed.")
+@click.option("--test/--no-test", default=True, help="Install, load and import each new wheel.")
+@click.option("--machine", type=click.Choice(["x86_64", "aarch64"]), help="Default: TensorFlow's.")
+@click.option(
+    "--compiler", type=click.Choice(["clang", "gcc"]), help="Default: as TensorFlow needs."
+)
+@click.option(
+    "-j", "--jobs", type=click.IntRange(1), metavar="N", help="How many compilers run at once."
+)
+@_many("--build-requires", metavar="SPEC", help="A Python package that the build imports.")
 @click.option("--allow-loss", is_flag=True, help="Let --into drop ops or GPU kernels.")
 @click.option("--migrate", is_flag=True, help="Apply known renames, and write them as a patch.")
 @click.option("--cuda/--no-cuda", default=None, help="Default: if needed, or TensorFlow has it.")
@@ -64,8 +76,9 @@ class _PassingOn(click.Command):
 def rebuild(config: "Config", dry_run: bool, **options: Any) -> "Report":
     """Rebuild for a TensorFlow with a manylinux toolchain, then check the result.
 
-    TARGETS are loose C++ or CUDA sources, or targets of Bazel, CMake or Make. With none, the whole
-    project is built. Arguments after `--` go to Bazel. Each --tf gets a build of its own.
+    A wheel, or a requirement such as tensorflow-text==2.14.0, is mended from its release's sources.
+    Other TARGETS are loose C++ or CUDA sources, or targets of Bazel, CMake or Make. With none, the
+    whole project is built. Arguments after `--` go to Bazel. Each --tf gets a build of its own.
     """
     from abicheck.compilers import conda
     from abicheck.engine.session import Session
@@ -87,6 +100,8 @@ def _request(options: dict[str, Any]) -> "Request":
     def paths(option: str) -> tuple[Path, ...]:
         return tuple(Path(os.path.abspath(name)) for name in options.pop(option))
 
+    if options["test_command"] and not options["test"]:
+        raise click.UsageError("--test-command and --no-test contradict each other")
     take, passed_on = options.pop, click.get_current_context().meta["bazel"]
     return Request(
         config=take("name"),

@@ -14,11 +14,12 @@ from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
 from abicheck.inputs import arguments
 from abicheck.inputs.listing import ProjectWheels, listing
+from abicheck.library.built_for import imports_without_host, infer_releases
 from abicheck.platforms.target import target_of
 from abicheck.results import Matrix, Report, Result
 from abicheck.rules import all_rules
 from abicheck.rules.rule import RuleFlag
-from abicheck.tensorflow.declared_range import declared_range
+from abicheck.tensorflow.declared_range import DeclaredRange, declared_range
 from abicheck.tensorflow.sources import IndexSource
 from abicheck.util import workers
 
@@ -64,7 +65,7 @@ class MatrixRun:
         if not declared:
             raise AbicheckError(
                 f"{artifact.label}: its metadata requires no TensorFlow, so --matrix has no range. "
-                "Add a Requires-Dist, or name releases with --tf"
+                f"Add {_requirement_to_add(checker)} to its dependencies, or use --tf"
             )
         flavors = self._flavors
         published = {flavor: self._versions(flavor, machine) for flavor in flavors}
@@ -138,6 +139,11 @@ class MatrixRun:
                 versions = sorted({*listed, *(known if silent and machine == "x86_64" else ())})
             self._published[flavor, machine] = [v for v in versions if v >= _OLDEST]
         return self._published[flavor, machine]
+
+
+def _requirement_to_add(checker: Checker) -> str:
+    minors = infer_releases(imports_without_host(checker.libraries), DeclaredRange(())).minors
+    return f'"tensorflow=={minors[-1]}.*"' if len(minors) == 1 else "the TensorFlow that it is for"
 
 
 def _cell(result: Result | None) -> str:

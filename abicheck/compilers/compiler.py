@@ -10,19 +10,19 @@ from abicheck import cache
 from abicheck.abi.build_profile import LIBCXX, LIBSTDCXX
 from abicheck.cache import folders
 from abicheck.compilers import libcxx
-from abicheck.compilers.conda import Conda, prefix_of
+from abicheck.compilers.conda import NATIVE, PLATFORMS, Conda, prefix_of
 from abicheck.compilers.libstdcxx import make_hybrid
 from abicheck.errors import AbicheckError, require_known
 from abicheck.platforms import manylinux
 from abicheck.util import progress
 
 CONFIGS = {"manylinux2014": 17, "manylinux_2_28": 28}  # glibc's minor version
-_CLANG, _GCC = "18.1.8", "12.4.0"
-_OTHER_PINS = ("binutils_impl_linux-64=2.46.1", "libstdcxx=16.2.0")
+_CLANG, _OTHER_RUNTIME = "18.1.8", "libstdcxx=16.2.0"
+_GCC = {NATIVE: "12.4.0", "aarch64": "14.3.0"}
+_BINUTILS = {NATIVE: "2.46.1", "aarch64": "2.45.1"}
 _LIBCXX_CLANG = "22.1.5"
 _LIBCXX_SPECS = (f"clang-22={_LIBCXX_CLANG}", "libcxx-devel=22.1.2")
-_TARGET = "x86_64-conda-linux-gnu"
-_RECIPE = 1  # raise this when what `_make` adds to the packages changes
+_RECIPE = 2  # raise this when what `_make` adds to the packages changes
 
 
 class Driver(NamedTuple):
@@ -39,14 +39,35 @@ class Driver(NamedTuple):
 class Compiler:
     config: str
     stdlib: str = LIBSTDCXX
+    machine: str = NATIVE  # that its output is for
 
     def __post_init__(self) -> None:
         require_known("config", self.config, CONFIGS)
+        if self.machine not in PLATFORMS:
+            raise AbicheckError(f"rebuild makes Linux libraries, and none for {self.machine}")
+        if self.is_cross and self.stdlib == LIBCXX:
+            raise AbicheckError(
+                f"this TensorFlow is built with libc++, which conda-forge lacks for {self.machine}"
+            )
+
+    @property
+    def is_cross(self) -> bool:
+        return self.machine != NATIVE
+
+    @property
+    def target(self) -> str:
+        return f"{self.machine}-conda-linux-gnu"
 
     @property
     def specs(self) -> list[str]:
-        sysroot = f"sysroot_linux-64=2.{CONFIGS[self.config]}"
-        return [f"clang={_CLANG}", f"gxx_impl_linux-64={_GCC}", sysroot, *_OTHER_PINS]
+        platform = PLATFORMS[self.machine]
+        return [
+            f"clang={_CLANG}",
+            f"gxx_impl_{platform}={_GCC[self.machine]}",
+            f"sysroot_{platform}=2.{CONFIGS[self.config]}",
+            f"binutils_impl_{platform}={_BINUTILS[self.machine]}",
+            _OTHER_RUNTIME,
+        ]
 
     @property
     def prefix(self) -> Path:
@@ -54,9 +75,9 @@ class Compiler:
 
     def provision(self, conda: Conda) -> None:
         def make(prefix: Path) -> None:
-            conda.install(f"the {self.config} compiler", self.specs, prefix)
+            conda.install(f"the {self.config} compiler for {self.machine}", self.specs, prefix)
             with progress.task("Preparing the C++ runtime"):
-                Compiler(self.config)._make_runtime()
+                Compiler(self.config, machine=self.machine)._make_runtime()
 
         folders.make_once(self.prefix, make)
         if self.stdlib == LIBCXX:
@@ -76,11 +97,11 @@ class Compiler:
         if is_gcc:
             linking = [f"-specs={self._runtime}/specs", runtime]
             compiling = ["-fno-canonical-system-headers"]
-            return Driver("GCC", _GCC, f"{self.binutils}gcc", compiling, linking)
+            return Driver("GCC", _GCC[self.machine], f"{self.binutils}gcc", compiling, linking)
         program = f"{self.prefix}/bin/clang-{_CLANG.partition('.')[0]}"
-        compiling = ["--no-default-config", f"--target={_TARGET}"]
+        compiling = ["--no-default-config", f"--target={self.target}"]
         compiling += [
-            f"--sysroot={self.prefix}/{_TARGET}/sysroot",
+            f"--sysroot={self.prefix}/{self.target}/sysroot",
             f"--gcc-install-dir={self._gcc}",
         ]
         linking = [*compiling, f"--ld-path={self.binutils}ld", runtime]
@@ -103,11 +124,16 @@ class Compiler:
 
     @property
     def binutils(self) -> str:
-        return f"{self.prefix}/bin/{_TARGET}-"
+        return f"{self.prefix}/bin/{self.target}-"
+
+    @property
+    def library_folder(self) -> Path:
+        """The folder with GCC's own shared libraries, such as libgomp."""
+        return self.prefix / (self.target if self.is_cross else "") / "lib"
 
     @property
     def _gcc(self) -> Path:
-        return self.prefix / "lib/gcc" / _TARGET / _GCC
+        return self.prefix / "lib/gcc" / self.target / _GCC[self.machine]
 
     @property
     def _runtime(self) -> Path:
@@ -118,12 +144,11 @@ class Compiler:
 
     def _make_runtime(self) -> None:
         def find(pattern: str) -> Path:
-            return next(
-                f for d in (self._gcc, self.prefix / _TARGET / "lib") for f in d.glob(pattern)
-            )
+            places = self._gcc, self.prefix / self.target / "lib"
+            return next(file for place in places for file in place.glob(pattern))
 
         self._runtime.mkdir()
-        policy = manylinux.policy(CONFIGS[self.config], "x86_64")
+        policy = manylinux.policy(CONFIGS[self.config], self.machine)
         other = self.prefix / "lib/libstdc++.so.6"
         make_hybrid(
             find("libstdc++.so.6.*[0-9]"),

@@ -3,7 +3,9 @@
 import asyncio
 import errno
 import importlib.util
+import json
 import platform
+import re
 import shutil
 import sys
 import zipfile
@@ -18,6 +20,9 @@ from abicheck.inputs import index
 from abicheck.util import progress
 
 CHANNEL = "conda-forge"
+NATIVE = "x86_64"  # the machine that builds run on
+PLATFORMS = {NATIVE: "linux-64", "aarch64": "linux-aarch64"}
+_LICENSES = "conda-meta/licenses"
 _RATTLER = "py-rattler==0.30.*"
 _UNPACKED_PER_DOWNLOADED = 4.5
 
@@ -30,8 +35,23 @@ def require_supported_machine() -> None:
         )
 
 
-def prefix_of(specs: Sequence[str]) -> Path:
-    return cache.keyed("toolchains", "packages", sorted(specs))
+def prefix_of(specs: Sequence[str], machine: str = NATIVE) -> Path:
+    return cache.keyed("toolchains", "packages", [sorted(specs), machine])
+
+
+def licenses_of(file: Path) -> dict[str, Path]:
+    """Map names to the licence texts of the conda package that installed a file, if one did."""
+    file = file.resolve()
+    for prefix in (folder for folder in file.parents if (folder / _LICENSES).is_dir()):
+        for record in sorted(prefix.glob("conda-meta/*.json")):
+            package = json.loads(record.read_bytes())
+            if str(file.relative_to(prefix)) in package["files"]:
+                folder = prefix / _LICENSES / package["name"]
+                texts = {str(x.relative_to(folder)): x for x in folder.rglob("*") if x.is_file()}
+                # An old package has them among its files.
+                own = (prefix / x for x in package["files"] if re.search(r"/(LICENSE|COPYING)", x))
+                return dict(sorted(texts.items())) or {path.name: path for path in own}
+    return {}
 
 
 @dataclass(frozen=True)
@@ -39,12 +59,14 @@ class Conda:
     channel: str = CHANNEL
     announce: Callable[[str], None] = lambda message: None
 
-    def provide(self, *specs: str) -> Path:
+    def provide(self, *specs: str, machine: str = NATIVE) -> Path:
         """A prefix with these packages, installed on first use."""
-        what = ", ".join(specs)
-        return folders.make_once(prefix_of(specs), lambda prefix: self.install(what, specs, prefix))
+        what = ", ".join(specs) + f" for {machine}" * (machine != NATIVE)
+        return folders.make_once(
+            prefix_of(specs, machine), lambda prefix: self.install(what, specs, prefix, machine)
+        )
 
-    def install(self, what: str, specs: Sequence[str], prefix: Path) -> None:
+    def install(self, what: str, specs: Sequence[str], prefix: Path, machine: str = NATIVE) -> None:
         _provide_rattler()
         import rattler
 
@@ -55,7 +77,7 @@ class Conda:
                     [self.channel],
                     specs,
                     gateway=rattler.Gateway(cache_dir=downloads / "index"),
-                    platforms=["linux-64", "noarch"],
+                    platforms=[rattler.Subdir(name) for name in (PLATFORMS[machine], "noarch")],
                     virtual_packages=rattler.VirtualPackage.detect(),
                 )
                 records = asyncio.run(solving)
@@ -69,9 +91,15 @@ class Conda:
             with progress.task(f"Downloading {what}"):
                 kept = downloads / "packages"
                 asyncio.run(rattler.install(records, prefix, cache_dir=kept, show_progress=False))
+            for record in records:  # the downloads may leave the cache before the prefix does
+                texts = kept / f"{record.name.source}-{record.version}-{record.build}/info/licenses"
+                if texts.is_dir():
+                    shutil.copytree(texts, prefix / _LICENSES / record.name.source)
         except Exception as error:  # rattler's exceptions share no base class
             cause = " ".join(str(error).split())
             advice = "Check the network, or name a mirror of conda-forge with --channel"
+            if "Cannot solve" in cause or "No candidates" in cause:
+                advice = "Check the name and the version on conda-forge"
             if "No space left" in cause:
                 advice = "Free some space, or set ABICHECK_CACHE_DIR to a larger disk"
             raise AbicheckError(f"could not install {what}: {cause}. {advice}") from error

@@ -66,6 +66,7 @@ class Package:
     modules: tuple[str, ...]  # the folders that it puts libraries in
     ops: tuple[str, ...]
     releases: tuple[Release, ...]  # oldest first
+    repository: str = ""
 
     def release(self, version: str) -> Release | None:
         return next((each for each in self.releases if each.version == version), None)
@@ -126,4 +127,5 @@ def read(name: str) -> Package:
         fields["wheels"] = {tag: pythons.split() for tag, pythons in row["wheels"].items()}
         fields["ops"] = int(row.get("ops", "0"), 16)
         found.append(Release(name, **fields))
-    return Package(name, tuple(document["modules"]), tuple(document["ops"].split()), tuple(found))
+    modules, ops = tuple(document["modules"]), tuple(document["ops"].split())
+    return Package(name, modules, ops, tuple(found), document.get("repository", ""))

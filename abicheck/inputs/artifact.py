@@ -19,6 +19,11 @@ class Metadata:
     platforms: tuple[str, ...] = ()
     pythons: tuple[str, ...] = ()  # its wheel's tags, as in "cp311-abi3"
 
+    @property
+    def pin(self) -> str:
+        """The requirement for its release on an index, which has no local versions."""
+        return f"{self.name}=={self.version.partition('+')[0]}"
+
 
 @dataclass(frozen=True, eq=False)
 class Library:
@@ -40,6 +45,7 @@ class Artifact:
     # For a wheel, where its members that are no libraries will be installed. Otherwise None.
     other_files: list[str] | None = None
     links: list[str] = field(default_factory=list)  # symbolic links, which install as text files
+    origin: str = ""  # a package's: its wheel's path, its project's folder, or NAME==VERSION
     provenance: int = 0  # the builds that the wheel it was made from can have been built for
     python_sources: Callable[[], Mapping[str, str]] = dict  # the text of each file, by its path
 

@@ -4,15 +4,17 @@ import csv
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 
 from abicheck.binary.formats import has_library_name
-from abicheck.inputs.artifact import Artifact
+from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.environment import pth_folders
 from abicheck.inputs.files import add_files
 from abicheck.inputs.metadata import read_metadata
@@ -33,14 +35,24 @@ class Distribution:
     def is_from_an_index(self) -> bool:
         return (self.info / "INSTALLER").exists() and not (self.info / "direct_url.json").exists()
 
-    def open(self) -> Artifact:
+    @property
+    def origin(self) -> str:
+        """The wheel or the folder that it was installed from, or else its pin on the index."""
+        direct = file_reader(self.info)("direct_url.json").decode(errors="replace")
+        if not direct:
+            return self.metadata.pin if (self.info / "INSTALLER").exists() else ""
+        found = re.search(r'"url":\s*"file://([^"]+)"', direct)
+        return unquote(found[1]) if found else ""
+
+    @cached_property
+    def metadata(self) -> Metadata:
         read = file_reader(self.info)
-        metadata = read_metadata(
-            lambda name: read(name) or read(name.replace("METADATA", "PKG-INFO"))
-        )
-        name = metadata.name or self.info.stem
-        metadata = dataclasses.replace(metadata, name=name, platforms=())
-        artifact = Artifact(name, metadata, is_packaged=True, python_sources=self.python_sources)
+        found = read_metadata(lambda name: read(name) or read(name.replace("METADATA", "PKG-INFO")))
+        return dataclasses.replace(found, name=found.name or self.info.stem, platforms=())
+
+    def open(self) -> Artifact:
+        artifact = Artifact(self.metadata.name, self.metadata, is_packaged=True, origin=self.origin)
+        artifact.python_sources = self.python_sources
         add_files(artifact, ((file.removeprefix(f"{self.site}/"), file) for file in self.libraries))
         return artifact
 
@@ -104,6 +116,13 @@ def installed_libraries(site: Path, name: str) -> Iterator[str]:
         if canonicalize_name(info.name.partition("-")[0]) == canonicalize_name(name):
             recorded = _libraries_in(file_reader(info)("RECORD"))
             yield from (os.path.normpath(site / path) for path in recorded)
+
+
+def installed_version(sites: Iterable[Path], name: str) -> str:
+    """Return the version of a distribution, or "" if it is in none of these folders."""
+    infos = (info.stem.partition("-") for site in sites for info in site.glob("*.dist-info"))
+    wanted = canonicalize_name(name)
+    return next((version for each, _, version in infos if canonicalize_name(each) == wanted), "")
 
 
 def record_rows(record: bytes, containing: bytes) -> Iterator[tuple[str, str, str]]:

@@ -1,9 +1,9 @@
-"""Lists a project's wheels, through the Simple repository API of the user's indexes."""
+"""Lists a project's files, through the Simple repository API of the user's indexes."""
 
 import io
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from abicheck import limits
@@ -37,7 +37,7 @@ _ABSENT = (404, 410)
 class WheelLink(NamedTuple):
     url: str
     version: Version
-    wheels: Wheels  # of this one file
+    wheels: Wheels  # of this one file, and empty if it is an sdist
     sha256: str = ""
     is_yanked: bool = False
 
@@ -56,6 +56,7 @@ class ProjectWheels(NamedTuple):
 
     links: list[WheelLink]
     index_errors: list[str]  # why each of those that did not answer did not
+    sdists: Sequence[WheelLink] = ()
 
     def versions(self, machine: str, prereleases: bool = False) -> list[Version]:
         """List the versions that have a wheel for a machine and were not yanked, oldest first."""
@@ -112,7 +113,8 @@ def listing(name: str) -> ProjectWheels:
     if reader.silent and not (reader.has_answer or links):
         cause = f"the package index cannot be reached: {reader.silent[0]}"
         raise AbicheckError(f"{name}: could not download: {cause}")
-    return ProjectWheels(links, reader.silent)
+    sdists = [link for link in links if not link.wheels]
+    return ProjectWheels([link for link in links if link.wheels], reader.silent, sdists)
 
 
 class _PageReader:
@@ -140,14 +142,14 @@ class _PageReader:
     def _links(self, url: str) -> Iterator[WheelLink]:
         path = _path_of(url)
         if _file_name(url).endswith(".whl"):
-            return _wheel_links([{"url": url}], url, self._project)
+            return _file_links([{"url": url}], url, self._project)
         if not path:
             return self._fetched(url)
         page = path / "index.html" if url.endswith("/") and path.is_dir() else path
         if page.is_file():
             return links_in(page.read_text(errors="replace"), "text/html", url, self._project)
-        files = [{"url": file.as_uri()} for file in sorted(path.glob("*.whl"))]
-        return _wheel_links(files, url, self._project)
+        files = [{"url": file.as_uri()} for file in sorted(path.glob("*"))]
+        return _file_links(files, url, self._project)
 
     def _fetched(self, url: str) -> Iterator[WheelLink]:
         from mousebender.simple import ACCEPT_SUPPORTED
@@ -165,25 +167,34 @@ def links_in(page: str, content_type: str, url: str, project: str) -> Iterator[W
 
     try:
         details = simple.parse_project_details(page, content_type.partition(";")[0], project)
-        yield from _wheel_links(details["files"], url, project)
+        yield from _file_links(details["files"], url, project)
     except Exception as error:  # whatever a parser makes of a page that is not what it says
         raise ValueError(f"{url}: not a list of files") from error
 
 
-def _wheel_links(files: Iterable[Any], page: str, project: str) -> Iterator[WheelLink]:
+def _file_links(files: Iterable[Any], page: str, project: str) -> Iterator[WheelLink]:
     for file in files:
         with suppress(ValueError):
             url = urldefrag(urljoin(page, file["url"])).url
-            name, version, _, tags = parse_wheel_filename(_file_name(url))
-            wheels: dict[str, list[str]] = defaultdict(list)
-            for tag in tags:
-                if tag.interpreter.startswith(("cp3", "py3")) and not tag.abi.endswith("t"):
-                    requires = file.get("requires-python") or ""
-                    wheels[tag.platform] += _pythons(f"{tag.interpreter}-{tag.abi}", requires)
+            name, version, wheels = _described(_file_name(url), file.get("requires-python") or "")
             # A server has no business with this machine's files.
-            if wheels and name == project and (_path_of(page) or not _path_of(url)):
+            if name == project and (_path_of(page) or not _path_of(url)):
                 digest = str(file.get("hashes", {}).get("sha256", "")).lower()
                 yield WheelLink(url, version, wheels, digest, bool(file.get("yanked")))
+
+
+def _described(file_name: str, requires_python: str) -> tuple[str, Version, Wheels]:
+    """Raises `ValueError` unless it is an sdist, or a wheel that CPython 3 can install."""
+    if not file_name.endswith(".whl"):
+        return (*parse_sdist_filename(file_name), {})
+    name, version, _, tags = parse_wheel_filename(file_name)
+    wheels: dict[str, list[str]] = defaultdict(list)
+    for tag in tags:
+        if tag.interpreter.startswith(("cp3", "py3")) and not tag.abi.endswith("t"):
+            wheels[tag.platform] += _pythons(f"{tag.interpreter}-{tag.abi}", requires_python)
+    if not wheels:
+        raise ValueError(file_name)
+    return name, version, wheels
 
 
 @lru_cache

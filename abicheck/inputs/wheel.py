@@ -18,8 +18,10 @@ _SCHEMES = {"platlib": ".", "purelib": ".", "data": "../../..", "scripts": "../.
 
 
 def open_wheel(path: Path, label: str = "") -> Artifact:
+    """A `label` is for a wheel that was fetched, whose path will not last."""
     archive = Archive(path, label)  # left open, for its Python files
     artifact = Artifact(archive.label, archive.metadata(), is_packaged=True)
+    artifact.origin = artifact.metadata.pin if label else os.path.abspath(path)
     with progress.task(f"Unpacking {path.name}"):
         contents = _unpack_libraries(archive)
     for name, (data, digest) in sorted(contents.items()):

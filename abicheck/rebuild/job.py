@@ -1,165 +1,111 @@
-"""The whole of `abicheck rebuild`: build, package, then check what came out."""
+"""The whole of `abicheck rebuild`: one build for each TensorFlow, and one report of them all."""
 
 import dataclasses
-import os
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterator
 
-from abicheck import cache
-from abicheck.binary.formats import read_binary
 from abicheck.compilers.compiler import Compiler
-from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
-from abicheck.inputs.artifact import Artifact, Metadata
-from abicheck.inputs.files import add_files
 from abicheck.inputs.wheel import open_wheel
-from abicheck.platforms import manylinux
-from abicheck.rebuild.backends import Backend, BuildOutput
-from abicheck.rebuild.backends.bazel import build as bazel
+from abicheck.platforms.target import pythons_of
 from abicheck.rebuild.backends.bazel.project import BazelProject
-from abicheck.rebuild.backends.project import build as own
-from abicheck.rebuild.packaging.bundle import Bundler
-from abicheck.rebuild.packaging.package import OutputPackage
-from abicheck.rebuild.packaging.publish import publish
+from abicheck.rebuild.pipeline import Closing, Pipeline
 from abicheck.rebuild.request import Request
-from abicheck.rebuild.sources import migrate
+from abicheck.rebuild.sources import release
 from abicheck.rebuild.sources.find import SelfBuildingProject, find_project
-from abicheck.rebuild.sources.tree import Rewrites, write_text
 from abicheck.results import Failure, Report
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
-
-_PATCH = "migrate.patch"
 
 
 class Job:
     def __init__(self, request: Request, session: Session) -> None:
         """Bad input is refused here, before it costs a download."""
-        self._request, self._session = request, session
-        found = find_project(request)
-        self._project = found if isinstance(found, SelfBuildingProject) else BazelProject(found)
-        if isinstance(self._project, SelfBuildingProject) or not self._project.defines_config(
-            request.config
-        ):
+        self._request, self._session = (request := _with_release(request)), session
+        self._project = None if request.release else _project(request)
+        if request.release and not request.workspace:
             Compiler(request.config)
         if request.output.exists() and not request.output.is_dir():
             raise AbicheckError(f"{request.output}: not a folder")
         if request.into:
             open_wheel(request.into)
         self._tensorflows = list(dict.fromkeys(session.config.tensorflow or [None]))
-        self._glibc_minor = manylinux.glibc_minor([f"{request.config}_x86_64"]) or 0
-        self._warnings: list[str] = []
-        self._summary: list[str] = []
+        self._closing = Closing()
 
     def dry_run(self) -> Iterator[str]:
-        for host in (Host(locate(text)) for text in self._tensorflows):
-            yield self._backend(host, self._migrated(host)).dry_run()
+        for text in self._tensorflows:
+            host = Host(locate(text, self._request.machine or ""))
+            yield self._pipeline(self._for_machine(host)).dry_run()
 
     def run(self) -> Report:
-        session, taken = self._session, set[str]()
+        session, closing, taken = self._session, self._closing, set[str]()
         is_one = len(self._tensorflows) == 1
-        for host in filter(None, map(session.host, self._tensorflows)):
+        for host in filter(
+            None, (session.host(x, self._request.machine or "") for x in self._tensorflows)
+        ):
             try:
-                self._build(host, self._request.output / ("" if is_one else _folder(host, taken)))
+                host = self._for_machine(host)
+                self._pipeline(host).run(
+                    self._request.output / ("" if is_one else _folder(host, taken))
+                )
             except AbicheckError as error:
                 message = str(error) if is_one else f"{host}: {error}"
                 session.errors.append(Failure(message, None, host.label, error.details))
-        report = session.report()
-        warnings = (*report.warnings, *dict.fromkeys(self._warnings))
-        return dataclasses.replace(report, warnings=warnings, summary=tuple(self._summary))
-
-    def _migrated(self, host: Host) -> Rewrites:
-        return migrate.migrated(self._project.tree, host) if self._request.migrate else {}
-
-    def _backend(self, host: Host, migrated: Rewrites) -> Backend:
-        if isinstance(self._project, SelfBuildingProject):
-            return own.ProjectBackend(self._project, host, self._request, migrated)
-        return bazel.BazelBackend(self._project, host, self._request, migrated)
-
-    def _build(self, host: Host, output: Path) -> None:
-        request, tree, migrated = self._request, self._project.tree, self._migrated(host)
-        backend = self._backend(host, migrated)
-        with _stage() as stage:
-            built = backend.build(stage / "built")
-            self._session.errors += [
-                dataclasses.replace(each, tensorflow=host.label) for each in built.failures
-            ]
-            package, bundler = self._package(built, host, stage)
-            if migrated:
-                write_text(stage / _PATCH, migrate.patch(tree, migrated))
-                package.files[_PATCH] = stage / _PATCH
-            if request.into and any(_is_same(output / n, request.into) for n in package.files):
-                raise AbicheckError(
-                    f"{request.into}: the new wheel would replace it. Choose another --output"
-                )
-            glibc_minor = self._oldest_system(bundler)
-            places = publish(package.files, output)
-        self._warnings += [*built.warnings, *package.warnings]
-        self._summary += [f"Wrote {path}" for path in places.values()]
-        if migrated:
-            self._summary.append(f"To keep the renames, run `patch -p1` with it in {tree.root}")
-        for artifact in self._artifacts(package, places, output, glibc_minor):
-            self._session.judge(Checker(artifact, self._session.suppressions), host)
-
-    def _package(
-        self, built: BuildOutput, host: Host, stage: Path
-    ) -> tuple[OutputPackage, Bundler]:
-        request, suppressions = self._request, self._session.suppressions
-        policy = manylinux.policy(self._glibc_minor, "x86_64")
-        is_external = suppressions.external_library
-        bundler = Bundler(built.library_folders, policy, is_external, host, request.conda, stage)
-        package = OutputPackage(bundler, self._glibc_minor, stage)
-        package.add_libraries({n: f for n, f in built.files.items() if f.suffix != ".whl"})
-        for name, file in built.files.items():
-            if file.suffix == ".whl":
-                package.add_wheel(name, file, built.retag)
-        if request.into:
-            package.add_into(request.into, host, suppressions, request.allow_loss)
-        return package, bundler
-
-    def _oldest_system(self, bundler: Bundler) -> int:
-        """A bundled library was built by others, and may ask for more than the config allows."""
-        newer = defaultdict(list)
-        for name, file in sorted(bundler.bundled.items()):
-            needs = (need.version for need in read_binary(file).symbols.version_needs)
-            policy = manylinux.oldest_policy(needs, "x86_64")
-            if policy and policy.glibc_minor > self._glibc_minor:
-                newer[policy.glibc_minor].append(name)
-        if not newer:
-            return self._glibc_minor
-        self._warnings.append(
-            f"the result needs {manylinux.policy(max(newer), 'x86_64').name}, "
-            f"since it bundles {', '.join(newer[max(newer)])}"
+        report, fix = session.report(), None
+        if len(closing.install_lines) == 1:
+            closing.summary.append("To install it:")
+            fix = closing.install_lines.pop()
+        return dataclasses.replace(
+            report,
+            warnings=(*report.warnings, *dict.fromkeys(closing.warnings)),
+            summary=(*closing.summary, *(f"To install: {line}" for line in closing.install_lines)),
+            fix=fix,
         )
-        return self._glibc_minor if self._session.config.strict else max(newer)
 
-    def _artifacts(
-        self, package: OutputPackage, places: dict[str, Path], output: Path, glibc_minor: int
-    ) -> Sequence[Artifact]:
-        artifacts = [
-            dataclasses.replace(open_wheel(places[name]), provenance=provenance)
-            for name, provenance in package.wheels.items()
-        ]
-        if package.loose:
-            name = manylinux.policy(glibc_minor, "x86_64").name
-            platforms = (f"{name}_x86_64",) if glibc_minor else ()
-            artifacts.append(Artifact(str(output), Metadata(platforms=platforms)))
-            add_files(artifacts[-1], ((name, str(places[name])) for name in package.loose))
-        return artifacts
+    def _for_machine(self, host: Host) -> Host:
+        """An environment of this machine stands for the same release on another."""
+        machine = self._request.machine
+        if not machine or machine == host.machine:
+            return host
+        name = "tf-nightly" if host.is_nightly else "tensorflow"
+        self._request.conda.announce(f"Building for {name} {host.version} on {machine}.")
+        return Host(locate(f"{name}=={host.version}", machine))
+
+    def _pipeline(self, host: Host) -> Pipeline:
+        request = (
+            release.with_sources(self._request, host) if self._request.release else self._request
+        )
+        request = dataclasses.replace(request, python=_python(request, host))
+        project = self._project or _project(request)
+        return Pipeline(project, request, host, self._session, self._closing)
 
 
-@contextmanager
-def _stage() -> Iterator[Path]:
-    """Make a folder for a build's results, in the cache because the temporary one may be small."""
-    folder = cache.keyed("builds", "stage", os.urandom(8).hex())
-    folder.mkdir(parents=True)
-    try:
-        yield folder
-    finally:
-        cache.remove(folder)
+def _with_release(request: Request) -> Request:
+    """Take the wheel or the requirement to mend from among the targets."""
+    first, *rest = request.targets or [""]
+    if not release.names_a_release(first):
+        if request.repository:
+            raise AbicheckError("--repository is for mending: name a wheel or a requirement too")
+        return request
+    if request.into:
+        raise AbicheckError(f"{first} is the wheel to mend, so --into has no use")
+    return dataclasses.replace(request, release=first, targets=tuple(rest))
+
+
+def _project(request: Request) -> SelfBuildingProject | BazelProject:
+    found = find_project(request)
+    project = found if isinstance(found, SelfBuildingProject) else BazelProject(found)
+    if isinstance(project, SelfBuildingProject) or not project.defines_config(request.config):
+        Compiler(request.config)
+    return project
+
+
+def _python(request: Request, host: Host) -> str | None:
+    """A mended wheel is for TensorFlow's environment, and a copy for its original's Python."""
+    if request.release and (host.python or not request.release.endswith(".whl")):
+        return host.likely_python
+    tagged = pythons_of(open_wheel(request.into).metadata.pythons) if request.into else []
+    return tagged[0] if len(tagged) == 1 else None
 
 
 def _folder(host: Host, taken: set[str]) -> str:
@@ -169,7 +115,3 @@ def _folder(host: Host, taken: set[str]) -> str:
         name += "_"
     taken.add(name)
     return name
-
-
-def _is_same(one: Path, other: Path) -> bool:
-    return one.exists() and one.samefile(other)

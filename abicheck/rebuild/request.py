@@ -32,6 +32,16 @@ class Request:
     command: str | None = None
     output: Path = Path()
     into: Path | None = None
+    release: str | None = None  # the requirement or the wheel that is to be mended
+    repository: str | None = None
+    local_version: bool = False
+    machine: str | None = None
+    python: str | None = None  # that the result is for, if a wheel has decided that
+    compiler: str | None = None  # None leaves it to the TensorFlow
+    jobs: int | None = None
+    build_requires: tuple[str, ...] = ()
+    test: bool = True
+    test_command: str | None = None
     allow_loss: bool = False
     migrate: bool = False
     packages: tuple[str, ...] = ()

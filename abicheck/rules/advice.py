@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 
 from abicheck.abi import names
 from abicheck.analysis import optional
@@ -13,6 +14,7 @@ from abicheck.cxx.mangling import readable
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Release
 from abicheck.db.releases import FLAVORS, PublishedBuild, releases
+from abicheck.inputs.origin import rebuild_arguments
 from abicheck.library.built_for import InferredReleases
 from abicheck.platforms.target import TargetPython, spans, target_of
 from abicheck.results import Fix
@@ -20,7 +22,7 @@ from abicheck.rules.rule import Diagnostic
 from abicheck.tensorflow.files import Installer
 from abicheck.tensorflow.host import Host
 
-REBUILD = Fix("rebuild it from its sources", "abicheck rebuild --config=manylinux2014")
+REBUILD = Fix("in the folder of its sources, rebuild it", "abicheck rebuild")
 SUPPLY_LIBRARY = Fix("install the package that provides it, or put its folder on LD_LIBRARY_PATH")
 
 
@@ -30,15 +32,31 @@ def other_builds(origin: InferredReleases, host: Host) -> int:
     return origin.working & ~releases().where(lambda b: (b.distribution, b.version) == this)
 
 
-def rebuild(host: Host, flag: str = "", purpose: str = "") -> list[Fix]:
+def rebuild(lib: LibraryContext, flag: str = "", purpose: str = "") -> list[Fix]:
     """`flag` is what the cure comes down to."""
-    advice = f"{REBUILD.advice} {purpose}".strip()
-    if host.machine != "x86_64":  # which is all that abicheck builds for
+    host, sources = lib.host, rebuild_arguments(lib.context.artifact, lib.info.location)
+    advice = f"{'rebuild it from its sources' if sources else REBUILD.advice} {purpose}".strip()
+    if purpose and ".libs/" in lib.path and any(x.info.stamp for x in lib.context.libraries):
+        return [
+            Fix(f"bundle a build of it that is made {purpose}")
+        ]  # abicheck did rebuild the rest
+    is_arm = host.machine == "aarch64"
+    if host.is_macos or (is_arm and not host.is_published):
+        advice = f"rebuild it from its sources {purpose}".strip()
         return [Fix(f"{advice}, with {flag}" if flag else advice)]
-    command = REBUILD.command
-    if not host.has_python:  # which is never the default
-        command += f" --tf {shlex.quote(host.source.argument())}"
+    tensorflow = ["--tf", _tf_argument(host)]
+    if is_arm:  # which is built for on another machine, where this environment is not
+        tensorflow = ["--tf", f"{host.distribution}=={host.version}", "--machine", host.machine]
+        advice += ", on x86-64 Linux"
+    command = shlex.join(["abicheck", "rebuild", *sources, *tensorflow])
     return [Fix(advice, command, flag and f"in your own build, use {flag}")]
+
+
+def _tf_argument(host: Host) -> str:
+    """A virtual environment's folder says the same as the long path to its TensorFlow."""
+    prefix = Path(host.program or "").parent.parent
+    is_inside = host.program and Path(host.site).is_relative_to(prefix.resolve())
+    return str(prefix) if is_inside and (prefix / "pyvenv.cfg").exists() else host.source.argument()
 
 
 def install_line(host: Host, pin: str | None, *extensions: Release) -> str:
@@ -118,14 +136,18 @@ def switch_or_rebuild(lib: LibraryContext, flag: str = "") -> list[Fix]:
         other = working_release(lib)
     else:
         other = search_for_release(lib, f"look for a release made for TensorFlow {host.minor}")
-    return best_first(host, other, switch, flag)
+    return best_first(lib, other, switch, flag)
 
 
-def best_first(host: Host, other: list[Fix], switch: list[Fix], flag: str = "") -> list[Fix]:
+def best_first(
+    lib: LibraryContext, other: list[Fix], switch: list[Fix], flag: str = ""
+) -> list[Fix]:
     """Order the fixes: another release of the extension, another TensorFlow, a rebuild."""
-    if not host.has_python:  # a program is bound to its TensorFlow, and the op is what can change
-        return [*rebuild(host, flag), *switch]
-    return [*other, *switch, *rebuild(host, flag)]
+    if (
+        not lib.host.has_python
+    ):  # a program is bound to its TensorFlow, and the op is what can change
+        return [*rebuild(lib, flag), *switch]
+    return [*other, *switch, *rebuild(lib, flag)]
 
 
 def unless_unused(diagnostic: Diagnostic, lib: LibraryContext) -> Diagnostic:

@@ -47,11 +47,11 @@ def check_standard_library(lib: LibraryContext) -> Iterator[Diagnostic]:
         yield missing_symbols(missing, message, fixes)
     elif _has_only(lib, theirs):
         risk = "It loads, but every class that holds a string or a container has another layout."
-        yield Diagnostic(message, rebuild(lib.host, flag), [risk], severity="warning")
+        yield Diagnostic(message, rebuild(lib, flag), [risk], severity="warning")
     elif _has_private_old_strings(lib):
         yield Diagnostic(
             "has a hidden copy of libstdc++, whose strings this TensorFlow cannot share",
-            rebuild(lib.host, "libstdc++ linked dynamically"),
+            rebuild(lib, "libstdc++ linked dynamically"),
             ["Each copy frees the other's empty string, so the process aborts while loading it."],
         )
 

@@ -15,7 +15,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
         newest, names = used[0], " and ".join(feature.name for feature in used)
         yield Diagnostic(
             f"uses {names} without asking whether the processor has it",
-            [Fix(f"build it without {newest.flag}"), *rebuild(lib.host)],
+            [Fix(f"build it without {newest.flag}"), *rebuild(lib)],
             ["TensorFlow runs on processors that lack it. There, this library dies of SIGILL."],
             severity="warning",
         )

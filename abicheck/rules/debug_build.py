@@ -16,7 +16,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     if containers := _debug_containers(lib):
         yield Diagnostic(
             "built with _GLIBCXX_DEBUG, which changes the size of every standard container",
-            rebuild(lib.host, "no -D_GLIBCXX_DEBUG"),
+            rebuild(lib, "no -D_GLIBCXX_DEBUG"),
             [f"it uses {readable(min(containers, key=len))}"],
             containers,
         )
@@ -28,7 +28,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
             raise Unreadable("this TensorFlow has no refcount.h to say whether -DNDEBUG matters")
         yield Diagnostic(
             "built without -DNDEBUG, which this TensorFlow's reference counting needs",
-            rebuild(lib.host, "-DNDEBUG"),
+            rebuild(lib, "-DNDEBUG"),
             [f"Its check '{DEBUG_CHECK.decode()}' aborts when TensorFlow destroys a resource."],
         )
 

@@ -41,7 +41,7 @@ def _warning(
 ) -> Diagnostic:
     flag = f"-gencode arch=compute_{lacking[0]},code=[sm_{lacking[0]},compute_{lacking[0]}]"
     symptom = "It loads, and its GPU kernels then fail with 'no kernel image is available'."
-    return Diagnostic(message, rebuild(lib.host, flag), [*evidence, symptom], severity="warning")
+    return Diagnostic(message, rebuild(lib, flag), [*evidence, symptom], severity="warning")
 
 
 def check_version(lib: LibraryContext) -> Iterator[Diagnostic]:
@@ -56,7 +56,7 @@ def check_version(lib: LibraryContext) -> Iterator[Diagnostic]:
         )
         yield Diagnostic(
             f"built with CUDA {theirs}, but this TensorFlow with CUDA {ours}",
-            [Fix(f"install its build for CUDA {ours}"), *rebuild(lib.host, f"CUDA {ours}")],
+            [Fix(f"install its build for CUDA {ours}"), *rebuild(lib, f"CUDA {ours}")],
             [risk],
             severity="warning",
         )

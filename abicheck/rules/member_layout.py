@@ -56,7 +56,7 @@ def _possible(lib: LibraryContext, changes: Changes) -> Diagnostic:
             f"That is so if it was built for {_spelled(harmed)}, and nothing says whether it was."
         )
         pin = Fix("if it was built for this release, pin that in its Requires-Dist")
-        fixes = [*rebuild(lib.host), pin]
+        fixes = [*rebuild(lib), pin]
     message = f"may rely on another layout of {found[0].owner}"
     return Diagnostic(message, fixes, [*_lines(found), doubt], severity="warning")
 

@@ -42,7 +42,7 @@ def check_flavor(lib: LibraryContext) -> Iterator[Diagnostic]:
     yield advice.missing_symbols(
         missing,
         message,
-        advice.best_first(host, advice.working_release(lib), switch),
+        advice.best_first(lib, advice.working_release(lib), switch),
         *(["It expects TensorFlow to supply the GPU runtime."] if is_gpu else []),
     )
 

@@ -28,7 +28,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
             f"It gets {readable(split.symbol)} from {source}, which has {split.theirs} unwinder, "
             f"but it unwinds with {split.ours}."
         ]
-        fixes, symbols = rebuild(lib.host, order), [split.symbol]
+        fixes, symbols = rebuild(lib, order), [split.symbol]
         if runtimes.catches_exceptions(lib):
             evidence.append("It runs, then segfaults at an exception that it would catch.")
             yield Diagnostic("its exceptions meet two unwinders", fixes, evidence, symbols)
@@ -39,7 +39,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     elif name := runtimes.split_exception_pointers(lib):
         yield Diagnostic(
             "its exceptions meet two copies of libc++abi",
-            rebuild(lib.host, order),
+            rebuild(lib, order),
             [
                 f"It gets {readable(name)} from TensorFlow, whose copy does not know what it has "
                 "caught. An exception in a std::future is lost, and a nested one segfaults."
@@ -49,14 +49,14 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     if runtimes.casts_with_libstdcxx(lib):
         yield Diagnostic(
             "uses libstdc++'s dynamic_cast, which cannot read the typeinfo of TensorFlow's libc++",
-            rebuild(lib.host, f"no -lstdc++, and {_OWN_RUNTIME}"),
+            rebuild(lib, f"no -lstdc++, and {_OWN_RUNTIME}"),
             ["Casting an object of TensorFlow's segfaults."],
             ["__dynamic_cast"],
         )
     if runtimes.formats_with_unprepared_locale(lib):
         yield Diagnostic(
             "its own libc++ is not set up for TensorFlow's streams",
-            rebuild(lib.host, _WITH_STREAMS),
+            rebuild(lib, _WITH_STREAMS),
             ["It segfaults if an operator<< of its own writes a number to LOG() or CHECK()."],
             severity="warning",
         )

@@ -24,7 +24,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
         if by_value:
             yield Diagnostic(
                 "built with GCC 4's std::function, which TensorFlow calls in another way",
-                rebuild(lib.host, "GCC 5 or later"),
+                rebuild(lib, "GCC 5 or later"),
                 [
                     f"Its callbacks take {by_value[0]} by value; TensorFlow passes a reference.",
                     "It may work eagerly, then crash in tf.function or return wrong numbers.",
@@ -36,7 +36,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     if compiler.startswith("GCC 4.") and not symbols.mentions(_INVOKER):
         yield Diagnostic(
             f"seems built with {compiler}, whose std::function TensorFlow calls in another way",
-            rebuild(lib.host, "GCC 5 or later"),
+            rebuild(lib, "GCC 5 or later"),
             severity="warning",
         )
 

@@ -38,7 +38,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
             [
                 Fix("rename the class, or put it in an anonymous namespace"),
                 _BIND,
-                *rebuild(lib.host),
+                *rebuild(lib),
             ],
             [kernels[0].proof, "The op will run TensorFlow's code, and may give a wrong answer."],
             symbols,

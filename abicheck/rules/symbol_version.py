@@ -31,7 +31,7 @@ def _forced_by(binary: Binary | None, versions: Sequence[str]) -> list[str]:
 
 
 def _for_older_systems(lib: LibraryContext) -> list[Fix]:
-    return advice.rebuild(lib.host, purpose="for older systems")
+    return advice.rebuild(lib, purpose="for older systems")
 
 
 def check_provider(lib: LibraryContext) -> Iterator[Diagnostic]:
@@ -148,7 +148,7 @@ def check_baseline(lib: LibraryContext) -> Iterator[Diagnostic]:
     if versions := _beyond(lib, attainable):
         yield Diagnostic(
             f"needs a newer system than TensorFlow itself, which runs on {baseline.name}",
-            advice.rebuild(lib.host, purpose="to run wherever TensorFlow does"),
+            advice.rebuild(lib, purpose="to run wherever TensorFlow does"),
             _forced_by(lib.binary, versions),
             severity="warning",
         )

@@ -28,7 +28,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     elif lib.binary.has_constant(_NO_RTTI) and _keeps_own_identities(lib, identities):
         yield Diagnostic(
             "built with -fno-rtti, so its resource types are not TensorFlow's",
-            rebuild(lib.host, "-frtti"),
+            rebuild(lib, "-frtti"),
             ["Looking up a variable or a table fails with 'wrong type'."],
         )
 
@@ -57,7 +57,7 @@ def _check_shared_types(lib: LibraryContext) -> Iterator[Diagnostic]:
             if name and _refers_to(lib, name) and not _is_only_a_base(lib, name):
                 yield Diagnostic(
                     "its resource types will not compare equal to TensorFlow's",
-                    rebuild(lib.host, "GCC and default symbol visibility"),
+                    rebuild(lib, "GCC and default symbol visibility"),
                     [f"Looking up a {demangle_type(name)} fails: 'Expected {name} got {name}'."],
                 )
                 return

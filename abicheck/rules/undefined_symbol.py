@@ -20,9 +20,7 @@ def check_linked(lib: LibraryContext) -> Iterator[Diagnostic]:
         by_holder.setdefault(info.held_by, []).append(info)
     for holder, missing in by_holder.items():
         fixes = [Fix(f"link with -l:{holder} after the object files")]
-        fixes += (
-            advice.rebuild(lib.host) if names.FRAMEWORK in holder else []
-        )  # which links no other
+        fixes += advice.rebuild(lib) if names.FRAMEWORK in holder else []  # which links no other
         diagnostic = advice.missing_symbols(
             missing, f"uses {holder} but is not linked to it", fixes
         )

@@ -93,6 +93,27 @@ class Destination:
             steps.insert(0, f"python{self.target.python} -m venv {self.python.parent.parent}")
         return " && ".join(steps)
 
+    def wheel_line(self, wheel: Path, requires: Sequence[str]) -> str:
+        """Installs a wheel in place of any release of it, and leaves the TensorFlow as it is."""
+        resolved, bare = self.wheel_needs(requires)
+        is_on_index = self.installer is Installer.PIP and self._has_a_flavor
+        if self.tensorflow and is_on_index and (resolved or not self.python):
+            resolved.insert(0, self.tensorflow.pin)
+        steps = [self._run("install", _words(resolved))] if resolved else []
+        steps += [self._run("install", "--no-deps", _words(bare))] if bare else []
+        return " && ".join([*steps, self.reinstall(str(wheel))])
+
+    def wheel_needs(self, requires: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Split what a wheel needs besides TensorFlow: with its own dependencies, and without."""
+        needs = [
+            x for x in always_required(requires, self.target) if not (x.url or _is_tensorflow(x))
+        ]
+        pin = self.tensorflow.pin if self.tensorflow else ""
+        safe = [x for x in needs if _is_safe(x, pin if self.installer is Installer.PIP else "")]
+        limits = filter(None, (_UNDECLARED.get(catalogue.normalised(x.name)) for x in needs))
+        bare = _without_dependencies((x for x in needs if x not in safe), pin)
+        return [*map(str, safe), *limits], list(bare)
+
     def reinstall(self, pin: str) -> str:
         return self._run("install", "--force-reinstall", "--no-deps", _words([pin]))
 

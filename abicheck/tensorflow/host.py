@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import sys
 from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from abicheck.db.releases import FLAVORS
 from abicheck.errors import AbicheckError, Unreadable
 from abicheck.inputs.artifact import Metadata
 from abicheck.platforms import manylinux
+from abicheck.platforms.target import pythons_of
 from abicheck.tensorflow import headers
 from abicheck.tensorflow.files import INCLUDE, Installer
 from abicheck.tensorflow.host_cache import HostCache
@@ -96,6 +98,12 @@ class Host:
         """The version of Python that it is installed for, if it is installed."""
         version = re.search(r"/python(3\.\d+)t?/[^/]+$", self.site)
         return version[1] if version else None
+
+    @property
+    def likely_python(self) -> str:
+        """The version of Python that it is installed for, or else that its wheel is for."""
+        tagged = pythons_of(self.metadata.pythons)
+        return self.python or (tagged[0] if len(tagged) == 1 else f"3.{sys.version_info.minor}")
 
     def is_at_least(self, minor: int) -> bool:
         """Whether it is 2.`minor` or later."""

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Package
 from abicheck.platforms.target import LINUX, MACOS, WINDOWS, TargetPython
+from abicheck.results import Fix
+from abicheck.rules.advice import REBUILD
 
 _FILE = r"(?<![^\s'\"(\[`])([^\s'\"(\[`]{1,400}?\.(?:so|dylib|dll|pyd)(?:\.\d+)*)"
 _AT_FAULT = (
@@ -35,6 +37,13 @@ class ErrorContext:
     target: TargetPython
     tensorflow: str  # a minor release
     is_conda: bool
+
+    @property
+    def rebuild(self) -> Fix:
+        """Where the error happens, the command needs no version: both are installed there."""
+        if not self.package:
+            return REBUILD
+        return Fix("where it fails, rebuild it", f"abicheck rebuild {self.package.name}")
 
     def says(self, pattern: str) -> bool:
         return bool(re.search(pattern, self.text))

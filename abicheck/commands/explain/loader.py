@@ -10,7 +10,7 @@ from abicheck.platforms.target import numbers
 from abicheck.platforms.versions import describe_version, runtime_fix
 from abicheck.results import Fix
 from abicheck.rules import missing_library, symbol_version
-from abicheck.rules.advice import REBUILD, SUPPLY_LIBRARY
+from abicheck.rules.advice import SUPPLY_LIBRARY
 from abicheck.tensorflow.host import Host
 
 _VERSION = re.compile(
@@ -36,7 +36,7 @@ def explain_version(context: ErrorContext) -> Explanation | None:
     else:
         needy = [*re.findall(r"required by ([^\s)]+)", context.text), "Something"][0]
         evidence = f"{needy} needs {describe_version(version)}; the loaded runtime is older."
-        rebuild = [] if context.module == "tensorflow" else [REBUILD]
+        rebuild = [] if context.module == "tensorflow" else [context.rebuild]
         details = Details([evidence], [], [runtime_fix(version), *rebuild])
     return explained(version, symbol_version.PROVIDER_TOO_OLD, details)
 
@@ -60,12 +60,12 @@ def explain_library(context: ErrorContext, host: Host | None) -> Explanation | N
             ]
     elif not name.endswith(".so.2") or (host and name not in [x.name for x in host.libraries]):
         details.evidence = [f"{host or 'TensorFlow 2'} has no such file: it is another release's."]
-        details.fixes = [FIND_IT, REBUILD]
+        details.fixes = [FIND_IT, context.rebuild]
         advise_pair(context, details)
     elif context.says("NotFoundError|load_op_library"):
         details.evidence = ["TensorFlow is loaded by then, and so would have supplied that file."]
         details.causes = ["The installed TensorFlow is 1.x, or is linked statically."]
-        details.fixes = [FIND_IT, REBUILD]
+        details.fixes = [FIND_IT, context.rebuild]
     else:
         details.evidence = ["It is on no search path: it is found once TensorFlow has loaded it."]
         details.causes = [

@@ -19,7 +19,6 @@ from abicheck.db.releases import FLAVORS, releases
 from abicheck.platforms.target import LINUX, numbers
 from abicheck.results import Fix
 from abicheck.rules import all_rules
-from abicheck.rules.advice import REBUILD
 from abicheck.tensorflow.host import Host
 
 _MOST_SYMBOLS = 20
@@ -207,7 +206,11 @@ def _advise(cause: Cause, context: ErrorContext, details: Details) -> None:
     if cause is Cause.NOT_LINKED:
         details.fixes.append(_LINK)
     elif context.says(_LINKER):
-        details.fixes += [_COMPILE, REBUILD] if cause is not Cause.TEMPLATE_MANGLING else [REBUILD]
+        details.fixes += (
+            [_COMPILE, context.rebuild]
+            if cause is not Cause.TEMPLATE_MANGLING
+            else [context.rebuild]
+        )
     elif context.package:
         details.fixes += [FIND_IT] if is_linux else []
         advise_pair(context, details)
@@ -216,10 +219,10 @@ def _advise(cause: Cause, context: ErrorContext, details: Details) -> None:
         details.fixes.append(Fix("uninstall the plugin, and TensorFlow imports again"))
     elif context.module:
         again = f"if pip compiled {context.module} here, reinstall it with --no-cache-dir"
-        details.fixes += [FIND_IT] * is_linux + [Fix(again)] + [REBUILD] * is_linux
+        details.fixes += [FIND_IT] * is_linux + [Fix(again)] + [context.rebuild] * is_linux
     else:
         check = Fix("where it fails, get the certain cause", "abicheck lib THE_LIBRARY.so")
-        details.fixes += [check, REBUILD, _COMPILE] if is_linux else [_COMPILE]
+        details.fixes += [check, context.rebuild, _COMPILE] if is_linux else [_COMPILE]
 
 
 def _advise_foreign(symbols: Sequence[str], context: ErrorContext, details: Details) -> None:

@@ -1,11 +1,10 @@
-"""Finds the errors in a build's log, and the next step."""
+"""Finds the errors in a build's log."""
 
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from abicheck.errors import AbicheckError
-from abicheck.rebuild.sources import migrate
 
 FAILED = "the build failed"
 _LINES_SHOWN = 25
@@ -19,46 +18,21 @@ _NOISE = re.compile(
     r"INFO:|Loading:|Analyzing:|Computing main|\[|Use --|Target |Starting local|FAILED:"
 )
 _JAVA_EXCEPTION = re.compile(r"\b(com\.google|java)\.[\w.$]+Exception: ")
-_ADVICE = {
-    r"No space left on device": "Free some space, or set ABICHECK_CACHE_DIR to a larger disk",
-    r"no such (target|package) '(?!@)": "Name a target that exists, or none to build every library",
-    r"Error downloading|Unknown host|Failed to fetch|Error accessing registry": (
-        "The workspace downloads a repository. Check the network, or give Bazel a copy: "
-        "-- --override_repository=NAME=DIR"
-    ),
-    r"cuda(_runtime)?\.h'?( file not found|: No such)|nvcc: (command )?not found": (
-        "It needs CUDA: add --cuda"
-    ),
-    r"'(tensorflow|tsl|xla)/[^']*' file not found": "This TensorFlow does not ship that header",
-    r"file not found|No such file or directory\n.*#include|cannot find -l": (
-        "If that is another package's, add it from conda-forge with --conda NAME"
-    ),
-}
 
 
 class BuildError(AbicheckError):
-    def __init__(self, output: str, log: Path, is_migrated: bool, what: str = FAILED) -> None:
-        self.output = output
+    def __init__(self, output: str, log: Path, what: str = FAILED) -> None:
+        self.output, self.log, self.what = output, log, what
         self.details = tuple(excerpt(output))
-        advice = next_step(self.details, output, is_migrated)
-        super().__init__(". ".join(filter(None, [what, advice, where_is(log)])))
+        super().__init__(f"{what}. {where_is(log)}")
 
 
 def where_is(log: Path) -> str:
     return f"The whole log is {log}"
 
 
-def next_step(errors: Sequence[str], output: str, is_migrated: bool) -> str:
-    shown = "\n".join(errors)
-    if not is_migrated and migrate.would_mend(shown):
-        return "These sources are for an older TensorFlow: add --migrate"
-    found = (
-        advice
-        for text in (shown, output)
-        for sign, advice in _ADVICE.items()
-        if re.search(sign, text)
-    )
-    return next(found, "")
+def has_compiler_error(output: str) -> bool:
+    return any(map(_COMPILER_ERROR.search, output.splitlines()))
 
 
 def excerpt(output: str) -> list[str]:

@@ -1,12 +1,14 @@
 """Tells from a project's files what its toolchain needs besides the compiler."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from abicheck.compilers.compiler import Compiler
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources.tree import SourceTree, is_cxx
 from abicheck.rebuild.toolchain.cuda import cuda_for, why_no_cuda
-from abicheck.rebuild.toolchain.toolchain import Extras
+from abicheck.rebuild.toolchain.sdk import Sdk
+from abicheck.rebuild.toolchain.toolchain import Extras, Toolchain
 from abicheck.tensorflow.host import Host
 
 
@@ -26,7 +28,14 @@ def could_use_gpu(tree: SourceTree, host: Host, request: Request) -> bool:
     return has_gpu or bool(request.gpu_architectures)
 
 
-def extras(host: Host, request: Request, openmp: bool, cuda: bool) -> Extras:
-    return Extras(
-        request.packages, openmp, cuda_for(host, request.gpu_architectures) if cuda else None
-    )
+def toolchain_for(
+    host: Host, request: Request, openmp: bool, cuda: bool, sdk: Sdk | None = None
+) -> Toolchain:
+    gpu = cuda_for(host, request.gpu_architectures) if cuda else None
+    compiler = Compiler(request.config, host.profile.stdlib, host.machine)
+    return Toolchain(host, compiler, Extras(request.packages, openmp, gpu, request.compiler), sdk)
+
+
+def override_notices(toolchain: Toolchain, host: Host, flags: Iterable[str]) -> Iterator[str]:
+    for theirs, ours in toolchain.overridden(flags).items():
+        yield f"To match {host}, {ours} overrides the project's {theirs}."

@@ -33,7 +33,7 @@ def missing_parts(
     parts = []
     for release in sorted(set(lacking.values())):
         try:
-            folder = conda.provide(f"libabseil={release}") / "lib"
+            folder = conda.provide(f"libabseil={release}", machine=host.machine) / "lib"
         except AbicheckError as error:  # the check will name the symbols
             conda.announce(f"{host} lacks a part of abseil: {error}")
             continue

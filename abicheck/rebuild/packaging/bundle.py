@@ -39,7 +39,7 @@ class Bundler:
         self._is_on, self._folders = folders is not None, list(folders or ())
         self._policy, self._is_external = policy, is_external
         self._host, self._conda, self._stage = host, conda, stage
-        self.bundled: dict[str, Path] = {}  # by their own name, the originals
+        self.originals: dict[str, Path] = {}  # of the bundled libraries, by the copy's path
 
     def complete(
         self, libraries: Mapping[str, Path], neighbours: Iterable[str], home: str
@@ -66,8 +66,8 @@ class Bundler:
             for needed in filter(self._must_be_shipped, needs):
                 own_name = posixpath.basename(needed)
                 if own_name not in places and (found := self._find(needed, old_paths)):
-                    self.bundled[own_name] = found
                     places[own_name] = posixpath.join(home, _unique_name(own_name, found))
+                    self.originals[places[own_name]] = found
                     pending.append((places[own_name], found))
                 if place := places.get(own_name):
                     folder, new_name = posixpath.split(place)

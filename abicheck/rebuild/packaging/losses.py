@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from abicheck.library.info import InfoKind, LibraryInfo
 
+GPU_KERNELS = "its GPU kernels"
+
 
 def losses(old: Mapping[str, LibraryInfo], new: Mapping[str, LibraryInfo]) -> Iterator[str]:
     """Both are by the path in the wheel. An op may move from one new library to another."""
@@ -19,7 +21,7 @@ def losses(old: Mapping[str, LibraryInfo], new: Mapping[str, LibraryInfo]) -> It
         if gone := (kernels if not after.kernels else _absent(kernels, new[path])) - ops:
             yield f"{path} would lose the kernels of {_listed('op', gone)}"
         if _has_gpu_kernels(old[path]) and not _has_gpu_kernels(new[path]):
-            yield f"{path} would lose its GPU kernels"
+            yield f"{path} would lose {GPU_KERNELS}"
 
 
 def _absent(names: frozenset[str], library: LibraryInfo) -> frozenset[str]:

@@ -1,11 +1,14 @@
 """Decides what a build's files become: loose libraries, wheels, or parts of an older wheel."""
 
+import posixpath
+import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from abicheck.analysis.releases import unstamped_built_for
 from abicheck.binary.formats import read_binary
+from abicheck.binary.model import Binary
 from abicheck.engine.checker import Checker
 from abicheck.engine.suppression import Suppressions
 from abicheck.errors import AbicheckError
@@ -13,84 +16,195 @@ from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Artifact, Library
 from abicheck.inputs.wheel import install_location, open_wheel
 from abicheck.library.info import LibraryInfo
+from abicheck.loader.python_api import is_python_api
+from abicheck.platforms.target import pythons_of
 from abicheck.rebuild.packaging.bundle import Bundler
-from abicheck.rebuild.packaging.losses import losses
-from abicheck.rebuild.packaging.repack import namesakes, repack
+from abicheck.rebuild.packaging.licenses import licenses_for
+from abicheck.rebuild.packaging.losses import GPU_KERNELS, losses
+from abicheck.rebuild.packaging.metadata import MetadataChanges, local_version, requirement_for
+from abicheck.rebuild.packaging.repack import WheelChanges, namesakes, repack
+from abicheck.rebuild.request import Request
 from abicheck.tensorflow.declared_range import declared_range
 from abicheck.tensorflow.host import Host
 
 _LOOSE_HOME = "bundled.libs"
+_PYTHON_SUFFIX = re.compile(r"\.(cpython-[\w-]+|abi3)(?=\.so$)")
 
 
 class OutputPackage:
-    def __init__(self, bundler: Bundler, glibc_minor: int, stage: Path) -> None:
-        self._bundler, self._glibc_minor, self._stage = bundler, glibc_minor, stage
+    def __init__(
+        self, request: Request, host: Host, bundler: Bundler, glibc_minor: int, stage: Path
+    ) -> None:
+        self._request, self._host, self._bundler = request, host, bundler
+        self._glibc_minor, self._stage = glibc_minor, stage
         self.files: dict[str, Path] = {}  # by their path in the output folder
         self.loose: list[str] = []  # the libraries that no wheel has
         self.wheels: dict[str, int] = {}  # each with its provenance
         self.warnings: list[str] = []
-        self._libraries: dict[str, Path] = {}
 
-    def add_libraries(self, libraries: Mapping[str, Path]) -> None:
-        self._libraries |= libraries
-        self.files |= (complete := self._bundler.complete(libraries, (), _LOOSE_HOME))
-        self.loose += complete
+    def add(self, built: Mapping[str, Path], retag: bool, suppressions: Suppressions) -> None:
+        """`retag` is for wheels whose tags are the build's guess."""
+        request = self._request
+        wheels = {name: file for name, file in built.items() if file.suffix == ".whl"}
+        loose = {name: file for name, file in built.items() if name not in wheels}
+        inside = {name: self._libraries_in(file, retag) for name, file in wheels.items()}
+        libraries = loose | {k: v for each in inside.values() for k, v in each.items()}
+        original = open_wheel(request.into) if request.into else None
+        # A wheel that was built whole also has generated code that suits this TensorFlow.
+        is_whole = bool(request.release and wheels) and self._covers(original, inside.values())
+        for name, file in wheels.items() if is_whole or not request.release else ():
+            if retag or request.local_version:
+                file = self._repacked(file, inside[name], is_mended=is_whole)
+            self._add(file.name if retag or request.local_version else name, file, 0)
+        if request.into and original and not is_whole:
+            packed = self._add_into(request.into, original, libraries, suppressions)
+            left = [name for name in loose if name not in packed]
+            self.warnings += [
+                f"{x} is not in the new wheel: the old one has no such file" for x in left
+            ]
+        elif request.release and not wheels:
+            raise AbicheckError(
+                f"{request.release}: the index has no Linux wheel of it to mend, and its sources "
+                "make none. Build them with --workspace alone, for the libraries"
+            )
+        else:
+            packed = set()
+        if not request.release:
+            self._add_loose(loose, packed)
 
-    def add_wheel(self, name: str, wheel: Path, retag: bool) -> None:
-        """Add a wheel that was built. Its libraries can go `into` another too."""
+    def _add_loose(self, libraries: Mapping[str, Path], packed: set[str]) -> None:
+        """Those that are `packed` into a wheel are checked there."""
+        complete = self._bundler.complete(libraries, (), _LOOSE_HOME)
+        self.files |= complete | self._licenses(complete, f"{_LOOSE_HOME}/licenses")
+        self.loose = [x for x in complete if x not in packed] if libraries.keys() - packed else []
+
+    def _libraries_in(self, wheel: Path, must_have_one: bool) -> dict[str, Path]:
         artifact, archive = open_wheel(wheel), Archive(wheel)
         with archive.zip:
             libraries = {x.path: self._folder() / "library" for x in artifact.libraries}
             for member, file in libraries.items():
                 file.write_bytes(archive.unpack(member))
-        if retag and not libraries:
+        if must_have_one and not libraries:
             raise AbicheckError(f"{wheel.name}: the build put no library into its wheel")
-        self._libraries |= libraries
-        if retag:
-            wheel = self._repacked(wheel, artifact, libraries)
-        self._add(wheel.name if retag else name, wheel, 0)
+        return libraries
 
-    def add_into(self, old: Path, host: Host, suppressions: Suppressions, allow_loss: bool) -> None:
-        original = open_wheel(old)
-        provenance = unstamped_built_for(Checker(original, suppressions).context(host)).builds
-        matched = namesakes(self._libraries, original)
-        chosen = {member: self._libraries[name] for member, name in matched.items()}
-        new = (Library(member, member, read_binary(file)) for member, file in chosen.items())
-        if lost := list(losses(_facts(original.libraries), _facts(new))):
-            if not allow_loss:
-                cure = (
-                    "Build with --cuda" if "GPU" in lost[-1] else "Build from the wheel's sources"
-                )
-                raise AbicheckError(f"{'; '.join(lost)}. {cure}, or accept that with --allow-loss")
-            self.warnings += [each.replace("would lose", "has lost", 1) for each in lost]
+    def _covers(self, original: Artifact | None, built: Iterable[Mapping[str, Path]]) -> bool:
+        """Whether built wheels have every extension of the original's, with nothing lost."""
+        new = {_PYTHON_SUFFIX.sub("", k): v for each in built for k, v in each.items()}
+        old = _facts(original.libraries if original else ())
+        old = {_PYTHON_SUFFIX.sub("", k): v for k, v in old.items() if v.uses_tensorflow}
+        if old.keys() - new.keys():
+            return False
+        self._refuse_losses(old, new)
+        return True
 
-        packed = set(matched.values())
-        left = [name for name in self.loose if name in self._libraries.keys() - packed]
-        self.warnings += [
-            f"{x} is not in the new wheel: the old one has no such file" for x in left
-        ]
-        self.loose = [name for name in self.loose if name not in packed] if left else []
-        declared = declared_range(original.metadata, "x86_64")
-        if declared and not declared.admits(host.version):
-            self.warnings.append(
-                f"the wheel still asks for {declared}: install it with pip's --no-deps"
-            )
-        wheel = self._repacked(old, original, chosen)
+    def _add_into(
+        self,
+        old: Path,
+        original: Artifact,
+        libraries: Mapping[str, Path],
+        suppressions: Suppressions,
+    ) -> set[str]:
+        """Add a copy of a wheel with these libraries, and name those that found a place in it."""
+        provenance = unstamped_built_for(Checker(original, suppressions).context(self._host)).builds
+        matched = namesakes(libraries, original)
+        chosen = {member: libraries[name] for member, name in matched.items()}
+        self._refuse_losses(_facts(original.libraries), chosen)
+        wheel = self._repacked(old, chosen, is_mended=True)
         self._add(wheel.name, wheel, provenance)
+        return set(matched.values())
+
+    def _refuse_losses(self, old: Mapping[str, LibraryInfo], files: Mapping[str, Path]) -> None:
+        new = _facts(Library(member, member, read_binary(file)) for member, file in files.items())
+        lost = list(losses(old, new))
+        has_no_gpu = self._request.release and self._host.profile.accelerator != "cuda"
+        felt = [each for each in lost if not (has_no_gpu and each.endswith(GPU_KERNELS))]
+        if felt and not self._request.allow_loss:
+            cure = "Build with --cuda" if "GPU" in felt[-1] else "Build from the wheel's sources"
+            raise AbicheckError(f"{'; '.join(felt)}. {cure}, or accept that with --allow-loss")
+        self.warnings += [each.replace("would lose", "has lost", 1) for each in felt]
 
     def _add(self, name: str, wheel: Path, provenance: int) -> None:
         self.files[name], self.wheels[name] = wheel, provenance
+        declared = declared_range(open_wheel(wheel).metadata, self._host.machine)
+        line = f'"{requirement_for(self._host)}"'
+        if not declared:
+            self.warnings.append(f"{name} requires no TensorFlow: add {line} to its dependencies")
+        elif not declared.admits(self._host.version):
+            self.warnings.append(f"{name} requires {declared}: change that to {line}")
 
-    def _repacked(self, wheel: Path, artifact: Artifact, libraries: Mapping[str, Path]) -> Path:
-        members = {install_location(path): path for path in (*artifact.paths, *libraries)}
+    def _repacked(self, wheel: Path, libraries: Mapping[str, Path], is_mended: bool) -> Path:
+        artifact, archive = open_wheel(wheel), Archive(wheel)
+        with archive.zip:
+            licenses = f"{archive.dist_info()}/licenses/bundled"
+        dropped = _orphans(artifact, libraries)
+        members = {
+            install_location(x): x for x in (*artifact.paths, *libraries) if x not in dropped
+        }
         installed = {install_location(member): file for member, file in libraries.items()}
-        home = f"{wheel.name.partition('-')[0]}.libs"
-        complete = self._bundler.complete(installed, members, home)
-        contents = {members.get(place, place): file for place, file in complete.items()}
-        return repack(wheel, contents, self._folder(), self._glibc_minor)
+        complete = self._bundler.complete(
+            installed, members, f"{wheel.name.partition('-')[0]}.libs"
+        )
+        files = {members.get(place, place): file for place, file in complete.items()}
+        files |= self._licenses(complete, licenses)
+        request, host, metadata = self._request, self._host, artifact.metadata
+        is_pinned = is_mended and (request.release or declared_range(metadata, host.machine))
+        changes = MetadataChanges(
+            local_version(metadata.version, host) if request.local_version else None,
+            requirement_for(host) if is_pinned else None,
+            self._new_python(artifact, libraries),
+        )
+        whole = WheelChanges(
+            host.machine, self._glibc_minor, files, dropped - files.keys(), changes
+        )
+        return repack(wheel, whole, self._folder())
+
+    def _new_python(self, wheel: Artifact, rebuilt: Mapping[str, Path]) -> str | None:
+        """Return the Python to retag a wheel for, if it was published for another."""
+        python, tagged = self._request.python, pythons_of(wheel.metadata.pythons)
+        if not (python and self._request.release) or python in tagged:
+            return None
+        for library in wheel.libraries:
+            is_module = any(is_python_api(x.name) for x in library.binary.symbols.imports)
+            if _PYTHON_SUFFIX.search(library.path) or (is_module and library.path not in rebuilt):
+                raise AbicheckError(
+                    f"{library.path} is for Python {tagged[0]}, and was not rebuilt for {python}. "
+                    f"Use a TensorFlow that is installed for Python {tagged[0]}"
+                )
+        return python
+
+    def _licenses(self, shipped: Iterable[str], folder: str) -> dict[str, Path]:
+        """Return the licence texts of the bundled libraries among these, by their new path."""
+        texts: dict[str, Path] = {}
+        for original in filter(None, map(self._bundler.originals.get, shipped)):
+            name, found = original.name.partition(".")[0], licenses_for(original)
+            texts |= {f"{folder}/{name}/{path}": file for path, file in found.items()}
+            if not found:
+                self.warnings.append(f"{original.name} is bundled, but its licence was not found")
+        return texts
 
     def _folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._stage))
+
+
+def _orphans(wheel: Artifact, replaced: Mapping[str, Path]) -> set[str]:
+    """Name the libraries that were bundled into a wheel only for those that are replaced."""
+    old = {library.path: library.binary for library in wheel.libraries}
+    bundled = {
+        posixpath.basename(x): x for x in old if re.search(r"\.libs/", x) and x not in replaced
+    }
+
+    def reached(roots: Iterable[Binary]) -> set[str]:
+        found, pending = set[str](), list(roots)
+        while pending:
+            new = {bundled[x] for x in pending.pop().linkage.needed if x in bundled} - found
+            found |= new
+            pending += (old[path] for path in new)
+        return found
+
+    kept = (x for path, x in old.items() if path not in (*replaced, *bundled.values()))
+    still_needed = reached([*kept, *map(read_binary, replaced.values())])
+    return reached(old[path] for path in replaced if path in old) - still_needed
 
 
 def _facts(libraries: Iterable[Library]) -> dict[str, LibraryInfo]:

@@ -17,15 +17,18 @@ class Rename(NamedTuple):
     error: str  # what a compiler says of it
 
 
-_STATUS = r"\b((?:\w*[sS]tatus\w*|s|st)(?:\(\))?)"
+# A protobuf may have a field called error_message, so the object has to be known for a Status.
+_STATUS = r"\w*[sS]tatus\w*|st|STATUSES"
+_USED_AS_STATUS = re.compile(r"\bStatus\b[\s&*]*(?:const\s+)?(\w+)|\b(\w+)(?:\.|->)ok\(\)")
 _ANNOTATIONS = "(?:PT_)?GUARDED_BY|(?:EXCLUSIVE|SHARED)_LOCKS_REQUIRED|LOCKS_EXCLUDED"
 _RENAMES = (
     # Other libraries have a Status::OK() too, and keep it.
     Rename(r"(?<![\w:])((?:::)?(?:(?:tensorflow|tf|tsl)::)?Status)::OK\(\)", r"\1()", 11, "'OK'"),
     Rename(r"\bValueOrDie\(\)", "value()", 11, "'ValueOrDie'"),
     Rename(
-        rf"(?<![\w.>:]){_STATUS}\.error_message\(\)",
-        r"std::string(\1.message())",
+        rf"(?<![\w.>:])((?:\w+(?:\(\))?(?:\.|->))*(?:{_STATUS})(?:\(\))?(?:\.|->))"
+        r"error_message\(\)",
+        r"std::string(\1message())",
         13,
         "'error_message'",
     ),
@@ -45,9 +48,10 @@ def migrated(tree: SourceTree, host: Host) -> dict[Path, str]:
     renames = [rename for rename in _RENAMES if host.is_at_least(rename.since)]
     changed = {}
     for path, old in tree.texts(is_cxx):
-        new = old
+        new, found = old, _USED_AS_STATUS.findall(old)
+        statuses = "|".join(sorted({"s", *map("".join, found)}))
         for rename in renames if "tensorflow" in old else ():
-            new = re.sub(rename.old, rename.new, new)
+            new = re.sub(rename.old.replace("STATUSES", statuses), rename.new, new)
         if new != old:
             changed[path] = new
     return changed

@@ -14,6 +14,9 @@ from abicheck.util.walk import walk
 Rewrites = Mapping[Path, str]  # the text that some files have in the copy
 
 _CXX = re.compile(r"\.(c|cc|cpp|cxx|cu|h|hh|hpp|cuh|inc)$")
+_REGISTRATION = re.compile(
+    r"(?m)^\s*REGISTER_(OP|KERNEL_BUILDER|TF_OP_SHIM)\b|\bTF_(InitKernel|NewOpDefinitionBuilder)\b"
+)
 _NOT_SOURCES = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")  # marks of a folder
 
 
@@ -23,6 +26,11 @@ def is_cxx(path: Path) -> bool:
 
 def is_cuda(path: Path) -> bool:
     return path.name.endswith((".cu", ".cu.cc"))
+
+
+def op_sources(tree: "SourceTree") -> list[Path]:
+    """List the sources that register an op or a kernel."""
+    return [path for path, text in tree.texts(is_cxx) if _REGISTRATION.search(text)]
 
 
 def read_text(path: Path) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from abicheck.compilers.conda import prefix_of
+from abicheck.compilers.conda import NATIVE, prefix_of
 from abicheck.errors import AbicheckError
 from abicheck.tensorflow.host import Host
 
@@ -63,6 +63,8 @@ class Cuda:
 def why_no_cuda(host: Host) -> str:
     """ "" if CUDA sources can be built for this TensorFlow."""
     facts = host.profile
+    if host.machine != NATIVE:
+        return f"abicheck has no nvcc for {host.machine}"
     if facts.accelerator == "rocm":
         return f"{host} was built for ROCm"
     major = facts.cuda_version.partition(".")[0]

@@ -29,7 +29,7 @@ _CUDA = {
     "gpu/cub": "include/cub",
 }
 # Build scripts insist on these, though nothing includes their headers any more.
-EXPECTED_FOLDERS = ("external/nsync/public",)
+EXPECTED_FOLDERS = ("external/nsync/public", "../../external/nsync/public")
 _FIRST_WITHOUT_MACROS = 20
 
 

@@ -17,10 +17,6 @@ from abicheck.util import progress
 class Sdk:
     def __init__(self, host: Host) -> None:
         self._host = host
-        if host.machine != "x86_64":
-            raise AbicheckError(
-                f"{host} is for {host.machine}; rebuild makes x86_64 libraries only"
-            )
         if installed := host.source.installed:
             self.include = Path(installed.locate(INCLUDE))
             self.framework = Path(installed.locate(host.framework.path))
@@ -51,6 +47,7 @@ class Sdk:
             "TF_CXX11_ABI_FLAG": str(self._host.profile.cxx11_abi),
             "TF_CPLUSPLUS_VER": f"c++{self._host.profile.cxx_standard}",
             "TF_NEED_CUDA": "0",
+            "TENSORFLOW_SRC_PATH": str(self.include),  # for the headers that wheels once lacked
         }
 
     def _unpack(self, folder: Path, files: HostFiles) -> None:

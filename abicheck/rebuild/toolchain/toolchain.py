@@ -1,14 +1,18 @@
 """All that it takes to compile for one TensorFlow, whichever build system does the compiling."""
 
+import re
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from abicheck import cache
+from abicheck.abi.build_profile import LIBCXX
 from abicheck.abi.stamp import Stamp
 from abicheck.cache import folders
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda, prefix_of
+from abicheck.errors import AbicheckError
 from abicheck.rebuild.toolchain import old_sources
 from abicheck.rebuild.toolchain.cuda import HEADERS, Cuda
 from abicheck.rebuild.toolchain.sdk import Sdk
@@ -20,6 +24,9 @@ _SHARED_SYMBOLS = Path(__file__).with_name("shared_symbols.list")
 _HARDENING = ["-Wl,-z,relro,-z,now", "-Wl,-z,noexecstack"]
 # GCC, which most projects were written with, only warns of narrowing.
 _LIKE_GCC = ["-Wno-c++11-narrowing", "-Wno-unknown-warning-option", "-Qunused-arguments"]
+_SETTING = re.compile(
+    r"--?(std)=|-[DU](_GLIBCXX_USE_CXX11_ABI|_GLIBCXX_DEBUG|NDEBUG|EIGEN_MAX_ALIGN_BYTES)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,7 @@ class Extras:
     packages: tuple[str, ...] = ()  # of conda-forge
     openmp: bool = False
     cuda: Cuda | None = None
+    compiler: str | None = None  # "gcc" or "clang", in place of the one that TensorFlow calls for
 
 
 class Toolchain:
@@ -38,7 +46,10 @@ class Toolchain:
         self.extras = extras = extras or Extras()
         self.compiler, self.sdk, self.cuda = compiler, sdk or Sdk(host), extras.cuda
         # Only Clang has both manglings, but only GCC shares a type's address with TensorFlow.
-        self.is_gcc = bool(host.profile.types_by_address)
+        needs_gcc = bool(host.profile.types_by_address)
+        self.is_gcc = extras.compiler == "gcc" if extras.compiler else needs_gcc
+        if self.is_gcc and compiler.stdlib == LIBCXX:
+            raise AbicheckError(f"{host} is built with libc++, which takes Clang: drop --compiler")
         self.driver = compiler.driver(self.is_gcc)
         self.tensorflow_flags = host.profile.abi_flags(self.is_gcc)
         self.version_flags = old_sources.version_flags(host, self.sdk.include)
@@ -48,7 +59,8 @@ class Toolchain:
 
         wanted = [extras.packages, compiler.openmp(self.is_gcc) if extras.openmp else ()]
         self._packages = [specs for specs in wanted if specs]
-        self._roots = [*map(prefix_of, self._packages), *([self.cuda.home] if self.cuda else [])]
+        self.prefixes = [prefix_of(specs, compiler.machine) for specs in self._packages]
+        self._roots = [*self.prefixes, *([self.cuda.home] if self.cuda else [])]
         sources = [_STAMP_SOURCE, _SHARED_SYMBOLS, Path(old_sources.__file__)]
         sources += sorted(HEADERS.rglob("*.h"))
         key = [self._stamp.encode(), self.sdk.include, self._roots, *map(Path.read_text, sources)]
@@ -84,17 +96,30 @@ class Toolchain:
     @property
     def library_folders(self) -> list[Path]:
         """The folders with libraries that a result may need, and its users will not have."""
-        return [*self.package_folders, self.compiler.prefix / "lib"]
+        return [*self.package_folders, self.compiler.library_folder]
 
     @property
     def package_folders(self) -> list[Path]:
         return [root / "lib" for root in self._roots]
 
+    def overridden(self, words: Iterable[str]) -> dict[str, str]:
+        """Map those of a project's flags that lose to the toolchain's own, which win."""
+        ours = self.tensorflow_flags
+        final = {match[1] or match[2]: flag for flag in ours if (match := _SETTING.match(flag))}
+        return {
+            word: flag
+            for word in words
+            if (match := _SETTING.match(word)) and word.replace("--", "-") not in ours
+            if (flag := final.get(match[1] or match[2]))  # libstdc++'s macros are nothing to libc++
+        }
+
     def provision(self, conda: Conda) -> None:
         self.sdk.provision()
         self.compiler.provision(conda)
-        for specs in (*self._packages, *([self.cuda.specs] if self.cuda else [])):
-            conda.provide(*specs)
+        for specs in self._packages:
+            conda.provide(*specs, machine=self.compiler.machine)
+        if self.cuda:
+            conda.provide(*self.cuda.specs)
         folders.make_once(self._folder, self._make_inputs)
 
     def _make_inputs(self, folder: Path) -> None:

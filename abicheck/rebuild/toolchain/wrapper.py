@@ -23,6 +23,10 @@ _NO_LINK = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"}
 _TENSORFLOW = re.compile(r"(?:-l:lib|-l|.*/lib|lib)tensorflow_(framework|cc)(\.so[.\d]*)?")
 # Each would bring a second runtime, or hide what must be shared with the first.
 _RUNTIME = re.compile(r"-lcudart|-static-libstdc\+\+|-stdlib=.*|-Wl,--exclude-libs[,=]ALL")
+_X86_ONLY = re.compile(
+    r"-m(arch=(?!armv).*|tune=.*|64|(no-)?(avx|s?sse|fma|f16c|bmi|popcnt|pclmul|aes|fpmath).*)"
+    r"|-fcf-protection.*"
+)
 _NVCC_SETTING = re.compile(
     r"--?(std|gencode|generate-code|arch|gpu-architecture|code|gpu-code|ccbin|compiler-bindir"
     r"|cudart)(=.*)?"
@@ -41,6 +45,8 @@ def main(role: str, words: list[str]) -> None:
     with open(f"{here}/settings.json") as file:
         settings: Settings = json.load(file)
     words, is_outermost = list(_normalised(words)), _IN_NVCC not in os.environ
+    if settings["is_cross"]:
+        words = [word for word in words if not _X86_ONLY.fullmatch(word)]
     if role == "bazel-cc" and _is_cuda(words):
         role, words = "nvcc", list(_from_bazel(words))
     if role == "nvcc" and settings["clang_cuda"] and _inputs(words):
@@ -64,7 +70,8 @@ def _run_and_log(command: list[str], words: list[str], log: str) -> int:
     if inputs and not output:
         output = "a.out" if is_link else os.path.splitext(os.path.basename(inputs[0]))[0] + ".o"
     with open(log, "a") as file:
-        file.write(json.dumps([status, os.path.abspath(output), inputs, is_link]) + "\n")
+        flags = [word for word in words if word[:2] in ("-s", "-D", "-U")]
+        file.write(json.dumps([status, os.path.abspath(output), inputs, is_link, flags]) + "\n")
     return status
 
 

@@ -14,7 +14,7 @@ from abicheck.rebuild.toolchain.toolchain import Toolchain, as_needed
 _WRAPPER = Path(__file__).with_name("wrapper.py")
 _ROLES = {"cc": ("cc", "gcc", "clang"), "c++": ("c++", "g++", "clang++")}
 _VERSIONS = ("", "-4.8", "-4.9", *(f"-{number}" for number in range(5, 23)))
-_TARGETS = ("", "x86_64-linux-gnu-", "x86_64-conda-linux-gnu-")
+_TARGETS = ("", "x86_64-linux-gnu-", "x86_64-conda-linux-gnu-", "aarch64-linux-gnu-")
 _BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip")
 
 
@@ -65,6 +65,7 @@ def _settings(toolchain: Toolchain) -> dict[str, list[str]]:
         "c++": as_cxx or [driver.program, "--driver-mode=g++"],
         "nvcc": [str(cuda.nvcc), *nvcc, *cuda.flags] if cuda else [],
         "clang_cuda": cuda.clang_flags if cuda and toolchain.compiler.stdlib == LIBCXX else [],
+        "is_cross": ["yes"] if toolchain.compiler.is_cross else [],
         "first": [*toolchain.compile_flags, "-fPIC"],
         "last": [*search, f"-ffile-prefix-map={toolchain.compiler.prefix}=/toolchain"],
         "last_in_cxx": [*toolchain.tensorflow_flags, *toolchain.version_flags],

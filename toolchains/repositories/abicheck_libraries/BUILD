@@ -31,7 +31,8 @@ cc_library(
 
 cc_library(
     name = "python_headers",
-    includes = ["include/external/local_config_python/python_include"],
+    includes = ["python"],
+    textual_hdrs = glob(["python/**"]),
     deps = [":tensorflow"],
 )
 

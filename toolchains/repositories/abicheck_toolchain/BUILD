@@ -1,5 +1,6 @@
 load(":cc_config.bzl", "cc_config")
 load(":checker.bzl", "checker")
+load(":settings.bzl", "SETTINGS")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -22,6 +23,14 @@ cc_toolchain(
     strip_files = ":no_files",
     supports_param_files = False,
     toolchain_config = ":cc_config",
+)
+
+platform(
+    name = "platform",
+    constraint_values = [
+        "@platforms//cpu:" + SETTINGS["machine"],
+        "@platforms//os:linux",
+    ],
 )
 
 toolchain(

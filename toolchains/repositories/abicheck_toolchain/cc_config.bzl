@@ -71,9 +71,9 @@ def _cc_config_impl(ctx):
         cxx_builtin_include_directories = SETTINGS["include_directories"],
         features = _features(),
         host_system_name = "local",
-        target_cpu = "k8",
+        target_cpu = SETTINGS["cpu"],
         target_libc = SETTINGS["config"],
-        target_system_name = "x86_64-linux-gnu",
+        target_system_name = SETTINGS["machine"] + "-linux-gnu",
         tool_paths = tools + [tool_path(name = "gcc", path = SETTINGS["compiler"])],
         toolchain_identifier = SETTINGS["config"],
     )

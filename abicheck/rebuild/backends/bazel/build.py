@@ -7,10 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from abicheck.binary.formats import has_library_name
-from abicheck.compilers.compiler import Compiler
 from abicheck.errors import AbicheckError, require_known
 from abicheck.inputs.wheel import open_wheel
-from abicheck.rebuild.backends import BuildOutput, failure, needs
+from abicheck.rebuild.backends import BuildOutput, failure, needs, next_steps
 from abicheck.rebuild.backends.bazel.invocation import Invocation, NeedsCuda, Outcome
 from abicheck.rebuild.backends.bazel.project import BazelProject
 from abicheck.rebuild.backends.bazel.stand_ins import KNOWN
@@ -18,7 +17,6 @@ from abicheck.rebuild.backends.bazel.starlark import is_starlark
 from abicheck.rebuild.backends.failure import BuildError
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources.tree import Rewrites
-from abicheck.rebuild.toolchain.toolchain import Toolchain
 from abicheck.results import Failure
 from abicheck.tensorflow.host import Host
 
@@ -60,7 +58,7 @@ class BazelBackend:
                 if target not in outcome.failures
             ]
         if outcome.failures and not built.files:
-            raise BuildError(outcome.output, self._attempt.bazel.log, self._request.migrate)
+            raise BuildError(outcome.output, self._attempt.bazel.log)
         if not built.files:
             targets = " ".join(self._project.targets)
             raise AbicheckError(
@@ -107,10 +105,8 @@ class BazelBackend:
         project, host, request = self._project, self._host, self._request
         toolchain = None
         if not self._is_as_it_is:
-            extras = needs.extras(
-                host, request, needs.uses_openmp(project.tree, is_starlark), self._cuda
-            )
-            toolchain = Toolchain(host, Compiler(request.config, host.profile.stdlib), extras)
+            openmp = needs.uses_openmp(project.tree, is_starlark)
+            toolchain = needs.toolchain_for(host, request, openmp, self._cuda)
         return Invocation(project, host, request, toolchain, self._forced, self._migrated)
 
     def _is_needed(self, target: str) -> bool:
@@ -144,5 +140,5 @@ class BazelBackend:
             )
         errors = re.findall("Error in fail: (.*)", said) or failure.excerpt(said)[:1]
         errors = errors or ["Bazel gave no reason"]
-        step = failure.next_step(errors, said, self._request.migrate)
-        return ". ".join(filter(None, [errors[0].rstrip("."), step]))
+        steps = next_steps.worded(next_steps.in_log(said, self._request))
+        return ". ".join(filter(None, [errors[0].rstrip("."), steps]))

@@ -12,9 +12,15 @@ from abicheck import cache
 from abicheck.binary.formats import has_library_name
 from abicheck.cache import folders
 from abicheck.errors import AbicheckError
+from abicheck.rebuild.backends import needs
 from abicheck.rebuild.backends.bazel.overrides import RepositoryOverrides
 from abicheck.rebuild.backends.bazel.project import BazelProject
-from abicheck.rebuild.backends.bazel.repositories import STARLARK, Repositories, abicheck_program
+from abicheck.rebuild.backends.bazel.repositories import (
+    STARLARK,
+    Repositories,
+    abicheck_program,
+    bazel_cpu,
+)
 from abicheck.rebuild.backends.bazel.server import Bazel
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources.tree import Rewrites
@@ -27,9 +33,6 @@ _SHARED_LIBRARIES = (
     r'+ filter("\.so$", kind(no_stand_in, {0})) in $all - attr(tags, "\bmanual\b", $all)'
 )
 _NAMES_A_LIBRARY = r"""linkshared|cc_shared_library|\.so["']"""
-_SETTING = re.compile(
-    r"--?(std)=|-[DU](_GLIBCXX_USE_CXX11_ABI|_GLIBCXX_DEBUG|NDEBUG|EIGEN_MAX_ALIGN_BYTES)\b"
-)
 _OLD_PLATFORMS = "@bazel_tools//platforms"
 
 
@@ -58,7 +61,9 @@ class Invocation:
         self._project, self._host, self._request = project, host, request
         is_local = bool(toolchain) and not (request.bazel.arguments or project.sets_a_strategy)
         self.toolchain, self._repositories = toolchain, Repositories(host, toolchain, is_local)
-        self.overrides = RepositoryOverrides(project, host, self._repositories, forced)
+        self.overrides = RepositoryOverrides(
+            project, host, self._repositories, forced, request.python
+        )
         self._rewrites = {**migrated, **self.overrides.rewrites()}
         self._root = project.root(bool(self._rewrites))
         self.bazel = Bazel(self._root, request)
@@ -140,9 +145,13 @@ class Invocation:
             chosen = ["--compilation_mode=opt", f"--extra_toolchains={toolchain}"]
             # A sandbox links TensorFlow's ten thousand headers for each file, and hides /tmp.
             chosen.append("--spawn_strategy=local")
+            if self.toolchain.compiler.is_cross:
+                platform = f"--platforms=@{self.overrides.toolchain}//:platform"
+                chosen += [platform, f"--cpu={bazel_cpu(self._host.machine)}"]
         else:
             chosen = ["--noincompatible_sandbox_hermetic_tmp", f"--config={self._request.config}"]
         chosen += ["--keep_going", "--experimental_convenience_symlinks=ignore"]
+        chosen += [f"--jobs={self._request.jobs}"] if self._request.jobs else []
         return [*self._common_flags(), *chosen, *self._request.bazel.arguments]
 
     def _query_flags(self) -> list[str]:
@@ -190,9 +199,7 @@ class Invocation:
         query = f"mnemonic(CppCompile, deps(set({quoted})))"
         flags = ["--output=jsonproto", "--include_artifacts=false"]
         listing = self.bazel.output("aquery", *self._build_flags(), *flags, query)[1]
-        ours = self.toolchain.tensorflow_flags
-        final = {match[1] or match[2]: flag for flag in ours if (match := _SETTING.match(flag))}
-        overridden = {}
+        flags_used: list[str] = []
         for action in json.loads(listing or "{}").get("actions", []):
             words: list[str] = action["arguments"]
             if not self.toolchain.cuda and any(
@@ -202,12 +209,8 @@ class Invocation:
                 raise NeedsCuda(
                     "a target has CUDA sources. Name only CPU targets, or drop --no-cuda"
                 )
-            for word in words if ours[0] in words else ():
-                if (match := _SETTING.match(word)) and word.replace("--", "-") not in ours:
-                    overridden[word] = final.get(match[1] or match[2])
-        for theirs, flag in overridden.items():
-            if flag:  # libstdc++'s macros mean nothing to libc++
-                yield f"To match {self._host}, {flag} overrides the project's {theirs}."
+            flags_used += words if self.toolchain.tensorflow_flags[0] in words else []
+        yield from needs.override_notices(self.toolchain, self._host, flags_used)
 
 
 def _inside(name: str) -> str:

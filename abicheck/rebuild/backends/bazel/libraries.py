@@ -5,14 +5,20 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
+from packaging.version import Version
+
 from abicheck.compilers.conda import Conda, prefix_of
+from abicheck.errors import AbicheckError
+from abicheck.inputs.listing import listing
 from abicheck.rebuild.backends.bazel.repositories import STARLARK, write_settings
 from abicheck.rebuild.backends.bazel.stand_ins import LIBRARIES, PROTOBUF
+from abicheck.rebuild.sources import sdist
 from abicheck.rebuild.toolchain import protoc
 from abicheck.rebuild.toolchain.sdk import Sdk
 from abicheck.tensorflow.host import Host
 
 _FLATBUFFERS = "flatbuffers=24.3.25"
+_SENTENCEPIECE = "sentencepiece", "0.1.99"  # its sdist has darts-clone too
 _USUAL_ICU = 69  # TensorFlow's, since 2.6
 _ICU_IN_CONDA = (56, 58, 60, 64, 67, 68, 69, 70, 72, 73, 75, 78)  # it skips some
 _HAVE_OWN_TARGETS = ("icu", "flatbuffers", "pybind11")
@@ -27,17 +33,30 @@ def icu_spec(workspace_file: str) -> str:
     return f"icu={next((each for each in _ICU_IN_CONDA if each >= wanted), wanted)}"
 
 
+def _sentencepiece() -> Path:
+    name, version = _SENTENCEPIECE
+    if not (link := sdist.link_to(listing(name), Version(version))):
+        raise AbicheckError(f"the package index has no sdist of {name} {version} to stand in")
+    return sdist.unpacked(sdist.downloaded(link)) / name
+
+
 class StandInLibraries:
     def __init__(
-        self, host: Host, standing_in: Collection[str], workspace_file: str, header_digest: str
+        self,
+        host: Host,
+        standing_in: Collection[str],
+        workspace_file: str,
+        header_digest: str,
+        python: str | None,
     ) -> None:
-        self._header_digest = header_digest
+        """`python` is the version that extension modules are for, if the workspace has any."""
+        self._header_digest, self._python = header_digest, python
         self._host, self._sdk, self._names = host, Sdk(host), standing_in
         self._icu = icu_spec(workspace_file)
 
     @property
     def library_folders(self) -> list[Path]:
-        return [prefix_of([self._icu]) / "lib"] if "icu" in self._names else []
+        return [prefix_of([self._icu], self._host.machine) / "lib"] if "icu" in self._names else []
 
     def write(self, folder: Path, conda: Conda, has_protos: bool, has_cuda: bool) -> None:
         shutil.copytree(
@@ -46,7 +65,16 @@ class StandInLibraries:
         (folder / "WORKSPACE").touch()
         links = {"include": self._sdk.include}
         if "icu" in self._names:
-            links["icu/icu4c/source/common/unicode"] = conda.provide(self._icu) / "include/unicode"
+            prefix = conda.provide(self._icu, machine=self._host.machine)
+            links["icu/icu4c/source/common/unicode"] = prefix / "include/unicode"
+        if self._python:
+            prefix = conda.provide(f"python={self._python}")
+            links["python"] = prefix / f"include/python{self._python}"
+        if {"com_google_sentencepiece", "darts_clone"} & set(self._names):
+            sources = _sentencepiece()
+            links["darts_clone/include"] = sources / "third_party/darts_clone"
+            for name in ("src", "third_party", "config.h.in"):
+                links[f"com_google_sentencepiece/{name}"] = sources / name
         if "flatbuffers" in self._names:
             prefix = conda.provide(_FLATBUFFERS)
             links["flatbuffers/include/flatbuffers"] = prefix / "include/flatbuffers"

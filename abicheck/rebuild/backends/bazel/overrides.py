@@ -21,9 +21,15 @@ _TOOLCHAIN_MODULE = "abicheck_cc"
 
 class RepositoryOverrides:
     def __init__(
-        self, project: BazelProject, host: Host, repositories: Repositories, forced: Collection[str]
+        self,
+        project: BazelProject,
+        host: Host,
+        repositories: Repositories,
+        forced: Collection[str],
+        python: str | None,
     ) -> None:
         """`forced` are replaced even if the workspace declares them."""
+        self._python = python
         self._project, self._host, self._repositories = project, host, repositories
         toolchain = repositories.toolchain
         self.uses_modules = project.uses_modules if toolchain else False
@@ -119,9 +125,10 @@ class RepositoryOverrides:
     def _libraries(self) -> StandInLibraries:
         used = [name for name, apparent in self.names.items() if apparent in self._mentioned]
         used += ["protobuf"] if "protobuf" in self.names else []
-        return StandInLibraries(
-            self._host, used, self._project.workspace_file, self._repositories.header_digest
-        )
+        has_modules = self._project.files_matching(r"pybind|python_headers|python_runtime")
+        python = (self._python or self._host.likely_python) if has_modules else None
+        workspace_file, digest = self._project.workspace_file, self._repositories.header_digest
+        return StandInLibraries(self._host, used, workspace_file, digest, python)
 
     def _lacking(self, declared: set[str]) -> set[str]:
         """Name the undeclared repositories that have a stand-in, or whose files are loaded."""

@@ -27,6 +27,10 @@ def abicheck_program() -> str:
     return str(program) if program.exists() else os.path.abspath(sys.argv[0])
 
 
+def bazel_cpu(machine: str) -> str:
+    return "k8" if machine == "x86_64" else machine
+
+
 def write_settings(folder: Path, settings: dict[str, object]) -> None:
     """JSON of strings, numbers and lists is Starlark too."""
     text = json.dumps(settings, indent=4, ensure_ascii=False)
@@ -55,7 +59,7 @@ class Repositories:
         self.sdk.provision()
         if self.toolchain:
             self.toolchain.provision(conda)
-            if self.toolchain.cuda:
+            if _needs_wrapper(self.toolchain):
                 CompilerWrappers(self.toolchain).provision()
         folders.make_once(self.folder, self._make)
 
@@ -86,6 +90,10 @@ class Repositories:
             (folder / TOOLCHAIN / "checker.json").write_text(json.dumps(checker))
 
 
+def _needs_wrapper(toolchain: Toolchain) -> bool:
+    return bool(toolchain.cuda) or toolchain.compiler.is_cross
+
+
 def _settings(toolchain: Toolchain) -> dict[str, object]:
     compiler, driver, sdk = toolchain.compiler, toolchain.driver, toolchain.sdk
     # A project's own @local_config_tf may name TensorFlow's headers by their absolute path, and
@@ -93,10 +101,12 @@ def _settings(toolchain: Toolchain) -> dict[str, object]:
     system: list[Path | str] = [compiler.prefix.parent, sdk.include, *sdk.other_includes]
     return {
         "config": compiler.config,
+        "machine": compiler.machine,
+        "cpu": bazel_cpu(compiler.machine),
         "prefix": str(compiler.prefix),
         "binutils": compiler.binutils,
         "compiler": str(CompilerWrappers(toolchain).bin / "bazel-cc")
-        if toolchain.cuda
+        if _needs_wrapper(toolchain)
         else driver.program,
         "compiler_kind": driver.name.lower(),
         "compile_flags": toolchain.compile_flags,

@@ -74,7 +74,7 @@ class Bazel:
 
     def __init__(self, workspace: Path, request: Request) -> None:
         self.installation = installation = BazelInstallation(request.bazel.program)
-        self._workspace, self._is_migrated = workspace, request.migrate
+        self._workspace = workspace
         self._keep_server = request.bazel.keep_server
         self.scratch = cache.keyed("builds", "workspace", [workspace, installation.own])
         self.log = self.scratch / "bazel.log"
@@ -126,7 +126,7 @@ class Bazel:
 
     def failure(self) -> BuildError:
         """Return the error of the last command."""
-        return BuildError(self.last_words(), self.log, self._is_migrated)
+        return BuildError(self.last_words(), self.log)
 
     def last_words(self) -> str:
         return self.log.read_bytes()[self._last_start :].decode(errors="replace")

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from abicheck.compilers.conda import PLATFORMS
 from abicheck.rebuild.backends.bazel import starlark
-from abicheck.rebuild.backends.bazel.repositories import STAND_INS, STARLARK
+from abicheck.rebuild.backends.bazel.repositories import STAND_INS, STARLARK, bazel_cpu
 
 LIBRARIES = "abicheck_libraries"
 TENSORFLOW = "org_tensorflow"
@@ -24,12 +25,15 @@ _TENSORFLOWS_OWN = {
     "pybind11": "pybind11",
     "icu": "icu",  # from conda-forge: built from source, it needs TensorFlow's patches and data
 }
+# Each has a package of its own in @abicheck_libraries.
+WITH_SOURCES = ("com_google_sentencepiece", "darts_clone", "cppitertools")
 _OTHERS = {
     "local_config_tf": "tensorflow",
     "local_config_cuda": "nothing",  # the toolchain has its headers and runtime
     "cub_archive": "nothing",
     "local_config_python": "python_headers",
     "flatbuffers": "flatbuffers",
+    **{name: name for name in WITH_SOURCES},
     **{name: name for name in ("zlib", "nsync", "farmhash_archive", "highwayhash", "gemmlowp")},
     **{name: name for name in ("snappy", "double_conversion", "ruy", "dlpack", "png", "gif")},
 }
@@ -39,6 +43,10 @@ _SPECIAL = {
     r"third_party/(python_runtime|py/python_runtime):headers": "python_headers",
     r":(protoc|flatc|cc_toolchain)": r"\1",
     r":(any|descriptor|duration|empty|field_mask|struct|timestamp|wrappers)_proto": "well_known",
+}
+_CONDITIONS = {
+    **dict.fromkeys(["linux", "oss"], "constraint_values = ['@platforms//os:linux']"),
+    **{f"linux_{machine}": f"values = {{'cpu': '{bazel_cpu(machine)}'}}" for machine in PLATFORMS},
 }
 WITH_TENSORFLOW = tuple(_TENSORFLOWS_OWN)
 KNOWN = tuple(dict.fromkeys([*STAND_INS, *_TENSORFLOWS_OWN, *_OTHERS, *_ONLY_RULES]))
@@ -84,16 +92,15 @@ def _rules(
     public = 'visibility = ["//visibility:public"]'
     conditions = mentions.conditions[apparent]
     for target in sorted(conditions):
-        # What such a condition is for, a phone or another system, is never so here.
-        is_true = target.name in ("linux", "linux_x86_64", "oss")
-        key = (
-            "values = {'cpu': 'k8'}" if is_true else f"define_values = {{'never': '{target.name}'}}"
-        )
+        # What such a condition is for, a phone or another system, is not so here.
+        never = f"define_values = {{'never': '{target.name}'}}"
+        key = _CONDITIONS.get(target.name, never)
         yield target, f'config_setting(name = "{target.name}", {key}, {public})\n'
     library = {**_TENSORFLOWS_OWN, **_OTHERS}.get(name)
     tools = _PROTO_TOOLS if name in (PROTOBUF, "protobuf") else set()
     for target in sorted((mentions.targets[apparent] | tools) - conditions) if library else ():
-        actual = f"@{LIBRARIES}//:{_special(target, _SPECIAL) or library}"
+        package = library if library in WITH_SOURCES else ""
+        actual = f"@{LIBRARIES}//{package}:{_special(target, _SPECIAL) or library}"
         yield target, f'alias(name = "{target.name}", actual = "{actual}", {public})\n'
 
 

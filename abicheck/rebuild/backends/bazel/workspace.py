@@ -15,7 +15,9 @@ from abicheck.util.writing import write_whole
 
 def prepare_toolchain(host: Host, config: str, conda: Conda, with_bazel: bool) -> Path:
     """The folder of repositories, for a workspace that runs Bazel itself."""
-    repositories = Repositories(host, Toolchain(host, Compiler(config, host.profile.stdlib)))
+    repositories = Repositories(
+        host, Toolchain(host, Compiler(config, host.profile.stdlib, host.machine))
+    )
     repositories.provision(conda)
     _prepare_offline_modules(repositories.folder)
     if with_bazel:

@@ -9,6 +9,7 @@ from pathlib import Path
 from abicheck.binary.files import read_file
 from abicheck.binary.formats import has_library_name, read_binary
 from abicheck.errors import AbicheckError
+from abicheck.rebuild.sources.find import SelfBuildingProject
 from abicheck.rebuild.sources.tree import Rewrites, SourceTree
 from abicheck.rebuild.toolchain.wrappers_folder import CompilerWrappers
 from abicheck.util.walk import walk
@@ -19,7 +20,10 @@ _SCRIPT = re.compile(
 # An earlier build's, which this one would take as up to date
 _LEFT_OVER = re.compile(r"\.o$|(^|/)(CMakeCache\.txt$|CMakeFiles/|build/(temp|lib|bdist)[./])")
 _CUDA_HOME = re.compile(r"(?<![\w/.}])/(usr/local|opt)/cuda[-.\d]*(/targets/x86_64-linux)?(?!\w)")
-_COMPILER = re.compile(r"(?<![\w/.}])/usr(/local)?/bin/(?=(g?cc|[gc]\+\+|clang|nvcc)(?!\w))")
+_PROGRAM_FOLDER = re.compile(
+    r"(?<![\w/.})!])(?<!#! )(/[\w.+-]+)*/bin/"
+    r"(?=(g?cc|[gc]\+\+|clang|nvcc|protoc|python[23]?)(?!\w))"
+)
 
 
 def is_script(path: Path) -> bool:
@@ -27,15 +31,19 @@ def is_script(path: Path) -> bool:
 
 
 def redirected(text: str, programs: CompilerWrappers) -> str:
-    """Point the compilers and the CUDA that a script names by path at the toolchain."""
-    return _CUDA_HOME.sub(lambda _: str(programs.folder), _COMPILER.sub("", text))
+    """Point the compilers, Python and CUDA that a script names by path at the build's own."""
+    return _CUDA_HOME.sub(lambda _: str(programs.folder), _PROGRAM_FOLDER.sub("", text))
 
 
 class SourceCopy:
     def __init__(
-        self, tree: SourceTree, folder: Path, rewrites: Rewrites, programs: CompilerWrappers
+        self,
+        project: SelfBuildingProject,
+        folder: Path,
+        rewrites: Rewrites,
+        programs: CompilerWrappers,
     ) -> None:
-        self._folder = folder
+        tree, self._folder, self._own_folder = project.tree, folder, folder / project.folder
         scripts = {
             path: new
             for path, old in tree.texts(is_script)
@@ -44,11 +52,14 @@ class SourceCopy:
         tree.copy_into(folder, {**rewrites, **scripts}, lambda p: not _is_left_over(tree, p))
         self._before = set(self._results())
 
-    def new_files(self, stage: Path) -> dict[str, Path]:
-        """The wheels that the build made, or if it made none, the libraries."""
-        new = [result[0] for result in self._results() if result not in self._before]
+    def new_files(self) -> list[Path]:
+        """The wheels that the build has made, or if it has made none, the libraries."""
+        new = sorted(result[0] for result in self._results() if result not in self._before)
+        return [path for path in new if path.suffix == ".whl"] or new
+
+    def staged(self, stage: Path) -> dict[str, Path]:
         files = {}
-        for path in [path for path in new if path.suffix == ".whl"] or new:
+        for path in self.new_files():
             name = path.name if path.suffix == ".whl" else self._name(path)
             files[name] = stage / name
             files[name].parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +73,8 @@ class SourceCopy:
         except AbicheckError:  # which the check will report
             soname = ""
         known = library.with_name(soname) if soname else library
-        return str((known if known.is_symlink() else library).relative_to(self._folder))
+        top = self._own_folder if library.is_relative_to(self._own_folder) else self._folder
+        return str((known if known.is_symlink() else library).relative_to(top))
 
     def _results(self) -> Iterator[tuple[Path, int]]:
         for path in (Path(top, name) for top, _, names in walk(self._folder) for name in names):

@@ -12,8 +12,8 @@ from abicheck.rebuild.backends.failure import FAILED, BuildError
 
 
 class Shell:
-    def __init__(self, folder: Path, log: Path, is_migrated: bool) -> None:
-        self._folder, self.log, self._is_migrated = folder, log, is_migrated
+    def __init__(self, folder: Path, log: Path) -> None:
+        self._folder, self.log = folder, log
         self.environment = dict(os.environ)
 
     def run(
@@ -48,4 +48,4 @@ class Shell:
         return self.log.read_bytes()[start:].decode(errors="replace")
 
     def failure(self, start: int = 0, what: str = FAILED) -> BuildError:
-        return BuildError(self.output(start), self.log, self._is_migrated, what)
+        return BuildError(self.output(start), self.log, what)

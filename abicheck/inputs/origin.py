@@ -1,0 +1,58 @@
+"""Where a checked library came from: a release, a wheel, or a project that lies around it."""
+
+import os
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from abicheck.abi import names
+from abicheck.inputs.artifact import Artifact
+from abicheck.inputs.installed import Distribution, distributions, file_reader
+
+BAZEL_FILES = ("WORKSPACE", "WORKSPACE.bazel", "MODULE.bazel")
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_BUILD_FILES = (*BAZEL_FILES, *MAKEFILES, *_PACKAGING_FILES, "CMakeLists.txt")
+_MOST_LEVELS = 5
+_PIN = re.compile(r"[A-Za-z0-9][\w.-]*==[\w.!]+")
+
+
+def rebuild_arguments(artifact: Artifact, location: str) -> list[str]:
+    """Return what tells `abicheck rebuild` to make a library anew, or nothing if unknown."""
+    if artifact.is_packaged:
+        return _of_package(artifact.origin)
+    file = Path(location)
+    for site in (folder for folder in file.parents if folder.name.endswith("-packages")):
+        owners = (each for each in _distributions(site) if str(file) in each.libraries)
+        return next((_of_package(owner.origin) for owner in owners), [])
+    stem = file.name.partition(".")[0].removeprefix("lib").strip("_")
+    if project := stem and project_around(file, stem):
+        return ["--workspace", str(project)]
+    beside = (file.with_name(stem + suffix) for suffix in (".cc", ".cpp", ".cu.cc", ".cu"))
+    return [str(source) for source in beside if os.path.isfile(source)]
+
+
+def _of_package(origin: str) -> list[str]:
+    if os.path.isdir(origin):
+        return ["--workspace", origin]
+    return [origin] if os.path.isfile(origin) or _PIN.fullmatch(origin) else []
+
+
+@lru_cache
+def _distributions(site: Path) -> list[Distribution]:
+    return list(distributions(site, names.PLUGINS))
+
+
+def project_around(file: Path, name: str) -> Path | None:
+    """Return the nearest folder above a file with a build file that mentions `name`."""
+    spelled = re.compile("[-_.]".join(map(re.escape, re.split("[-_.]", name))), re.IGNORECASE)
+    is_wheel = file.suffix == ".whl"
+    for folder in Path(os.path.abspath(file)).parents[:_MOST_LEVELS]:
+        if folder.name.endswith("-packages"):
+            break
+        # A project that only depends on a package mentions it too, but not as its name.
+        for each in _PACKAGING_FILES if is_wheel else ("BUILD", "BUILD.bazel", *_BUILD_FILES):
+            lines = file_reader(folder)(each).decode(errors="replace").splitlines()
+            if any(spelled.search(x) and (not is_wheel or "name" in x.lower()) for x in lines):
+                return folder
+    return None

@@ -1,0 +1,103 @@
+"""Says what to do about a failed build: all of it at once, so that the next try is the last."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from abicheck.errors import AbicheckError
+from abicheck.rebuild.backends import conda_packages
+from abicheck.rebuild.backends.failure import BuildError, excerpt, has_compiler_error, where_is
+from abicheck.rebuild.request import Request
+from abicheck.rebuild.sources import migrate
+from abicheck.rebuild.sources.tree import SourceTree
+from abicheck.tensorflow.host import Host
+
+NEEDS_CUDA = re.compile(
+    r"cuda(_runtime(_api)?)?\.h'?( file not found|: No such)|cannot find -lcudart"
+    r"|nvcc'?: (command |Command )?(not found|No such file)|No such file or directory: '\S*nvcc'"
+    r"|CMAKE_CUDA_COMPILER|Failed to find nvcc|CMAKE_DISABLE_FIND_PACKAGE_CUDA"
+    r"|(?i:(error|exception).*\b(nvcc|CUDA_?HOME)\b)"
+)
+_ABSENT_HEADER = re.compile(r"error: '?([\w./+-]+)'?(?: file not found|: No such file)")
+_ABSENT_OTHER = re.compile(
+    r"cannot find (-l[\w.+-]+)|Could NOT find (\w+)"
+    r"|\b([\w.+-]+): (?:[cC]ommand )?not found|make\S*: ([\w.+-]+): No such file"
+)
+_ABSENT_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
+_TENSORFLOWS = re.compile(r"(tensorflow|tsl|xla)/")
+_OLD_SOURCES = "These sources are for an older TensorFlow"
+_ADVICE = {
+    r"No space left on device": "Free some space, or set ABICHECK_CACHE_DIR to a larger disk",
+    r"no such (target|package) '(?!@)": "Name a target that exists, or none to build every library",
+    r"Error downloading|Unknown host|Failed to fetch|Error accessing registry": (
+        "The workspace downloads a repository. Check the network, or give Bazel a copy: "
+        "-- --override_repository=NAME=DIR"
+    ),
+    r"Killed signal|unable to execute command: Killed": "It ran out of memory: lower --jobs",
+}
+_ONLY_GCC = re.compile(
+    r"clang\S*: error: (unknown argument|unsupported (option|argument))"
+    r"|variable-sized object may not be initialized|use '(template|typename)' keyword"
+)
+
+
+class NextStep(NamedTuple):
+    reason: str
+    option: str = ""  # of abicheck rebuild
+
+
+def with_next_steps(
+    error: BuildError, request: Request, tree: SourceTree, host: Host
+) -> AbicheckError:
+    """A compiler stops at the first missing header, so the sources are searched for the rest."""
+    steps = list(in_log(error.output, request))
+    if has_compiler_error(error.output):
+        if not request.migrate and migrate.migrated(tree, host):
+            steps.append(NextStep(_OLD_SOURCES, "--migrate"))
+        steps += _from_conda(conda_packages.included_by(tree), request)
+    advised = AbicheckError(
+        ". ".join(filter(None, [error.what, worded(steps), where_is(error.log)]))
+    )
+    advised.details = error.details
+    return advised
+
+
+def in_log(output: str, request: Request) -> Iterator[NextStep]:
+    errors = "\n".join([*excerpt(output), *re.findall(r".*\berror:.*", output)])
+    if not request.migrate and migrate.would_mend(errors):
+        yield NextStep(_OLD_SOURCES, "--migrate")
+    yield from (NextStep(advice) for sign, advice in _ADVICE.items() if re.search(sign, output))
+    if NEEDS_CUDA.search(output) and not request.cuda:
+        yield NextStep("It needs CUDA", "--cuda")
+    if _ONLY_GCC.search(errors) and request.compiler != "gcc":
+        yield NextStep("It was written for GCC", "--compiler gcc")
+    for module in _ABSENT_MODULE.findall(output):
+        yield NextStep(f"Its build imports {module}", f"--build-requires {module}")
+
+    headers = _ABSENT_HEADER.findall(output)
+    others = ["".join(groups) for groups in _ABSENT_OTHER.findall(output)]
+    yield from _from_conda([*headers, *others], request)
+    if unshipped := sorted(set(filter(_TENSORFLOWS.match, headers))):
+        yield NextStep(f"This TensorFlow does not ship {', '.join(unshipped)}")
+    for name in (*headers, *(other for other in others if other.startswith("-l"))):
+        is_explained = name in unshipped or name.startswith(("cuda", "-lcudart"))
+        if not (is_explained or conda_packages.providing(name)):
+            yield NextStep(
+                f"If {name} is another package's, add it from conda-forge with --conda NAME"
+            )
+
+
+def worded(steps: Iterable[NextStep]) -> str:
+    once = {step.option or step.reason: step for step in reversed(list(steps))}
+    ordered = list(reversed(once.values()))
+    sentences = [f"{x.reason}: add {x.option}" if x.option else x.reason for x in ordered]
+    if len(options := [step.option for step in ordered if step.option]) > 1:
+        sentences.append(f"In all, add: {' '.join(options)}")
+    return ". ".join(sentences)
+
+
+def _from_conda(names: Iterable[str], request: Request) -> Iterator[NextStep]:
+    given = {re.split(r"[=<> ]", spec)[0] for spec in request.packages}
+    for name in names:
+        if (package := conda_packages.providing(name)) and package not in given:
+            yield NextStep(f"It needs {name}", f"--conda {package}")

@@ -1,0 +1,188 @@
+"""One run of a project's steps, such as Make and then setup.py, in a fresh copy of its files."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from filelock import FileLock
+
+from abicheck import cache
+from abicheck.errors import AbicheckError
+from abicheck.inputs.files import open_path
+from abicheck.inputs.wheel import open_wheel
+from abicheck.library.info import LibraryInfo
+from abicheck.rebuild.backends import BuildOutput, failure, needs
+from abicheck.rebuild.backends.failure import BuildError
+from abicheck.rebuild.backends.next_steps import NEEDS_CUDA
+from abicheck.rebuild.backends.project import environment
+from abicheck.rebuild.backends.project.compiler_runs import CompilerRuns
+from abicheck.rebuild.backends.project.copy import SourceCopy, is_script, redirected
+from abicheck.rebuild.backends.project.environment import CudaUse
+from abicheck.rebuild.backends.project.python import BuildPython
+from abicheck.rebuild.backends.project.shell import Shell
+from abicheck.rebuild.request import Request
+from abicheck.rebuild.sources.find import SelfBuildingProject
+from abicheck.rebuild.sources.plan import BuildStep
+from abicheck.rebuild.sources.tree import Rewrites, op_sources
+from abicheck.rebuild.toolchain import protoc
+from abicheck.rebuild.toolchain.sdk import CopiedSdk
+from abicheck.rebuild.toolchain.wrapper import LINK_LOG, STEP_LOG
+from abicheck.rebuild.toolchain.wrappers_folder import CompilerWrappers
+from abicheck.tensorflow.host import Host
+from abicheck.util import progress
+
+# CMake 4 refuses the projects that ask for less than 3.5.
+_BUILD_TOOLS = ("cmake=3.31.8", "make=4.4.1", "ninja=1.13.2")
+# pip must build with the chosen TensorFlow, and not fetch the pinned one.
+_OWN_PIP = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_DEPS": "1"}
+_JOBS = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
+_OLD_FLAG = "-Wstrict-prototypes"  # Python had it until 3.6, and setup.py may count on removing it
+
+
+class Attempt:
+    def __init__(
+        self,
+        project: SelfBuildingProject,
+        host: Host,
+        request: Request,
+        migrated: Rewrites,
+        cuda: CudaUse,
+    ) -> None:
+        self._project, self._host, self._request = project, host, request
+        self._migrated, self._cuda = migrated, cuda
+        tree = project.tree
+        openmp, has_cuda = needs.uses_openmp(tree, is_script), cuda is not CudaUse.NONE
+        self._toolchain = needs.toolchain_for(host, request, openmp, has_cuda, CopiedSdk(host))
+        self._programs = CompilerWrappers(self._toolchain)
+        self._scratch = cache.keyed("builds", "own", tree.root / project.folder)
+        self._copy = self._scratch / "copy" / (tree.root.name or "root")
+        self._shell = Shell(self._copy, self._scratch / "build.log")
+        self._python = BuildPython(host, request.conda, self._shell, tree.root, request.python)
+
+    def dry_run(self) -> str:
+        path = f'export PATH={shlex.quote(str(self._programs.bin))}:"$PATH"'
+        scripts = ((self._copy / x.file.parent, self._script(x)) for x in self._project.steps)
+        return " && ".join(f"cd {shlex.quote(str(at))} && {path} && {each}" for at, each in scripts)
+
+    def run(self, stage: Path) -> BuildOutput:
+        project, scratch = self._project, self._scratch
+        self._toolchain.provision(self._request.conda)
+        self._programs.provision()
+        scratch.mkdir(parents=True, exist_ok=True)
+        with FileLock(scratch / "lock"):
+            copy = SourceCopy(project, self._copy, self._migrated, self._programs)
+            self._prepare()
+            with progress.task(f"Building for {self._host}"):
+                self._run_steps(copy)
+            runs = self._compiler_runs()
+            for notice in needs.override_notices(self._toolchain, self._host, runs.flags):
+                self._request.conda.announce(notice)
+            files = copy.staged(stage)
+            self._require_ops(runs, list(files.values()))
+            searched = os.fsdecode((scratch / "links").read_bytes()).split("\0")[:-1]
+            libraries = [*map(Path, dict.fromkeys(searched)), *self._toolchain.library_folders]
+            return BuildOutput(files, libraries, retag=True)
+
+    def _prepare(self) -> None:
+        scratch, shell, request = self._scratch, self._shell, self._request
+        logs = {LINK_LOG: scratch / "links", STEP_LOG: scratch / "steps"}
+        for log in (shell.log, *logs.values()):
+            log.write_bytes(b"")
+        programs = [self._python.folder / "bin", request.conda.provide(*_BUILD_TOOLS) / "bin"]
+        if self._mentions(r"\bprotoc\b|find_package\(Protobuf"):
+            cache.remove(scratch / "bin")
+            protoc.provide(self._toolchain.sdk, request.conda, scratch / "bin/protoc")
+            programs.insert(0, scratch / "bin")
+        shell.environment = environment.variables(self._toolchain, programs, self._cuda, scratch)
+        shell.environment |= self._python.environment() | {k: str(v) for k, v in logs.items()}
+        if request.jobs:
+            shell.environment |= dict.fromkeys(_JOBS, str(request.jobs))
+            shell.environment["MAKEFLAGS"] = f"-j{request.jobs}"
+        if self._mentions(_OLD_FLAG):
+            shell.environment["CFLAGS"] = f"{os.environ.get('CFLAGS', '-O2')} {_OLD_FLAG}"
+        if self._mentions(r"(?i)python|\bpip3?\b|\.py\b"):
+            self._python.provision()
+            shell.environment |= self._python.cross_environment()
+            self._python.install(request.build_requires)
+
+    def _run_steps(self, copy: SourceCopy) -> None:
+        def has_ops() -> bool:
+            return any(map(_has_extension, copy.new_files()))
+
+        steps, main_has_ops = self._project.steps, False
+        for step in steps:
+            if (
+                step.system == "python"
+                and any(x.suffix == ".whl" for x in copy.new_files())
+                and has_ops()
+            ):
+                continue
+            if step.is_fallback and main_has_ops:
+                continue
+            try:
+                self._run_step(step)
+            except BuildError:
+                # A default goal may go on to pack or test, with tools that are not here.
+                is_packed_later = steps[-1].system == "python" and step != steps[-1]
+                if not is_packed_later or self._compiler_runs().has_error or not has_ops():
+                    raise
+                self._request.conda.announce(
+                    f"{step.file} failed, but only after it had built the ops."
+                )
+            main_has_ops |= not step.is_fallback and len(steps) > 1 and has_ops()
+
+    def _run_step(self, step: BuildStep) -> None:
+        folder = self._copy / step.file.parent
+        if len(self._project.steps) > 1 or folder != self._copy:
+            self._request.conda.announce(f"Building with {step.file}")
+        if step.system == "python":
+            self._python.build_wheel(folder, folder / "dist")
+        else:
+            self._shell.run(["sh", "-c", self._script(step)], str(folder), _OWN_PIP)
+
+    def _require_ops(self, runs: CompilerRuns, files: list[Path]) -> None:
+        """A script, an optional Extension and `-cmd` in a Makefile all go on after an error."""
+        project, shell = self._project, self._shell
+        is_script_run = any(step.system in ("command", "script") for step in project.steps)
+        if runs.has_error and (is_script_run or runs.lacks_an_op):
+            raise shell.failure()
+        lacks_cuda = self._cuda is CudaUse.NONE and NEEDS_CUDA.search(shell.output())
+        if lacks_cuda and (not files or (is_script_run and runs.lacks_an_op)):
+            raise shell.failure()
+        if not files:
+            raise AbicheckError(
+                f"the build made no shared library or wheel. {failure.where_is(shell.log)}"
+            )
+        ops = [] if project.targets or self._request.into else op_sources(project.tree)
+        if ops and not any(map(_has_extension, files)):
+            raise shell.failure(what=f"the build left out every op, such as that of {ops[0]}")
+
+    def _compiler_runs(self) -> CompilerRuns:
+        return CompilerRuns(self._scratch / "steps", self._project.tree, self._copy)
+
+    def _script(self, step: BuildStep) -> str:
+        targets, build_file = self._project.targets, self._project.tree.text(step.file)
+        off = [] if self._cuda is CudaUse.ALL else environment.gpu_switches_off(build_file)
+        if step.system == "cmake":
+            configure = ["cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Release"]
+            build = ["cmake", "--build", "build", f"-j{self._request.jobs or os.cpu_count() or 1}"]
+            build += ["--target", *targets] if targets else []
+            return f"{shlex.join([*configure, *(f'-D{x}' for x in off)])} && {shlex.join(build)}"
+        if step.system == "make":  # one job: few Makefiles of this kind state all dependencies
+            return shlex.join(["make", "--keep-going", *off, *targets])
+        if step.system == "script":
+            return shlex.join(["bash", f"./{step.file.name}"])
+        if step.system == "python":
+            return "python -m build --wheel --no-isolation"
+        return redirected(self._request.command or "", self._programs)
+
+    def _mentions(self, pattern: str) -> bool:
+        scripts = "\n".join(map(self._script, self._project.steps))
+        return bool(re.search(pattern, scripts)) or self._project.tree.mentions(pattern, is_script)
+
+
+def _has_extension(file: Path) -> bool:
+    artifact = open_wheel(file) if file.suffix == ".whl" else open_path(file)
+    is_damaged = bool(artifact.unreadable)  # which the check will report
+    return is_damaged or any(LibraryInfo(each).uses_tensorflow for each in artifact.libraries)

@@ -1,0 +1,185 @@
+"""For one TensorFlow: build, package, publish, check what came out, and try it."""
+
+import dataclasses
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from abicheck import cache
+from abicheck.binary.formats import read_binary
+from abicheck.engine.checker import Checker
+from abicheck.engine.session import Session
+from abicheck.errors import AbicheckError
+from abicheck.inputs.artifact import Artifact, Metadata
+from abicheck.inputs.files import add_files
+from abicheck.inputs.wheel import open_wheel
+from abicheck.platforms import manylinux
+from abicheck.rebuild.backends import Backend, BuildOutput
+from abicheck.rebuild.backends.bazel.build import BazelBackend
+from abicheck.rebuild.backends.bazel.project import BazelProject
+from abicheck.rebuild.backends.failure import BuildError
+from abicheck.rebuild.backends.next_steps import with_next_steps
+from abicheck.rebuild.backends.project.build import ProjectBackend
+from abicheck.rebuild.packaging.bundle import Bundler
+from abicheck.rebuild.packaging.package import OutputPackage
+from abicheck.rebuild.packaging.publish import publish
+from abicheck.rebuild.request import Request
+from abicheck.rebuild.sources import migrate
+from abicheck.rebuild.sources.find import SelfBuildingProject
+from abicheck.rebuild.sources.tree import write_text
+from abicheck.rebuild.trial.wheel_trial import WheelTrial
+from abicheck.results import Failure, Result
+from abicheck.tensorflow.destination import Destination
+from abicheck.tensorflow.host import Host
+
+_PATCH = "migrate.patch"
+
+
+@dataclasses.dataclass
+class Closing:
+    """What the report says after its results."""
+
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    summary: list[str] = dataclasses.field(default_factory=list)
+    install_lines: list[str] = dataclasses.field(default_factory=list)
+
+
+class Pipeline:
+    def __init__(
+        self,
+        project: SelfBuildingProject | BazelProject,
+        request: Request,
+        host: Host,
+        session: Session,
+        closing: Closing,
+    ) -> None:
+        self._project, self._request, self._host = project, request, host
+        self._session, self._closing = session, closing
+        self._glibc_minor = manylinux.glibc_minor([f"{request.config}_{host.machine}"]) or 0
+        self._migrated = migrate.migrated(project.tree, host) if request.migrate else {}
+        self._backend: Backend = (
+            ProjectBackend(project, host, request, self._migrated)
+            if isinstance(project, SelfBuildingProject)
+            else BazelBackend(project, host, request, self._migrated)
+        )
+
+    def dry_run(self) -> str:
+        return self._backend.dry_run()
+
+    def run(self, output: Path) -> None:
+        request, tree, closing = self._request, self._project.tree, self._closing
+        with _stage() as stage:
+            try:
+                built = self._backend.build(stage / "built")
+            except BuildError as error:
+                raise with_next_steps(error, request, tree, self._host) from error
+            self._fail(*built.failures)
+            package, bundler = self._package(built, stage)
+            if request.into and any(_is_same(output / n, request.into) for n in package.files):
+                raise AbicheckError(
+                    f"{request.into}: the new wheel would replace it. Choose another --output"
+                )
+            glibc_minor = self._oldest_system(bundler)
+            places = publish(package.files, output)
+        closing.warnings += [*built.warnings, *package.warnings]
+        closing.summary += [f"Wrote {x}" for name, x in places.items() if "/licenses/" not in name]
+        if self._migrated and not tree.root.is_relative_to(cache.cache_dir()):
+            closing.summary.append(f"To keep the renames, run `patch -p1` with it in {tree.root}")
+
+        results = [self._check_wheel(places[name], x) for name, x in package.wheels.items()]
+        if package.loose:
+            self._check_loose({name: places[name] for name in package.loose}, output, glibc_minor)
+        if request.release and all(result and result.passes() for result in results):
+            self._excuse(built.failures)
+        if request.test_command and not package.wheels:
+            raise AbicheckError("--test-command needs a wheel to install, and the build made none")
+
+    def _package(self, built: BuildOutput, stage: Path) -> tuple[OutputPackage, Bundler]:
+        request, host, suppressions = self._request, self._host, self._session.suppressions
+        policy = manylinux.policy(self._glibc_minor, host.machine)
+        is_external = suppressions.external_library
+        bundler = Bundler(built.library_folders, policy, is_external, host, request.conda, stage)
+        package = OutputPackage(request, host, bundler, self._glibc_minor, stage)
+        package.add(built.files, built.retag, suppressions)
+        if self._migrated:
+            write_text(stage / _PATCH, migrate.patch(self._project.tree, self._migrated))
+            package.files[_PATCH] = stage / _PATCH
+        return package, bundler
+
+    def _oldest_system(self, bundler: Bundler) -> int:
+        """A bundled library was built by others, and may ask for more than the config allows."""
+        newer, machine = defaultdict(list), self._host.machine
+        for file in sorted(set(bundler.originals.values())):
+            needs = (need.version for need in read_binary(file).symbols.version_needs)
+            policy = manylinux.oldest_policy(needs, machine)
+            if policy and policy.glibc_minor > self._glibc_minor:
+                newer[policy.glibc_minor].append(file.name)
+        if not newer:
+            return self._glibc_minor
+        self._closing.warnings.append(
+            f"the result needs {manylinux.policy(max(newer), machine).name}, "
+            f"since it bundles {', '.join(newer[max(newer)])}"
+        )
+        return self._glibc_minor if self._session.config.strict else max(newer)
+
+    def _check_loose(self, libraries: dict[str, Path], output: Path, glibc_minor: int) -> None:
+        machine = self._host.machine
+        tag = f"{manylinux.policy(glibc_minor, machine).name}_{machine}"
+        artifact = Artifact(str(output), Metadata(platforms=(tag,) if glibc_minor else ()))
+        add_files(artifact, ((name, str(path)) for name, path in libraries.items()))
+        self._session.judge(Checker(artifact, self._session.suppressions), self._host)
+
+    def _check_wheel(self, wheel: Path, provenance: int) -> Result | None:
+        host, request, closing = self._host, self._request, self._closing
+        artifact = dataclasses.replace(open_wheel(wheel), provenance=provenance)
+        result = self._session.judge(Checker(artifact, self._session.suppressions), host)
+        if not result or result.verdict == "incompatible":
+            return result
+        if request.test:
+            project = self._project
+            folder = project.folder if isinstance(project, SelfBuildingProject) else Path()
+            outcome = WheelTrial(wheel, artifact, host, request).run(result, project.tree, folder)
+            closing.summary += [outcome.summary] if outcome.summary else []
+            # The point of mending is a package that works.
+            if request.release:
+                outcome.errors += map(Failure, outcome.doubts)
+            else:
+                closing.warnings += outcome.doubts
+            self._fail(*outcome.errors)
+            if outcome.errors:
+                return result
+        if host.has_python:
+            line = Destination.of(host).wheel_line(wheel, artifact.metadata.requires)
+            closing.install_lines.append(line)
+        return result
+
+    def _fail(self, *failures: Failure) -> None:
+        self._session.errors += [self._labelled(each) for each in failures]
+
+    def _excuse(self, failures: list[Failure]) -> None:
+        """A library that did not build is no loss if the published one fits this TensorFlow."""
+        for failure in failures:
+            self._session.errors.remove(self._labelled(failure))
+            self._closing.warnings.append(
+                f"kept as published, since it fits, and {failure.message}"
+            )
+
+    def _labelled(self, failure: Failure) -> Failure:
+        return dataclasses.replace(failure, tensorflow=self._host.label)
+
+
+@contextmanager
+def _stage() -> Iterator[Path]:
+    """Make a folder for a build's results, in the cache because the temporary one may be small."""
+    folder = cache.keyed("builds", "stage", os.urandom(8).hex())
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        cache.remove(folder)
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    return one.exists() and one.samefile(other)

@@ -1,0 +1,152 @@
+"""Works out which of a project's build files to run, and in what order."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from abicheck.inputs.origin import MAKEFILES
+from abicheck.rebuild.sources.tree import SourceTree, is_cxx, op_sources, read_text
+
+BuildSystem = Literal["command", "python", "cmake", "make", "script"]
+
+_SYSTEMS: dict[str, BuildSystem] = {
+    **dict.fromkeys(["setup.py", "pyproject.toml"], "python"),
+    "CMakeLists.txt": "cmake",
+    **dict.fromkeys(MAKEFILES, "make"),
+}
+# A sign that such a file compiles, rather than only packs, lints or is part of another's build
+_COMPILES = {
+    "python": r"Extension\b|\bext.modules|build_ext|subprocess|os\.system"
+    r"|(?i:cmake|meson|scikit.build)",
+    "cmake": r"(?i)\bproject\s*\(|cmake_minimum_required",
+    "make": r"-shared|\.so\b|\bcmake\b",
+    "script": r"\s-?-shared\b",
+}
+_WILDCARD = re.compile(r"\*\.(cc|cpp|cxx)|(?i:glob)")
+_UPWARDS = re.compile(r"(?<![\w.])((?:\.\./)+[\w-][\w.-]*)")
+_INCLUDE_UPWARDS = re.compile(r'#\s*include\s*"((?:\.\./)+[\w.-]+)')
+
+
+class BuildStep(NamedTuple):
+    system: BuildSystem
+    file: Path  # from the tree's root. The step runs in its folder.
+    is_fallback: bool = False  # needed only if the project's main build makes no op
+
+
+def main_step(folder: Path) -> BuildStep | None:
+    """Return the build that a folder has of its own, with its file's bare name."""
+    return next(_steps_in(folder), None)
+
+
+def plan(start: Path, output: Path) -> tuple[SourceTree, Path, list[BuildStep]]:
+    """Return the files to copy, the path of `start` among them, and the steps."""
+    tree = SourceTree(start, output)
+    main, steps = main_step(start), []
+    if main and (main.system != "python" or _compiles(tree, main)):
+        steps.append(main)
+    elif main:
+        steps += [step for step in _steps_in(start) if _compiles(tree, step)][:1]
+    if not (steps and steps[0].system == "python"):
+        has_main = bool(steps)
+        lower = dict.fromkeys(filter(None, (_builder(tree, each) for each in op_sources(tree))))
+        steps += [step._replace(is_fallback=has_main) for step in lower if step not in steps]
+    steps += [main] if main and main not in steps else []
+    return with_neighbours(tree, steps)
+
+
+def with_neighbours(
+    tree: SourceTree, steps: list[BuildStep]
+) -> tuple[SourceTree, Path, list[BuildStep]]:
+    """Take in what a project names outside its folder, such as ../include."""
+    start, named = tree.root, list(_named_outside(tree, steps))
+    outside = [path for path in named if path.exists()]
+    # What is named and is not there, as ../build may be, is for the enclosing project to make.
+    absent = (path.parent for path in named if not path.exists())
+    makers = {folder: step for folder in absent if (step := main_step(folder))}
+    makers = {folder: step for folder, step in makers.items() if step.system != "python"}
+    if not (outside := [*outside, *makers]):
+        return tree, Path(), steps
+    root = Path(os.path.commonpath([start, *(path.parent for path in named)]))
+    entries = (
+        (top / entry).relative_to(root)
+        for top in (start, *outside)
+        for entry in (SourceTree(top, tree.output).entries if top.is_dir() else [Path()])
+    )
+    placed = [*makers.items(), *((start, step) for step in steps)]
+    steps = [step._replace(file=(folder / step.file).relative_to(root)) for folder, step in placed]
+    return (
+        SourceTree(root, tree.output, tuple(dict.fromkeys(entries))),
+        start.relative_to(root),
+        steps,
+    )
+
+
+def _steps_in(folder: Path) -> Iterator[BuildStep]:
+    for name, system in _SYSTEMS.items():
+        text = read_text(folder / name)
+        if os.path.isfile(folder / name) and (name != "pyproject.toml" or "[build-system]" in text):
+            yield BuildStep(system, Path(name))
+
+
+def _compiles(tree: SourceTree, step: BuildStep) -> bool:
+    files = [step.file, *([step.file.with_name("pyproject.toml")] * (step.system == "python"))]
+    return any(re.search(_COMPILES[step.system], tree.text(file)) for file in files)
+
+
+def _builder(tree: SourceTree, source: Path) -> BuildStep | None:
+    """Choose the outermost build that leads to a source, or else any that names it."""
+
+    def rank(step: BuildStep) -> tuple[bool, int, int, int]:
+        kind = list(_COMPILES).index(step.system)
+        return (
+            step.file.parent not in source.parents,
+            len(step.file.parts),
+            kind,
+            len(step.file.name),
+        )
+
+    def leads_there(step: BuildStep) -> bool:
+        text, folder = tree.text(step.file), step.file.parent
+        if re.search(rf"\b{re.escape(source.name.partition('.')[0])}\b", text):
+            return True
+        if folder not in source.parents:
+            return False
+        inner = source.relative_to(folder).parts[0]
+        is_beside = folder == source.parent and (step.system != "script" or _WILDCARD.search(text))
+        return bool(is_beside) or (inner in text and step.system != "script")
+
+    kinds = (
+        (path, "script" if path.suffix == ".sh" else _SYSTEMS.get(path.name))
+        for path in tree.entries
+    )
+    steps = (
+        BuildStep(kind, path)
+        for path, kind in kinds
+        if kind and not _is_another_repository(tree, path)
+    )
+    return min((x for x in steps if _compiles(tree, x) and leads_there(x)), key=rank, default=None)
+
+
+def _is_another_repository(tree: SourceTree, path: Path) -> bool:
+    """A folder of clones is no project, and their scripts are not for abicheck to run."""
+    return any((tree.root / folder / ".git").is_dir() for folder in path.parents[:-1])
+
+
+def _named_outside(tree: SourceTree, steps: list[BuildStep]) -> Iterator[Path]:
+    files = [step.file for step in steps]
+    if any(step.system == "command" for step in steps):  # which may run any of these
+        files = [
+            x
+            for x in tree.entries
+            if len(x.parts) == 1 and (x.suffix == ".sh" or x.name in _SYSTEMS)
+        ]
+    found = [(file, _UPWARDS.findall(tree.text(file))) for file in files]
+    found += [(path, _INCLUDE_UPWARDS.findall(text)) for path, text in tree.texts(is_cxx)]
+    for file, names in found:
+        for path in (Path(os.path.normpath(tree.root / file.parent / name)) for name in names):
+            # From a build folder, ../src is the project's own.
+            is_own = (tree.root / path.name).exists() and not path.exists()
+            if not (is_own or path.is_relative_to(tree.root) or tree.root.is_relative_to(path)):
+                yield path

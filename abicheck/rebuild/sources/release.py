@@ -1,0 +1,175 @@
+"""Finds the wheel and the sources of a release that is to be mended."""
+
+import dataclasses
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from email.parser import BytesHeaderParser
+from functools import cached_property
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from abicheck.compilers.conda import NATIVE
+from abicheck.db import catalogue
+from abicheck.errors import AbicheckError
+from abicheck.inputs import arguments
+from abicheck.inputs.archive import Archive
+from abicheck.inputs.index import parse_requirement
+from abicheck.inputs.installed import file_reader, installed_version
+from abicheck.inputs.listing import ProjectWheels, listing
+from abicheck.inputs.metadata import source_links
+from abicheck.inputs.origin import project_around
+from abicheck.rebuild.request import Request
+from abicheck.rebuild.sources import git, sdist
+from abicheck.rebuild.sources.tree import SourceTree, op_sources
+from abicheck.tensorflow.host import Host
+
+_IDENTITY = ("Summary", "Author", "Author-email", "Home-page")
+
+
+def names_a_release(text: str) -> bool:
+    """Tell a wheel or a requirement from a target. A bare name has to be a known extension's."""
+    if text.endswith(".whl"):
+        return ":" not in text or os.path.exists(text)
+    return not os.path.exists(text) and (
+        arguments.is_requirement(text) or bool(catalogue.package(text))
+    )
+
+
+def with_sources(request: Request, host: Host) -> Request:
+    """Return the request to build a release's sources, into its wheel if it has one."""
+    assert request.release
+    release = _Release(request.release, host)
+    workspace = request.workspace or str(_SourceSearch(release, request).run())
+    return dataclasses.replace(
+        request, workspace=workspace, into=release.wheel, migrate=True, local_version=True
+    )
+
+
+class _Release:
+    def __init__(self, text: str, host: Host) -> None:
+        self.is_local = text.endswith(".whl")
+        self.wheel: Path | None = Path(text)
+        if not self.is_local:
+            requirement = parse_requirement(text) or Requirement(catalogue.normalised(text))
+            self.name = canonicalize_name(requirement.name)
+            self.version = self._newest(_narrowed(requirement, host), text)
+            self.wheel = self._best_wheel(host)
+        self.metadata_file = b""
+        if self.wheel:
+            archive = Archive(self.wheel)
+            with archive.zip:
+                metadata = archive.metadata()
+                self.metadata_file = archive.read(f"{archive.dist_info()}/METADATA") or b""
+            try:
+                self.name = canonicalize_name(metadata.name, validate=True)
+                self.version = Version(Version(metadata.version).public)
+            except ValueError as error:
+                raise AbicheckError(f"{self.wheel}: its metadata is not valid: {error}") from error
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+    @cached_property
+    def listed(self) -> ProjectWheels:
+        return listing(self.name)
+
+    def _newest(self, wanted: SpecifierSet, text: str) -> Version:
+        links = [*self.listed.links, *self.listed.sdists]
+        for usable in ([link for link in links if not link.is_yanked], links):
+            if versions := list(wanted.filter({link.version for link in usable})):
+                return max(versions)
+        absence = f"{text}: the package index has no such release. Give its wheel's path"
+        raise AbicheckError("; ".join([absence, *self.listed.index_errors]))
+
+    def _best_wheel(self, host: Host) -> Path | None:
+        """One for another Python or processor still has the package's Python files."""
+        wanted = SpecifierSet(f"=={self.version}")
+        for machine in (host.machine, NATIVE):
+            for python in (host.likely_python, None):
+                if link := self.listed.best(wanted, machine, python):
+                    return sdist.downloaded(link)
+        return None
+
+
+def _narrowed(requirement: Requirement, host: Host) -> SpecifierSet:
+    """A bare name means the release that is installed beside the TensorFlow, if there is one."""
+    sites = host.environment.sites if host.environment and not requirement.specifier else ()
+    with suppress(InvalidVersion):
+        return SpecifierSet(f"=={Version(installed_version(sites, requirement.name)).public}")
+    return requirement.specifier
+
+
+class _SourceSearch:
+    def __init__(self, release: _Release, request: Request) -> None:
+        self._release, self._request = release, request
+        self._metadata_file = release.metadata_file
+        self._looked: list[str] = []
+
+    def run(self) -> Path:
+        named = self._request.repository
+        places = self._in_repositories([named]) if named else self._everywhere()
+        for where, folder in places:
+            # A wheel may have been packed from finished libraries, and its sdist with it.
+            if op_sources(SourceTree(folder)):
+                self._request.conda.announce(f"Sources of {self._release}: {where}")
+                return folder
+            self._looked.append(f"{where}, which has no op's source")
+        raise AbicheckError(
+            f"found no sources for {self._release}. Looked in {'; in '.join(self._looked)}. "
+            "Name them with --workspace DIR, or their repository with --repository"
+        )
+
+    def _everywhere(self) -> Iterator[tuple[str, Path]]:
+        release = self._release
+        wheel = release.wheel if release.is_local else None
+        if wheel and (folder := project_around(wheel, release.name)):
+            yield f"{folder}, the project that the wheel lies in", folder
+        try:
+            yield from self._sdist()
+        except AbicheckError as error:
+            self._looked.append(f"the package index ({error})")
+        package = catalogue.package(release.name)
+        links = [*source_links(self._metadata_file), *([package.repository] if package else [])]
+        repositories = list(dict.fromkeys(filter(None, map(git.repository_at, links))))
+        if not repositories:
+            self._looked.append("its metadata, which names no repository")
+        yield from self._in_repositories(repositories)
+
+    def _sdist(self) -> Iterator[tuple[str, Path]]:
+        if not (link := sdist.link_to(self._release.listed, self._release.version)):
+            self._looked.append("the package index, which has no sdist of it")
+            return
+        folder = sdist.unpacked(sdist.downloaded(link))
+        own = file_reader(folder)("PKG-INFO")
+        # A private wheel's name may be a stranger's on the index, whose build must not run.
+        if self._release.is_local and _identity(own) != _identity(self._metadata_file):
+            self._looked.append(
+                f"the index's {link.file_name}, which has another author or summary"
+            )
+            return
+        self._metadata_file = self._metadata_file or own
+        yield f"the sdist {link.file_name}", folder
+
+    def _in_repositories(self, locations: list[str]) -> Iterator[tuple[str, Path]]:
+        release = self._release
+        for location in locations:
+            absolute = os.path.abspath(location) if os.path.exists(location) else location
+            repository = git.Repository(absolute, self._request.conda)
+            try:
+                if tag := repository.tag_of(release.name, release.version):
+                    where = f"{location}, tag {tag.name}, commit {tag.commit[:12]}"
+                    yield where, repository.checkout(tag)
+                else:
+                    self._looked.append(f"{location}, which has no tag for {release.version}")
+            except AbicheckError as error:
+                self._looked.append(f"{location} ({error})")
+
+
+def _identity(metadata_file: bytes) -> list[str]:
+    headers = BytesHeaderParser().parsebytes(metadata_file)
+    return [str(headers.get(key, "")).replace("UNKNOWN", "").strip() for key in _IDENTITY]

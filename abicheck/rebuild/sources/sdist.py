@@ -1,0 +1,50 @@
+"""Gets source distributions, and unpacks them into the cache."""
+
+import shutil
+import tarfile
+import zipfile
+from pathlib import Path
+
+from packaging.version import Version
+
+from abicheck import cache
+from abicheck.binary.files import fingerprint
+from abicheck.cache import folders
+from abicheck.errors import AbicheckError, reason
+from abicheck.inputs.index import download
+from abicheck.inputs.listing import ProjectWheels, WheelLink
+
+SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
+
+
+def link_to(listed: ProjectWheels, version: Version) -> WheelLink | None:
+    return next((link for link in listed.sdists if link.version == version), None)
+
+
+def downloaded(link: WheelLink) -> Path:
+    """Return a release's file, which stays in the cache unless it is on this machine already."""
+
+    def keep(folder: Path) -> None:
+        with download(link, link.file_name) as file:
+            shutil.copyfile(file, folder / link.file_name)
+
+    key = [link.url, link.sha256, link.path and fingerprint(str(link.path))]
+    return folders.make_once(cache.keyed("builds", "release", key), keep) / link.file_name
+
+
+def unpacked(path: Path) -> Path:
+    """Return the top folder of an archive's sources."""
+
+    def unpack(folder: Path) -> None:
+        try:
+            if path.suffix == ".zip":
+                shutil.unpack_archive(path, folder)
+            else:
+                with tarfile.open(path) as archive:
+                    archive.extractall(folder, filter="data")
+        except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
+            raise AbicheckError(f"{path.name}: cannot unpack it: {reason(error)}") from error
+
+    folder = folders.make_once(cache.keyed("builds", "sdist", fingerprint(str(path))), unpack)
+    tops = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+    return tops[0] if len(tops) == 1 and tops[0].is_dir() else folder

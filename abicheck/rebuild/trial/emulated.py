@@ -1,0 +1,65 @@
+"""A Python for another processor, with a TensorFlow, that runs under qemu."""
+
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from abicheck import cache
+from abicheck.cache import folders
+from abicheck.compilers.conda import Conda
+from abicheck.inputs.index_settings import index_settings
+from abicheck.platforms.target import tags_of
+from abicheck.rebuild.backends.project.packages import PIP_INSTALL
+from abicheck.rebuild.backends.project.shell import Shell
+from abicheck.tensorflow.host import Host
+
+_GLIBC_MINOR = 28  # of the system that it seems to run on
+
+
+class EmulatedPython:
+    def __init__(self, host: Host, conda: Conda, shell: Shell, folder: Path, version: str) -> None:
+        self._host, self._conda, self._shell, self._version = host, conda, shell, version
+        self.folder, self.site = folder, folder / "site-packages"
+        self._tensorflow = cache.keyed("toolchains", "python", [str(host), host.machine, version])
+
+    def environment(self) -> dict[str, str]:
+        bytecode = cache.keyed("builds", "python", "bytecode")
+        return {**index_settings().pip_variables(), "PYTHONPYCACHEPREFIX": str(bytecode)}
+
+    def provision(self) -> None:
+        host, conda, machine = self._host, self._conda, self._host.machine
+        wanted = (
+            host.source.argument() if not host.source.installed else f"tensorflow=={host.version}"
+        )
+        folders.make_once(self._tensorflow, lambda folder: self._pip(folder, [wanted]))
+        python = conda.provide(f"python={self._version}", "libstdcxx", machine=machine)
+        system = conda.provide(f"sysroot_linux-{machine}=2.{_GLIBC_MINOR}")
+        name = f"qemu-{machine}"
+        qemu = shutil.which(name) or conda.provide(f"qemu-execve-{machine}") / "bin" / name
+        command = [
+            *(qemu, "-L", system / f"{machine}-conda-linux-gnu/sysroot"),
+            *(
+                "-E",
+                f"LD_LIBRARY_PATH={python}/lib",
+                "-E",
+                f"PYTHONPATH={self.site}:{self._tensorflow}",
+            ),
+            python / f"bin/python{self._version}",
+        ]
+        (self.folder / "bin").mkdir(parents=True)
+        (self.folder / "bin/python").write_text(
+            f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n'
+        )
+        (self.folder / "bin/python").chmod(0o755)
+
+    def install(self, requirements: Iterable[str], *options: str) -> None:
+        if wanted := list(requirements):
+            self._pip(self.site, [*options, *wanted])
+
+    def _pip(self, folder: Path, arguments: list[str]) -> None:
+        platforms = [f"--platform={tag}" for tag in tags_of(self._host.machine)]
+        foreign = [f"--python-version={self._version}", "--only-binary=:all:", *platforms]
+        pip = [sys.executable, "-Im", "pip", *PIP_INSTALL, "--upgrade", f"--target={folder}"]
+        self._shell.run([*pip, *foreign, *arguments])

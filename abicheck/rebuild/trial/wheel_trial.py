@@ -1,0 +1,198 @@
+"""Installs a wheel, loads its libraries, imports it, and runs its project's test."""
+
+import json
+import os
+import posixpath
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+
+from abicheck import cache
+from abicheck.compilers.conda import NATIVE
+from abicheck.errors import AbicheckError
+from abicheck.inputs.artifact import Artifact
+from abicheck.inputs.wheel import install_location
+from abicheck.platforms.target import pythons_of, spans
+from abicheck.rebuild.backends.failure import BuildError, where_is
+from abicheck.rebuild.backends.project import environment
+from abicheck.rebuild.backends.project.python import BuildPython
+from abicheck.rebuild.backends.project.shell import Shell
+from abicheck.rebuild.request import Request
+from abicheck.rebuild.sources.tree import SourceTree
+from abicheck.rebuild.trial.emulated import EmulatedPython
+from abicheck.results import Failure, Result
+from abicheck.tensorflow.destination import Destination
+from abicheck.tensorflow.host import Host
+from abicheck.util import progress
+
+_PROBE = Path(__file__).with_name("probe.py")
+_NOT_THE_PACKAGE = re.compile(r"tests?|docs?|examples?|benchmarks?|tools|scripts|setup|conftest")
+_KNOWN_CAUSES = {
+    r"No module named '(tf_)?keras\.|'keras[\w.]*' has no attribute": (
+        "It needs Keras 2, which TensorFlow had until 2.15"
+    ),
+    r"OP_LIST": "TensorFlow 2 gives a loaded library no OP_LIST: use its functions by name",
+    r"RegisterShape": "TensorFlow 2 has no RegisterShape: give the op a SetShapeFn in C++",
+    r"Descriptors cannot|Protobuf Gencode": "Its _pb2.py files are for another protobuf",
+    r"'tensorflow[\w.]*' has no attribute|(from|named) 'tensorflow\.": (
+        "It uses a part of TensorFlow's Python that this release does not have"
+    ),
+    r"No module named": "If that is another package, the wheel does not declare it",
+}
+
+
+@dataclass
+class TrialOutcome:
+    errors: list[Failure] = field(default_factory=list)
+    # The libraries may be sound all the same: the import failed, or no trial could be made.
+    doubts: list[str] = field(default_factory=list)
+    summary: str = ""
+
+
+class WheelTrial:
+    def __init__(self, wheel: Path, artifact: Artifact, host: Host, request: Request) -> None:
+        self._wheel, self._artifact, self._host, self._request = wheel, artifact, host, request
+        self._scratch = cache.keyed("builds", "trial", wheel.absolute())
+        self._shell = Shell(self._scratch, self._scratch / "trial.log")
+        self._files = {*(artifact.other_files or ()), *(x.location for x in artifact.libraries)}
+
+    def run(self, checked: Result, sources: SourceTree, own_folder: Path) -> TrialOutcome:
+        """Only the libraries that `checked` expects to load alone are tried alone."""
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        extensions = [x for x in checked.libraries if x.uses_tensorflow and x.loads]
+        libraries = [install_location(x.path) for x in extensions if not x.loads_after]
+        modules = self._modules([install_location(x.path) for x in extensions])
+        with FileLock(self._scratch / "lock"), progress.task(f"Trying {self._wheel.name}"):
+            self._shell.log.write_bytes(b"")
+            try:
+                python = self._python()
+                try:
+                    self._install(python)
+                    outcome = self._judged(
+                        self._probe(python, libraries, modules), python.site, modules
+                    )
+                    self._run_test_command(sources, own_folder, outcome)
+                finally:
+                    cache.remove(python.folder)
+                    cache.remove(self._scratch / "project")
+            except AbicheckError as error:
+                why = (
+                    ". ".join(
+                        [
+                            *(x.strip().rstrip(".") for x in error.details[-1:]),
+                            where_is(self._shell.log),
+                        ]
+                    )
+                    if isinstance(error, BuildError)
+                    else error
+                )
+                untried = f"{self._wheel.name} could not be tried, which --no-test accepts: {why}"
+                if self._request.test_command:
+                    return TrialOutcome(errors=[Failure(untried)])
+                return TrialOutcome(doubts=[untried])
+        return outcome
+
+    def _python(self) -> BuildPython | EmulatedPython:
+        host, conda = self._host, self._request.conda
+        tagged = pythons_of(self._artifact.metadata.pythons)
+        if not host.has_python:
+            raise AbicheckError(f"{host.label} has no Python")
+        if host.python and host.python not in tagged:
+            raise AbicheckError(
+                f"it is for Python {spans(tagged)}, and TensorFlow for {host.python}"
+            )
+        version = self._request.python if self._request.python in tagged else None
+        if f"3.{sys.version_info.minor}" not in tagged or host.machine != NATIVE:
+            version = version or (host.likely_python if host.likely_python in tagged else tagged[0])
+        if host.machine == NATIVE:
+            return BuildPython(host, conda, self._shell, self._scratch, version)
+        return EmulatedPython(host, conda, self._shell, self._scratch / "python", version or "")
+
+    def _install(self, python: BuildPython | EmulatedPython) -> None:
+        """Follow the line that the user is given."""
+        cache.remove(python.folder)
+        path = os.pathsep.join([str(python.folder / "bin"), *os.get_exec_path()])
+        self._shell.environment = environment.inherited() | python.environment() | {"PATH": path}
+        python.provision()
+        resolved, bare = Destination.of(self._host).wheel_needs(self._artifact.metadata.requires)
+        python.install(resolved)
+        python.install(bare, "--no-deps")
+        python.install([str(self._wheel.absolute())], "--no-deps", "--ignore-installed")
+
+    def _modules(self, libraries: list[str]) -> list[str]:
+        """Name the packages that hold the libraries, or else all that the wheel installs."""
+        packages = {posixpath.dirname(x) for x in self._files if x.endswith("/__init__.py")}
+        holders = [[str(x) for x in Path(path).parents if str(x) in packages] for path in libraries]
+        chosen = [*(each[-1] for each in holders if each), *(each[0] for each in holders if each)]
+        tops = sorted(
+            x.removesuffix(".py")
+            for x in (*packages, *self._files)
+            if x in packages or x.endswith(".py")
+        )
+        chosen = chosen or [
+            x for x in tops if x.isidentifier() and not _NOT_THE_PACKAGE.fullmatch(x)
+        ]
+        return [name.replace("/", ".") for name in dict.fromkeys(chosen)]
+
+    def _probe(
+        self, python: BuildPython | EmulatedPython, libraries: list[str], modules: list[str]
+    ) -> dict[str, list[str]]:
+        plan, outcomes = self._scratch / "plan.json", self._scratch / "outcomes.json"
+        paths = [os.path.normpath(python.site / path) for path in libraries]
+        plan.write_text(json.dumps({"libraries": paths, "modules": modules}))
+        # From -c, this package's folder is not on the path, where its names would hide others.
+        self._shell.run([python.folder / "bin/python", "-c", _PROBE.read_text(), plan, outcomes])
+        return dict(json.loads(outcomes.read_bytes()))
+
+    def _judged(
+        self, outcomes: dict[str, list[str]], site: Path, modules: list[str]
+    ) -> TrialOutcome:
+        log, outcome = where_is(self._shell.log), TrialOutcome()
+        failed = {
+            name: [line.replace(f"{site}/", "") for line in said]
+            for name, said in outcomes.items()
+            if said
+        }
+        for path in (name for name in failed if name not in modules):
+            message = f"{os.path.relpath(path, site)} does not load: {failed[path][0]}. {log}"
+            outcome.errors.append(Failure(message))
+        for name in [name for name in modules if name in failed][: not outcome.errors]:
+            error, *frames = failed[name]
+            own = [f"at {frame}" for frame in frames if frame.rpartition(":")[0] in self._files]
+            cause = next(
+                (text for sign, text in _KNOWN_CAUSES.items() if re.search(sign, error)), ""
+            )
+            what = " ".join([f"the libraries load, but `import {name}` fails", *own[-1:]])
+            half = " This is in its Python half, which no rebuild changes." * bool(frames)
+            outcome.doubts.append(
+                f"{what}: {error.rstrip('.')}.{half} " + ". ".join(filter(None, [cause, log]))
+            )
+        if not failed:
+            count = len(outcomes) - len(modules)
+            done = [f"{count} libraries load" if count != 1 else "its library loads"]
+            done += [f"`import {modules[0]}` works"] if modules else []
+            where = " under qemu" * (self._host.machine != NATIVE)
+            outcome.summary = f"Tried with {self._host}{where}: {', '.join(done)}"
+        return outcome
+
+    def _run_test_command(
+        self, sources: SourceTree, own_folder: Path, outcome: TrialOutcome
+    ) -> None:
+        """It runs in a copy of the project, less the packages that would hide those installed."""
+        if not (command := self._request.test_command):
+            return
+        copy = self._scratch / "project"
+        sources.copy_into(copy, {}, lambda path: True)
+        for top in {path.partition("/")[0] for path in self._files} - {".."}:
+            if not _NOT_THE_PACKAGE.fullmatch(top.removesuffix(".py")):
+                cache.remove(copy / own_folder / top)
+        try:
+            self._shell.run(["sh", "-c", command], str(copy / own_folder))
+        except BuildError as error:
+            message = f"--test-command failed. {where_is(error.log)}"
+            outcome.errors.append(Failure(message, details=tuple(error.output.splitlines()[-25:])))
+        else:
+            outcome.summary += ", and its test passes" if outcome.summary else "Its test passes"

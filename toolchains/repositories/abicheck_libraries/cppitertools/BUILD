@@ -1,0 +1,6 @@
+cc_library(
+    name = "cppitertools",
+    hdrs = ["imap.hpp"],
+    includes = ["."],
+    visibility = ["//visibility:public"],
+)

@@ -1,0 +1,6 @@
+cc_library(
+    name = "darts_clone",
+    includes = ["."],
+    textual_hdrs = glob(["include/*.h"]),
+    visibility = ["//visibility:public"],
+)
