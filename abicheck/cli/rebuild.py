@@ -68,7 +68,7 @@ class _PassingOn(click.Command):
     "--bazel",
     envvar="ABICHECK_BAZEL",
     metavar="PATH",
-    help="Your own Bazel 7. Also ABICHECK_BAZEL.",
+    help="Your own Bazel 7 or 8. Also ABICHECK_BAZEL.",
 )
 @_channel
 @click.option("--keep-server", is_flag=True, help="Leave Bazel running, for a faster next build.")

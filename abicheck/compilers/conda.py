@@ -12,12 +12,16 @@ import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from abicheck import cache
 from abicheck.cache import folders
 from abicheck.errors import AbicheckError
 from abicheck.inputs import index
 from abicheck.util import progress
+
+if TYPE_CHECKING:
+    from rattler import RepoDataRecord
 
 CHANNEL = "conda-forge"
 NATIVE = "x86_64"  # the machine that builds run on
@@ -66,21 +70,22 @@ class Conda:
             prefix_of(specs, machine), lambda prefix: self.install(what, specs, prefix, machine)
         )
 
-    def install(self, what: str, specs: Sequence[str], prefix: Path, machine: str = NATIVE) -> None:
+    def install(
+        self,
+        what: str,
+        specs: Sequence[str],
+        prefix: Path,
+        machine: str = NATIVE,
+        unneeded: Sequence[str] = (),
+    ) -> None:
+        """`unneeded` are dependencies of the first package to do without."""
         _provide_rattler()
         import rattler
 
         downloads = cache.keyed("toolchains", "downloads", "conda")
         try:
             with progress.task(f"Resolving {what}"):
-                solving = rattler.solve(
-                    [self.channel],
-                    specs,
-                    gateway=rattler.Gateway(cache_dir=downloads / "index"),
-                    platforms=[rattler.Subdir(name) for name in (PLATFORMS[machine], "noarch")],
-                    virtual_packages=rattler.VirtualPackage.detect(),
-                )
-                records = asyncio.run(solving)
+                records = asyncio.run(self._solve(specs, machine, unneeded, downloads / "index"))
             size = sum(record.size or 0 for record in records)
             needed = size * _UNPACKED_PER_DOWNLOADED
             if shutil.disk_usage(prefix).free < needed:
@@ -103,6 +108,22 @@ class Conda:
             if "No space left" in cause:
                 advice = "Free some space, or set ABICHECK_CACHE_DIR to a larger disk"
             raise AbicheckError(f"could not install {what}: {cause}. {advice}") from error
+
+    async def _solve(
+        self, specs: Sequence[str], machine: str, unneeded: Sequence[str], index: Path
+    ) -> list["RepoDataRecord"]:
+        import rattler
+
+        gateway, chosen = rattler.Gateway(cache_dir=index), []
+        platforms = [rattler.Subdir(name) for name in (PLATFORMS[machine], "noarch")]
+        if unneeded:
+            found = await gateway.query([self.channel], platforms, specs[:1], recursive=False)
+            chosen = [max((x for each in found for x in each), key=lambda x: x.build_number)]
+            specs = [*specs[1:], *(x for x in chosen[0].depends if x.split()[0] not in unneeded)]
+        virtual = rattler.VirtualPackage.detect()
+        return chosen + await rattler.solve(
+            [self.channel], specs, gateway=gateway, platforms=platforms, virtual_packages=virtual
+        )
 
 
 def _provide_rattler() -> None:

@@ -21,6 +21,7 @@ class BazelOptions:
     arguments: tuple[str, ...] = ()
     stand_ins: tuple[str, ...] = ()  # even though the workspace supplies them
     keep_server: bool = False
+    major: int = 7  # which has rules built in that later ones download
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from abicheck.tensorflow.host import Host
 NEEDS_CUDA = re.compile(
     r"cuda(_runtime(_api)?)?\.h'?( file not found|: No such)|cannot find -lcudart"
     r"|nvcc'?: (command |Command )?(not found|No such file)|No such file or directory: '\S*nvcc'"
-    r"|CMAKE_CUDA_COMPILER|Failed to find nvcc|CMAKE_DISABLE_FIND_PACKAGE_CUDA"
+    r"|CMAKE_CUDA_COMPILER|CMakeDetermineCUDACompiler|Failed to find nvcc"
+    r"|CMAKE_DISABLE_FIND_PACKAGE_CUDA"
     r"|(?i:(error|exception).*\b(nvcc|CUDA_?HOME)\b)"
 )
 _ABSENT_HEADER = re.compile(r"error: '?([\w./+-]+)'?(?: file not found|: No such file)")
@@ -35,7 +36,10 @@ _ADVICE = {
     ),
     r"Killed signal|unable to execute command: Killed": "It ran out of memory: lower --jobs",
 }
-_ONLY_GCC = re.compile(
+NEEDS_BAZEL_8 = re.compile(
+    r"Bazel compatibility check failed|name 'macro' is not defined|Unrecognized option: --"
+)
+NEEDS_GCC = re.compile(
     r"clang\S*: error: (unknown argument|unsupported (option|argument))"
     r"|variable-sized object may not be initialized|use '(template|typename)' keyword"
 )
@@ -69,7 +73,7 @@ def in_log(output: str, request: Request) -> Iterator[NextStep]:
     yield from (NextStep(advice) for sign, advice in _ADVICE.items() if re.search(sign, output))
     if NEEDS_CUDA.search(output) and not request.cuda:
         yield NextStep("It needs CUDA", "--cuda")
-    if _ONLY_GCC.search(errors) and request.compiler != "gcc":
+    if NEEDS_GCC.search(errors) and request.compiler != "gcc":
         yield NextStep("It was written for GCC", "--compiler gcc")
     for module in _ABSENT_MODULE.findall(output):
         yield NextStep(f"Its build imports {module}", f"--build-requires {module}")

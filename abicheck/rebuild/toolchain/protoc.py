@@ -10,7 +10,8 @@ from abicheck.errors import AbicheckError
 from abicheck.rebuild.toolchain.sdk import Sdk
 
 # Generated headers demand their protoc's exact version, and conda-forge lacks some patch releases.
-_RELABEL = """#!/bin/bash
+# Messages were not final until 3.16, and older sources derive from them.
+_SCRIPT = """#!/bin/bash
 set -e
 scratch=$(mktemp -d); trap 'rm -r "$scratch"' EXIT
 for each; do
@@ -18,7 +19,8 @@ for each; do
   arguments+=("$each")
 done
 %s "${arguments[@]}"
-find "$scratch" -name '*.pb.h' -exec sed -Ei 's/^(#if PROTOBUF_VERSION !=) .*/\\1 %d/' {} +
+find "$scratch" -name '*.pb.h' -exec sed -Ei -e 's/^(#if PROTOBUF_VERSION !=) .*/\\1 %d/' \\
+  -e '/^class /s/ final( :|$)/\\1/' {} +
 [ -z "$out" ] || cp -r "$scratch/." "$out"
 """
 
@@ -32,11 +34,8 @@ def provide(sdk: Sdk, conda: Conda, program: Path) -> Path:
     series = f"{wanted // 1_000_000}.{wanted // 1000 % 1000}"
     prefix = conda.provide(f"libprotobuf>={series},<={series}.{wanted % 1000}")
     program.parent.mkdir(parents=True, exist_ok=True)
-    if _version([prefix / "include"]) == wanted:
-        program.symlink_to(prefix / "bin/protoc")
-    else:
-        program.write_text(_RELABEL % (shlex.quote(str(prefix / "bin/protoc")), wanted))
-        program.chmod(0o755)
+    program.write_text(_SCRIPT % (shlex.quote(str(prefix / "bin/protoc")), wanted))
+    program.chmod(0o755)
     return prefix / "include/google/protobuf"
 
 

@@ -19,7 +19,13 @@ _IN_NVCC = "ABICHECK_IN_NVCC"
 _CXX = (".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".ii")
 _JOINED = ("-I", "-L", "-l", "-D", "-U", "-x", "-isystem")
 _WITH_VALUE = {"-o", "-MF", "-MT", "-MQ", "-include", "-iquote", "-idirafter", "-Xlinker"}
-_NO_LINK = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"}
+_NVCC_SHORT = {
+    "--output-file": "-o",
+    "--compile": "-c",
+    "--device-c": "-dc",
+    "--device-link": "-dlink",
+}
+_NO_LINK = {"-c", "-dc", "-dlink", "-S", "-E", "-M", "-MM", "-fsyntax-only"}
 _TENSORFLOW = re.compile(r"(?:-l:lib|-l|.*/lib|lib)tensorflow_(framework|cc)(\.so[.\d]*)?")
 # Each would bring a second runtime, or hide what must be shared with the first.
 _RUNTIME = re.compile(r"-lcudart|-static-libstdc\+\+|-stdlib=.*|-Wl,--exclude-libs[,=]ALL")
@@ -54,6 +60,8 @@ def main(role: str, words: list[str]) -> None:
     elif role == "nvcc":
         os.environ[_IN_NVCC] = "1"
         command = [*settings["nvcc"], f"-ccbin={here}/bin/c++", *_for_nvcc(words)]
+        # The C++ link adds CUDA's runtime. To nvcc, having none also means no device link.
+        command += [] if "-dlink" in words else ["-cudart=none"]
     elif role == "bazel-cc":  # Bazel has added the toolchain's flags itself
         command = [*settings["cc"], *(word for word in words if not _is_for_nvcc(word))]
     else:
@@ -87,7 +95,7 @@ def _normalised(words: list[str]) -> Iterator[str]:
         if word in ("-Xlinker", "-Xcompiler", "-Xclang"):
             yield from (word, next(rest, ""))
         else:
-            yield word + next(rest, "") if word in _JOINED else word
+            yield word + next(rest, "") if word in _JOINED else _NVCC_SHORT.get(word, word)
 
 
 def _compiler(role: str, words: list[str], settings: Settings) -> list[str]:

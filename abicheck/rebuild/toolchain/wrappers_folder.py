@@ -58,7 +58,7 @@ def _settings(toolchain: Toolchain) -> dict[str, list[str]]:
     as_cxx = [f"{toolchain.compiler.binutils}g++"] if toolchain.is_gcc else []
     search = [f"-isystem{sdk.include}", *(f"-idirafter{f}" for f in toolchain.late_includes)]
     standard = [flag for flag in toolchain.tensorflow_flags if flag.startswith("-std=")]
-    nvcc = [*standard, "--expt-relaxed-constexpr", "-allow-unsupported-compiler", "-cudart=none"]
+    nvcc = [*standard, "--expt-relaxed-constexpr", "-allow-unsupported-compiler"]
     nvcc.append("--pre-include=abicheck_nvcc.h")
     return {
         "cc": [driver.program],

@@ -171,11 +171,9 @@ class WheelTrial:
                 f"{what}: {error.rstrip('.')}.{half} " + ". ".join(filter(None, [cause, log]))
             )
         if not failed:
-            count = len(outcomes) - len(modules)
-            done = [f"{count} libraries load" if count != 1 else "its library loads"]
-            done += [f"`import {modules[0]}` works"] if modules else []
+            imports = f" and `import {modules[0]}` works" if modules else ""
             where = " under qemu" * (self._host.machine != NATIVE)
-            outcome.summary = f"Tried with {self._host}{where}: {', '.join(done)}"
+            outcome.summary = f"Tried with {self._host}{where}: its libraries load{imports}"
         return outcome
 
     def _run_test_command(
@@ -195,4 +193,4 @@ class WheelTrial:
             message = f"--test-command failed. {where_is(error.log)}"
             outcome.errors.append(Failure(message, details=tuple(error.output.splitlines()[-25:])))
         else:
-            outcome.summary += ", and its test passes" if outcome.summary else "Its test passes"
+            outcome.summary += ". Its test passes" if outcome.summary else "Its test passes"

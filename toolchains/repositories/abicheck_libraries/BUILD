@@ -1,5 +1,6 @@
 # Where the targets of the stand-ins lead. abicheck links in the folders that a workspace needs.
 
+load(":macros.bzl", "protobuf_toolchain")
 load(":settings.bzl", "SETTINGS")
 
 package(default_visibility = ["//visibility:public"])
@@ -15,7 +16,7 @@ cc_library(
         "'-L{}'".format(SETTINGS["framework"].rpartition("/")[0]),
         "-l:" + SETTINGS["framework"].rpartition("/")[2],
     ],
-    textual_hdrs = [] if SETTINGS["header_digest"] else glob(["include/**"]),
+    textual_hdrs = [] if SETTINGS["header_digest"] else glob(["include/**"], allow_empty = True),
 )
 
 [cc_library(
@@ -32,7 +33,7 @@ cc_library(
 cc_library(
     name = "python_headers",
     includes = ["python"],
-    textual_hdrs = glob(["python/**"]),
+    textual_hdrs = glob(["python/**"], allow_empty = True),
     deps = [":tensorflow"],
 )
 
@@ -63,7 +64,7 @@ cc_library(
         "'-L{}'".format(SETTINGS["icu_libraries"]),
         "-Wl,--push-state,--as-needed,-licui18n,-licuuc,--pop-state",
     ],
-    textual_hdrs = glob(["icu/**"]),
+    textual_hdrs = glob(["icu/**"], allow_empty = True),
 )
 
 cc_library(
@@ -72,7 +73,7 @@ cc_library(
         "flatbuffers",
         "flatbuffers/include",
     ],
-    textual_hdrs = glob(["flatbuffers/**"]),
+    textual_hdrs = glob(["flatbuffers/**"], allow_empty = True),
 )
 
 alias(
@@ -85,16 +86,4 @@ alias(
     actual = "bin/protoc",
 )
 
-proto_library(
-    name = "well_known",
-    srcs = glob(["protos/google/protobuf/*.proto"]),
-    strip_import_prefix = "protos",
-)
-
-proto_lang_toolchain(
-    name = "cc_toolchain",
-    # TensorFlow has their code already.
-    blacklisted_protos = [":well_known"],
-    command_line = "--cpp_out=$(OUT)",
-    runtime = ":tensorflow",
-)
+protobuf_toolchain()

@@ -40,6 +40,20 @@ def absent(macro, repository, args, kwargs):
         )
     return []
 
+# buildifier: disable=unnamed-macro
+def protobuf_toolchain():
+    """Defines what Bazel 7's protobuf rules need. Bazel 8 has no such rules."""
+    if not hasattr(native, "proto_lang_toolchain"):
+        return
+    protos = native.glob(["protos/google/protobuf/*.proto"], allow_empty = True)
+    native.proto_library(name = "well_known", srcs = protos, strip_import_prefix = "protos")
+    native.proto_lang_toolchain(
+        name = "cc_toolchain",
+        blacklisted_protos = [":well_known"],  # TensorFlow has their code already
+        command_line = "--cpp_out=$(OUT)",
+        runtime = ":tensorflow",
+    )
+
 def clean_dep(label):
     return "@org_tensorflow" + label if label.startswith("//") else label
 
@@ -113,4 +127,5 @@ def pybind_extension(name, srcs = [], hdrs = [], deps = [], copts = [], **kwargs
         linkshared = True,
         **_some(kwargs)
     )
-    native.py_library(name = name, data = [name + ".so"], visibility = kwargs.get("visibility"))
+    py_library = getattr(native, "py_library", native.filegroup)
+    py_library(name = name, data = [name + ".so"], visibility = kwargs.get("visibility"))

@@ -1,7 +1,7 @@
 """The C++ toolchain. abicheck writes settings.bzl from the chosen TensorFlow's profile."""
 
 load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "ACTION_NAMES")
-load("@bazel_tools//tools/cpp:cc_toolchain_config_lib.bzl", "feature", "flag_group", "flag_set", "tool_path")
+load(":config_parts.bzl", "feature", "flag_group", "flag_set", "tool_path")
 load(":settings.bzl", "SETTINGS")
 
 _CXX = [ACTION_NAMES.cpp_compile, ACTION_NAMES.linkstamp_compile]

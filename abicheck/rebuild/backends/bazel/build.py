@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from abicheck.inputs.wheel import open_wheel
 from abicheck.rebuild.backends import BuildOutput, failure, needs, next_steps
 from abicheck.rebuild.backends.bazel.invocation import Invocation, NeedsCuda, Outcome
 from abicheck.rebuild.backends.bazel.project import BazelProject
+from abicheck.rebuild.backends.bazel.server import major_of
 from abicheck.rebuild.backends.bazel.stand_ins import KNOWN
 from abicheck.rebuild.backends.bazel.starlark import is_starlark
 from abicheck.rebuild.backends.failure import BuildError
@@ -31,6 +33,8 @@ class BazelBackend:
         for name in request.bazel.stand_ins:
             require_known("stand-in", name, KNOWN)
         self._project, self._host, self._request, self._migrated = project, host, request, migrated
+        if request.bazel.program:
+            self._use_bazel(major_of(request.bazel.program))
         self._forced = list(request.bazel.stand_ins)
         self._is_as_it_is = project.defines_config(request.config)
         must = bool(project.loose and project.tree.has_cuda and request.cuda is not False)
@@ -82,16 +86,35 @@ class BazelBackend:
         while True:
             try:
                 outcome = self._attempt.run(targets, stage, self._said)
-                if not (outcome.failures and self._stands_in_for_more(outcome.output)):
+                if not (outcome.failures and self._takes_more(outcome.output)):
                     return outcome
             except NeedsCuda:
                 if self._request.cuda is False:
                     raise
                 self._cuda, self._may_drop_cuda = True, False
             except BuildError as error:
-                if not self._stands_in_for_more(error.output):
+                if not self._takes_more(error.output):
                     raise
             self._attempt = self._next_attempt()
+
+    def _takes_more(self, output: str) -> bool:
+        """Change the next attempt by what a failed one shows, if anything."""
+        options = self._request.bazel
+        if (
+            options.major == 7
+            and not options.program
+            and self._project.wants_bazel_8
+            and next_steps.NEEDS_BAZEL_8.search(output)
+        ):
+            self._request.conda.announce(
+                "Bazel 7 cannot read this workspace, so Bazel 8 builds it."
+            )
+            self._use_bazel(8)
+            return True
+        return self._stands_in_for_more(output)
+
+    def _use_bazel(self, major: int) -> None:
+        self._request = replace(self._request, bazel=replace(self._request.bazel, major=major))
 
     def _stands_in_for_more(self, output: str) -> bool:
         """Takes on the repositories that could not be fetched, where there is a stand-in."""

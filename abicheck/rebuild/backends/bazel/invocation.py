@@ -61,9 +61,7 @@ class Invocation:
         self._project, self._host, self._request = project, host, request
         is_local = bool(toolchain) and not (request.bazel.arguments or project.sets_a_strategy)
         self.toolchain, self._repositories = toolchain, Repositories(host, toolchain, is_local)
-        self.overrides = RepositoryOverrides(
-            project, host, self._repositories, forced, request.python
-        )
+        self.overrides = RepositoryOverrides(project, host, self._repositories, forced, request)
         self._rewrites = {**migrated, **self.overrides.rewrites()}
         self._root = project.root(bool(self._rewrites))
         self.bazel = Bazel(self._root, request)

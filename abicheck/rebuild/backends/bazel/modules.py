@@ -15,6 +15,7 @@ BAZELS_OWN = (
     *("platforms", "rules_cc", "rules_java", "rules_license", "rules_proto", "rules_python"),
     *("buildozer", "protobuf", "zlib", "apple_support"),
 )
+BAZEL_8S_OWN = (*(x for x in BAZELS_OWN if x != "apple_support"), "bazel_features", "rules_shell")
 _PLATFORMS_VERSION = "0.0.9"  # the one that Bazel 7 asks for itself
 _OVERRIDES = ("archive_override", "git_override", "local_path_override")
 

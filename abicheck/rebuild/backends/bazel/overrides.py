@@ -9,8 +9,14 @@ from abicheck.compilers.conda import Conda
 from abicheck.rebuild.backends.bazel import modules, stand_ins, starlark
 from abicheck.rebuild.backends.bazel.libraries import StandInLibraries
 from abicheck.rebuild.backends.bazel.project import BazelProject
-from abicheck.rebuild.backends.bazel.repositories import STAND_INS, TOOLCHAIN, Repositories
+from abicheck.rebuild.backends.bazel.repositories import (
+    STAND_INS,
+    STARLARK,
+    TOOLCHAIN,
+    Repositories,
+)
 from abicheck.rebuild.backends.bazel.stand_ins import LIBRARIES, PROTOBUF
+from abicheck.rebuild.request import Request
 from abicheck.tensorflow.host import Host
 
 _BUILT_IN = {"bazel_tools", "platforms", "local_config_platform", "local_config_cc", "rules_java"}
@@ -26,13 +32,14 @@ class RepositoryOverrides:
         host: Host,
         repositories: Repositories,
         forced: Collection[str],
-        python: str | None,
+        request: Request,
     ) -> None:
         """`forced` are replaced even if the workspace declares them."""
-        self._python = python
+        self._python, self._is_bazel_8 = request.python, request.bazel.major >= 8
         self._project, self._host, self._repositories = project, host, repositories
         toolchain = repositories.toolchain
-        self.uses_modules = project.uses_modules if toolchain else False
+        has_modules = project.has_module_file if self._is_bazel_8 else project.uses_modules
+        self.uses_modules = bool(toolchain) and has_modules
         self.toolchain = _TOOLCHAIN_MODULE if self.uses_modules else TOOLCHAIN
         self._has_protos = bool(toolchain and project.files_matching(r"proto_library\("))
         self._mentioned = project.mentions.repositories | (
@@ -101,7 +108,12 @@ class RepositoryOverrides:
             LIBRARIES,
             *([self.toolchain] if self._repositories.toolchain else []),
         ]
-        return [f"{flag}={name}={folder / name}" for name in names]
+        flags = [f"{flag}={name}={folder / name}" for name in names]
+        if self._is_bazel_8:
+            flags += ["--enable_workspace"]
+            # It would load Java's and protobuf's rules from stand-ins that do not have them.
+            flags += ["--incompatible_autoload_externally="] if "rules_java" in self.names else []
+        return flags
 
     def write(self, folder: Path, conda: Conda) -> None:
         cache.remove(folder)
@@ -110,7 +122,9 @@ class RepositoryOverrides:
         self._libraries.write(folder / LIBRARIES, conda, self._has_protos, has_cuda)
         fixed, mentions = self._repositories.folder, self._project.mentions
         for name, apparent in self.names.items():
-            stand_ins.write(name, apparent, mentions, fixed / name, folder / name)
+            own = STARLARK / "repositories/bazel_8" / name
+            base = own if self._is_bazel_8 and own.is_dir() else fixed / name
+            stand_ins.write(name, apparent, mentions, base, folder / name)
         if toolchain:
             stand_ins.write(TOOLCHAIN, "", mentions, fixed / TOOLCHAIN, folder / self.toolchain)
         for name in (*self.names, LIBRARIES, self.toolchain) if self.uses_modules else ():
@@ -141,11 +155,12 @@ class RepositoryOverrides:
         project = self._project
         registry = project.modules.from_registry
         named = set(re.findall(r'"([\w.-]+)"', project.modules.files[Path(modules.FILE)]))
-        is_offline = registry.keys() <= {*stand_ins.KNOWN, *modules.BAZELS_OWN, "abicheck"}
+        bazels_own = modules.BAZEL_8S_OWN if self._is_bazel_8 else modules.BAZELS_OWN
+        is_offline = registry.keys() <= {*stand_ins.KNOWN, *bazels_own, "abicheck"}
         replaced = {name: registry[name] for name in registry if name in self.forced}
         if is_offline:
             local = named - registry.keys()
-            replaced = {name: name for name in modules.BAZELS_OWN if name not in local} | registry
+            replaced = {name: name for name in bazels_own if name not in local} | registry
         self._replaced_modules = set(replaced)
         injected = self._lacking(self._declared | named) | (self.forced - named)
         is_valid = re.compile(r"[a-z]([a-z0-9._-]*[a-z0-9])?").fullmatch

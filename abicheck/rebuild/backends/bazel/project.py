@@ -48,6 +48,11 @@ class BazelProject:
         return is_bare or bool(needed - declared - {*modules.BAZELS_OWN, "bazel_skylib"})
 
     @property
+    def wants_bazel_8(self) -> bool:
+        pinned = re.search(r"\d+", self._text(".bazelversion"))
+        return int(pinned[0]) >= 8 if pinned else self.has_module_file
+
+    @property
     def uses_tensorflow_sources(self) -> bool:
         """Unless it names a checkout that is here."""
         for call in starlark.calls(self.workspace_file, "local_repository"):

@@ -1,13 +1,15 @@
 """Gets a Bazel, and runs it."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -20,13 +22,25 @@ from abicheck.rebuild.backends.bazel.events import Events
 from abicheck.rebuild.backends.failure import BuildError
 from abicheck.rebuild.request import Request
 
-_SPECS = ("bazel=7.7.1", "openjdk=25.0.2")
+_SPECS = {7: ("bazel=7.7.1", "openjdk=25.0.2"), 8: ("bazel=8.7.0", "openjdk=25.0.2")}
+_FOR_JAVA = {8: ("ijar", "singlejar")}  # which conda-forge's package asks for, and cannot get
 _YEAR = 365 * 24 * 3600
+
+
+def major_of(program: str) -> int:
+    """Ask the user's own Bazel for its major version. One that does not say is taken for 7."""
+    with suppress(OSError, subprocess.SubprocessError):
+        said = subprocess.check_output(
+            [program, "--version"], stderr=subprocess.DEVNULL, timeout=600
+        )
+        return int(found[1]) if (found := re.match(rb"bazel (\d+)", said)) else 7
+    return 7
 
 
 @dataclass(frozen=True)
 class BazelInstallation:
     own: str | None = None  # the user's Bazel, in place of the pinned one
+    major: int = 7
 
     @property
     def command(self) -> list[str]:
@@ -43,14 +57,17 @@ class BazelInstallation:
 
     @property
     def _prefix(self) -> Path:
-        return cache.keyed("toolchains", "bazel", _SPECS)
+        return cache.keyed("toolchains", "bazel", _SPECS[self.major])
 
     def provision(self, conda: Conda) -> None:
         if self.own:
             if not shutil.which(self.own):
                 raise AbicheckError(f"--bazel {self.own}: no such program")
             return
-        prefix = folders.make_once(self._prefix, lambda p: conda.install("Bazel", _SPECS, p))
+        specs, unneeded = _SPECS[self.major], _FOR_JAVA.get(self.major, ())
+        prefix = folders.make_once(
+            self._prefix, partial(conda.install, "Bazel", specs, unneeded=unneeded)
+        )
         # Bazel calls its install base corrupt unless the files are dated nine years ahead.
         now = time.time()
         for parent, _, names in os.walk(prefix / "share/bazel/install"):
@@ -63,20 +80,22 @@ class BazelInstallation:
         exports = "".join(f"export {name}={shlex.quote(v)}\n" for name, v in environment.items())
         builds = shlex.quote(str(cache.keyed("builds", "launcher", str(path))))
         base = f'--output_base={builds}-"$(pwd -P | cksum | cut -d" " -f1)"'
-        partial = path.with_name(f"{path.name}.{os.getpid()}")
-        partial.write_text(f'#!/bin/sh\n{exports}exec {shlex.join(self.command)} {base} "$@"\n')
-        partial.chmod(0o755)
-        partial.replace(path)
+        draft = path.with_name(f"{path.name}.{os.getpid()}")
+        draft.write_text(f'#!/bin/sh\n{exports}exec {shlex.join(self.command)} {base} "$@"\n')
+        draft.chmod(0o755)
+        draft.replace(path)
 
 
 class Bazel:
     """One workspace's Bazel server."""
 
     def __init__(self, workspace: Path, request: Request) -> None:
-        self.installation = installation = BazelInstallation(request.bazel.program)
+        self.installation = installation = BazelInstallation(
+            request.bazel.program, request.bazel.major
+        )
         self._workspace = workspace
         self._keep_server = request.bazel.keep_server
-        self.scratch = cache.keyed("builds", "workspace", [workspace, installation.own])
+        self.scratch = cache.keyed("builds", "workspace", [workspace, installation])
         self.log = self.scratch / "bazel.log"
         self.continues_log = False
         self.startup = [*installation.command, f"--output_base={self.scratch}/output"]

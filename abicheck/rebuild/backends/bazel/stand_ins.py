@@ -65,7 +65,7 @@ def write(
 ) -> None:
     """`base` may hold its fixed part. The workspace knows it as `apparent`."""
     if base.is_dir():
-        shutil.copytree(base, folder, symlinks=True)
+        shutil.copytree(base, folder, symlinks=True, copy_function=shutil.copyfile)
     folder.mkdir(exist_ok=True)
     (folder / "WORKSPACE").touch()
     packages: dict[str, list[str]] = defaultdict(list)

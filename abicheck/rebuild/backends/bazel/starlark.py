@@ -77,11 +77,8 @@ class RepositoryReferences:
             for load in loads(text):
                 if load.repository and _stays_inside(load.file):
                     self.symbols[load.repository][load.file].update(load.symbols.values())
-
-    @property
-    def repositories(self) -> set[str]:
         names = {*self.targets, *self.conditions, *self.symbols}
-        return {name for name in names if re.fullmatch(r"[A-Za-z][\w.-]*", name)}
+        self.repositories = {name for name in names if re.fullmatch(r"[A-Za-z][\w.-]*", name)}
 
 
 def _stays_inside(target: Label) -> bool:

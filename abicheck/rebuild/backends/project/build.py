@@ -1,10 +1,12 @@
-"""Runs a project's own build, with no more of CUDA than it turns out to need."""
+"""Runs a project's own build, again if it turns out to need CUDA or GCC."""
 
+import dataclasses
 from pathlib import Path
 
+from abicheck.abi.build_profile import LIBCXX
 from abicheck.rebuild.backends import BuildOutput, needs
 from abicheck.rebuild.backends.failure import BuildError
-from abicheck.rebuild.backends.next_steps import NEEDS_CUDA
+from abicheck.rebuild.backends.next_steps import NEEDS_CUDA, NEEDS_GCC
 from abicheck.rebuild.backends.project.attempt import Attempt
 from abicheck.rebuild.backends.project.environment import CudaUse
 from abicheck.rebuild.request import Request
@@ -30,17 +32,27 @@ class ProjectBackend:
             self._cuda_uses = list(CudaUse)
 
     def dry_run(self) -> str:
-        return self._attempt(self._cuda_uses[0]).dry_run()
+        return self._attempt().dry_run()
 
     def build(self, stage: Path) -> BuildOutput:
-        for cuda, more in zip(self._cuda_uses, self._cuda_uses[1:], strict=False):
+        while True:
             try:
-                return self._attempt(cuda).run(stage)
+                return self._attempt().run(stage)
             except BuildError as error:
-                if not NEEDS_CUDA.search(error.output):
+                if not (notice := self._take_more(error.output)):
                     raise
-            self._request.conda.announce(_AGAIN[more])
-        return self._attempt(self._cuda_uses[-1]).run(stage)
+                self._request.conda.announce(notice)
 
-    def _attempt(self, cuda: CudaUse) -> Attempt:
-        return Attempt(self._project, self._host, self._request, self._migrated, cuda)
+    def _take_more(self, output: str) -> str:
+        """Change the next attempt by what a failed one shows, and say how. "" means no change."""
+        if len(self._cuda_uses) > 1 and NEEDS_CUDA.search(output):
+            del self._cuda_uses[0]
+            return _AGAIN[self._cuda_uses[0]]
+        may_choose = not self._request.compiler and self._host.profile.stdlib != LIBCXX
+        if may_choose and NEEDS_GCC.search(output):
+            self._request = dataclasses.replace(self._request, compiler="gcc")
+            return "Clang refuses what GCC allows, so the build starts again with --compiler gcc."
+        return ""
+
+    def _attempt(self) -> Attempt:
+        return Attempt(self._project, self._host, self._request, self._migrated, self._cuda_uses[0])

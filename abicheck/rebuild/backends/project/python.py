@@ -1,6 +1,7 @@
 """A Python environment for one project's build, in which the chosen TensorFlow can be imported."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from functools import cached_property, partial
 from pathlib import Path
@@ -98,10 +99,12 @@ class BuildPython:
         import build
 
         try:
-            builder = build.ProjectBuilder(source, str(self._python), self._shell.run)
-            self.install(builder.build_system_requires)
-            self.install(builder.get_requires_for_build("wheel"))
-            builder.build("wheel", output)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the project's own, which pip hides too
+                builder = build.ProjectBuilder(source, str(self._python), self._shell.run)
+                self.install(builder.build_system_requires)
+                self.install(builder.get_requires_for_build("wheel"))
+                builder.build("wheel", output)
         except build.BuildBackendException as error:
             if isinstance(error.exception, BuildError):
                 raise error.exception from None

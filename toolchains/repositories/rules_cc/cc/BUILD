@@ -1,1 +1,5 @@
-# Makes this folder a package, so that its .bzl files can be loaded.
+# For Bazel 8, whose own target of this name leads here.
+cc_toolchain_alias(
+    name = "current_cc_toolchain",
+    visibility = ["//visibility:public"],
+)
