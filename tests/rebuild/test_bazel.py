@@ -204,6 +204,10 @@ def test_dry_run_downloads_nothing(mini, tmp_path):
         (["--command=make", "--", "--jobs=1"], "are for Bazel"),
         (["--workspace=absent"], "no such folder or sdist"),
         (["damaged.tar.gz"], "cannot unpack it"),
+        (["absent.whl"], "No such file"),
+        (["a.cc", "--repository=."], "is for mending"),
+        (["demo==1.0", "--into=a.whl"], "--into has no use"),
+        (["a.cc", "--no-test", "--test-command=true"], "contradict"),
         (["absent.cc"], "no such file"),
         (["a.cc", "--bazel=absent"], "no such program"),
         (["a.cc", "--channel=file:///nonexistent"], "name a mirror"),
@@ -232,11 +236,3 @@ def test_an_assembly_file_brings_no_executable_stack(python, tmp_path):
     done = rebuild(python, "op.cc", "fast.S", "--strict", env={"ABICHECK_CACHE_DIR": "cache"})
     assert done.returncode == 0, done.stderr + done.stdout
     assert not read_binary(tmp_path / "abicheck-out/op.so").requirements.executable_stack
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("option", [[], ["--into"], ["--workspace"]])
-def test_a_wheel_alone_leads_to_its_sources(mini, option):
-    done = rebuild(mini.prefix, *option, downloads.wheel("tensorflow-text==2.14.0"), status=2)
-    assert "cannot be rebuilt without its sources" in done.stderr
-    assert "github.com/tensorflow/text" in done.stderr

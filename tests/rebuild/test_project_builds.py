@@ -79,11 +79,14 @@ def test_an_sdist_gives_a_wheel_with_its_dependency_bundled(python, tmp_path):
     }
     with tarfile.open("demo.tar.gz", "w:gz") as archive:
         archive.add(tree(tmp_path / "demo-1", files), "demo-1")
-    rebuild(python, "demo.tar.gz", "--conda=yaml=0.2.5", "--strict", status=0)
+    done = rebuild(python, "demo.tar.gz", "--conda=yaml=0.2.5", "--strict", status=0)
+    assert "-std=c++17 overrides the project's -std=c++11" in done.stderr
+    assert 'requires no TensorFlow: add "tensorflow-cpu==2.19.1"' in done.stdout
     (wheel,) = (tmp_path / "abicheck-out").iterdir()
     assert wheel.name == "demo-2.19.1-cp311-cp311-manylinux2014_x86_64.manylinux_2_17_x86_64.whl"
     code = "import demo; print(demo.ops.scale([2.0], factor=3).numpy())"
     assert run_with(python, wheel, code) == "[6.]"
+    assert "Permission" in next(tmp_path.glob("site/*/licenses/bundled/libyaml*/*")).read_text()
     assert [p.name[:7] for p in (tmp_path / "site/demo.libs").iterdir()] == ["libyaml"]
     library = next(tmp_path.glob("site/demo/*.so"))
     assert check_library(library, python).built_for.evidence[0].startswith("stamp of")

@@ -195,3 +195,38 @@ def test_a_grpc_remote_cache_and_a_kept_server(python, tmp_path):
         (tmp_path / name / "a.so").read_bytes() for name in ("first", "second", "third")
     )
     assert (hits > 0, first == third, first == second) == (True, True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.weekly
+def test_a_workspace_that_only_bazel_8_can_read(python, tmp_path):
+    files = {
+        "MODULE.bazel": 'module(name = "op")\nbazel_dep(name = "rules_cc", version = "0.1.1")',
+        ".bazelversion": "8.2.1",
+        "op.bzl": 'load("@rules_cc//cc:defs.bzl", "cc_binary")\n'
+        f"def _impl(name, visibility):\n    {PLAIN_BUILD % TENSORFLOW}\n"
+        "op = macro(implementation = _impl)",
+        "BUILD": 'load(":op.bzl", "op")\nop(name = "a")',
+        "a.cc": scale_op(),
+    }
+    assert "Bazel 8 builds it" in rebuild(python, cwd=tree(tmp_path, files), status=0).stderr
+    assert exercise(python, tmp_path / "abicheck-out/a.so") == ["works"]
+
+
+@pytest.mark.slow
+@pytest.mark.weekly
+def test_stand_ins_that_are_built_from_sources(tmp_path):
+    python = downloads.tensorflow_2_15()
+    names = "com_google_sentencepiece", "darts_clone", "cppitertools"
+    before = (
+        '#include "src/sentencepiece_processor.h"\n#include "include/darts.h"\n#include "imap.hpp"'
+    )
+    one = "iter::imap([](int n) { return n + 1; }, std::vector{0})[0]"
+    zero = "Darts::DoubleArray().size() + sentencepiece::SentencePieceProcessor().status().ok()"
+    files = {
+        "WORKSPACE": "",
+        "BUILD": PLAIN_BUILD % ", ".join([TENSORFLOW, *(f'"@{name}"' for name in names)]),
+        "a.cc": scale_op(f"factor_ * {one} + {zero}", before),
+    }
+    rebuild(python, cwd=tree(tmp_path, files), status=0)
+    assert exercise(python, tmp_path / "abicheck-out/a.so") == ["works"]

@@ -198,7 +198,7 @@ def test_fixes_are_data_and_help_words_them(mini, tmp_path):
     library = mini.extension(tmp_path / "a.so", linked=False)
     (found,) = report("lib", library, "--tf", mini.prefix)["results"][0]["libraries"][0]["findings"]
     link, rebuild = found["fixes"]
-    assert (link["command"], rebuild["command"]) == ("", "abicheck rebuild --config=manylinux2014")
+    assert (link["command"], rebuild["command"]) == ("", f"abicheck rebuild --tf {mini.package}")
     assert found["help"] == f"{link['advice']}\nor {rebuild['advice']}: {rebuild['command']}"
 
 

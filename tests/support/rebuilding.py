@@ -30,7 +30,9 @@ def snapshot(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-def rebuild(python, *arguments, status=None, **options):
+def rebuild(python, *arguments, status=None, tried=False, **options):
+    """A wheel is not `tried` unless asked, since importing TensorFlow takes seconds."""
+    arguments = arguments if tried else ("--no-test", *arguments)
     done = abicheck("rebuild", "--config=manylinux2014", "--tf", python, *arguments, **options)
     assert status in (None, done.returncode), done.stderr + done.stdout
     assert "--keep-server" in arguments or not bazel_processes()

@@ -92,8 +92,10 @@ def in_log(output: str, request: Request) -> Iterator[NextStep]:
 
 
 def worded(steps: Iterable[NextStep]) -> str:
-    once = {step.option or step.reason: step for step in reversed(list(steps))}
-    ordered = list(reversed(once.values()))
+    once: dict[str, NextStep] = {}
+    for step in steps:
+        once.setdefault(step.option or step.reason, step)
+    ordered = once.values()
     sentences = [f"{x.reason}: add {x.option}" if x.option else x.reason for x in ordered]
     if len(options := [step.option for step in ordered if step.option]) > 1:
         sentences.append(f"In all, add: {' '.join(options)}")

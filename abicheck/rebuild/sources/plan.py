@@ -25,7 +25,7 @@ _COMPILES = {
     "script": r"\s-?-shared\b",
 }
 _WILDCARD = re.compile(r"\*\.(cc|cpp|cxx)|(?i:glob)")
-_UPWARDS = re.compile(r"(?<![\w.])((?:\.\./)+[\w-][\w.-]*)")
+_UPWARDS = re.compile(r"(?:(?<![\w.])|(?<=-[IL]))((?:\.\./)+[\w-][\w.-]*)")
 _INCLUDE_UPWARDS = re.compile(r'#\s*include\s*"((?:\.\./)+[\w.-]+)')
 
 

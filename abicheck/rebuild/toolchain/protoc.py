@@ -20,7 +20,7 @@ for each; do
 done
 %s "${arguments[@]}"
 find "$scratch" -name '*.pb.h' -exec sed -Ei -e 's/^(#if PROTOBUF_VERSION !=) .*/\\1 %d/' \\
-  -e '/^class /s/ final( :|$)/\\1/' {} +
+  -e '/^class /s/ final( :|$)/\\1/' -e '/~/s/ PROTOBUF_FINAL;/;/' {} +
 [ -z "$out" ] || cp -r "$scratch/." "$out"
 """
 

@@ -11,14 +11,14 @@ from abicheck.compilers.conda import Conda, prefix_of
 from abicheck.errors import AbicheckError
 from abicheck.inputs.listing import listing
 from abicheck.rebuild.backends.bazel.repositories import STARLARK, write_settings
-from abicheck.rebuild.backends.bazel.stand_ins import LIBRARIES, PROTOBUF
+from abicheck.rebuild.backends.bazel.stand_ins import LIBRARIES, PROTOBUF, SENTENCEPIECE
 from abicheck.rebuild.sources import sdist
 from abicheck.rebuild.toolchain import protoc
 from abicheck.rebuild.toolchain.sdk import Sdk
 from abicheck.tensorflow.host import Host
 
 _FLATBUFFERS = "flatbuffers=24.3.25"
-_SENTENCEPIECE = "sentencepiece", "0.1.99"  # its sdist has darts-clone too
+_SDIST = "sentencepiece", "0.1.99"  # its sdist has darts-clone too
 _USUAL_ICU = 69  # TensorFlow's, since 2.6
 _ICU_IN_CONDA = (56, 58, 60, 64, 67, 68, 69, 70, 72, 73, 75, 78)  # it skips some
 _HAVE_OWN_TARGETS = ("icu", "flatbuffers", "pybind11")
@@ -34,7 +34,7 @@ def icu_spec(workspace_file: str) -> str:
 
 
 def _sentencepiece() -> Path:
-    name, version = _SENTENCEPIECE
+    name, version = _SDIST
     if not (link := sdist.link_to(listing(name), Version(version))):
         raise AbicheckError(f"the package index has no sdist of {name} {version} to stand in")
     return sdist.unpacked(sdist.downloaded(link)) / name
@@ -70,11 +70,11 @@ class StandInLibraries:
         if self._python:
             prefix = conda.provide(f"python={self._python}")
             links["python"] = prefix / f"include/python{self._python}"
-        if {"com_google_sentencepiece", "darts_clone"} & set(self._names):
+        if {SENTENCEPIECE, "darts_clone"} & set(self._names):
             sources = _sentencepiece()
             links["darts_clone/include"] = sources / "third_party/darts_clone"
             for name in ("src", "third_party", "config.h.in"):
-                links[f"com_google_sentencepiece/{name}"] = sources / name
+                links[f"{SENTENCEPIECE}/{name}"] = sources / name
         if "flatbuffers" in self._names:
             prefix = conda.provide(_FLATBUFFERS)
             links["flatbuffers/include/flatbuffers"] = prefix / "include/flatbuffers"

@@ -15,7 +15,7 @@ from abicheck.rebuild.backends.bazel.repositories import (
     TOOLCHAIN,
     Repositories,
 )
-from abicheck.rebuild.backends.bazel.stand_ins import LIBRARIES, PROTOBUF
+from abicheck.rebuild.backends.bazel.stand_ins import LIBRARIES, PROTOBUF, SENTENCEPIECE
 from abicheck.rebuild.request import Request
 from abicheck.tensorflow.host import Host
 
@@ -42,6 +42,7 @@ class RepositoryOverrides:
         self.uses_modules = bool(toolchain) and has_modules
         self.toolchain = _TOOLCHAIN_MODULE if self.uses_modules else TOOLCHAIN
         self._has_protos = bool(toolchain and project.files_matching(r"proto_library\("))
+        self._has_protos |= bool(toolchain) and SENTENCEPIECE in project.mentions.repositories
         self._mentioned = project.mentions.repositories | (
             {PROTOBUF} if self._has_protos else set()
         )

@@ -13,6 +13,7 @@ from abicheck.rebuild.backends.bazel.repositories import STAND_INS, STARLARK, ba
 LIBRARIES = "abicheck_libraries"
 TENSORFLOW = "org_tensorflow"
 PROTOBUF = "com_google_protobuf"
+SENTENCEPIECE = "com_google_sentencepiece"
 
 # By repository or module, the target of @abicheck_libraries that each of its own is.
 # First those whose objects cross over to TensorFlow, so that only its own copy will do.
@@ -26,7 +27,7 @@ _TENSORFLOWS_OWN = {
     "icu": "icu",  # from conda-forge: built from source, it needs TensorFlow's patches and data
 }
 # Each has a package of its own in @abicheck_libraries.
-WITH_SOURCES = ("com_google_sentencepiece", "darts_clone", "cppitertools")
+WITH_SOURCES = (SENTENCEPIECE, "darts_clone", "cppitertools")
 _OTHERS = {
     "local_config_tf": "tensorflow",
     "local_config_cuda": "nothing",  # the toolchain has its headers and runtime

@@ -1,0 +1,108 @@
+"""Which build files of a project run, and what a failed build tells its user to do next."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from abicheck.compilers.conda import Conda
+from abicheck.rebuild.backends.failure import BuildError
+from abicheck.rebuild.backends.next_steps import with_next_steps
+from abicheck.rebuild.request import Request
+from abicheck.rebuild.sources import migrate
+from abicheck.rebuild.sources.plan import plan
+from abicheck.rebuild.sources.tree import SourceTree
+from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.locate import locate
+from tests.support import downloads
+from tests.support.rebuilding import rebuild, scale_op, tree
+from tests.support.running import exercise
+
+OP = "REGISTER_OP(Scale)"
+MAKE, CMAKE = "op.so:\n\tg++ -shared op.cc", "project(core CXX)"
+PACKS, COMPILES = "setup(packages=['a'])  # has_ext_modules", "Extension('a', ['src/op.cc'])"
+BINDING = {"CMakeLists.txt": CMAKE, "include/core.h": "", "tf/src/op.cc": OP}
+BINDING["tf/setup.py"] = COMPILES + ', "../include", "../build"'
+
+
+@pytest.mark.parametrize(
+    ("files", "start", "expected"),
+    [
+        ({"setup.py": PACKS, "Makefile": MAKE, "op.cc": OP}, ".", ["Makefile", "setup.py"]),
+        ({"setup.py": COMPILES, "Makefile": MAKE, "src/op.cc": OP}, ".", ["setup.py"]),
+        ({"setup.py": PACKS, "Makefile": "lint:", "a/Makefile": MAKE, "a/op.cc": OP}, ".", ["a/Makefile", "setup.py"]),
+        ({"src/cpp/Makefile": MAKE, "src/cpp/op.cc": OP, "docs/Makefile": "html:"}, ".", ["src/cpp/Makefile"]),
+        ({"a/make.sh": "g++ -shared b/op.cc", "a/make_cuda9.sh": "g++ -shared b/op.cc", "a/b/op.cc": OP,
+          "a/data.sh": "wget op"}, ".", ["a/make.sh"]),
+        ({"clone/.git/HEAD": "", "clone/Makefile": MAKE, "clone/op.cc": OP}, ".", []),
+        (BINDING, ".", ["CMakeLists.txt", "tf/setup.py"]),
+        (BINDING, "tf", ["CMakeLists.txt", "tf/setup.py"]),
+    ],
+)  # fmt: skip
+def test_the_steps_of_a_project(tmp_path, files, start, expected):
+    steps = plan(tree(tmp_path, files) / start, tmp_path / "out")[2]
+    assert [str(step.file) for step in steps] == expected
+
+
+def test_only_the_neighbours_that_a_project_names_are_copied(tmp_path):
+    files = {"op/Makefile": MAKE + " -I../include", "op/op.cc": '#include "../util/a.h"'}
+    tree(tmp_path, files | {"include/b.h": "", "util/a.h": "", "photos/huge": ""})
+    copied, own, _ = plan(tmp_path / "op", tmp_path / "out")
+    assert (own, {path.parts[0] for path in copied.entries}) == (
+        Path("op"),
+        {"op", "include", "util"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Status valid = f(); g(valid.error_message());", "g(std::string(valid.message()));"),
+        ("auto r = f(); if (!r.ok()) g(r.error_message());", "g(std::string(r.message()));"),
+        ("g(context->status().error_message());", "g(std::string(context->status().message()));"),
+        ("g(status->error_message());", "g(std::string(status->message()));"),
+        ("Reply reply; g(reply.error_message());", "g(reply.error_message());"),
+    ],
+)
+def test_error_message_is_renamed_only_for_a_status(mini, tmp_path, old, new):
+    tree(tmp_path, {"op.cc": f"// tensorflow\n{old}"})
+    changed = migrate.migrated(SourceTree(tmp_path), Host(locate(str(mini.prefix))))
+    assert changed.get(Path("op.cc"), old).endswith(new)
+
+
+def test_a_failure_names_every_next_step_at_once(mini, tmp_path):
+    files = {
+        "a.cc": "#include <jpeglib.h>",
+        "b.h": "#ifndef B\n#define B\n#include <fftw3.h>\n#ifdef MPI\n#include <mpi.h>\n#endif\n#endif",
+        "c.cc": "tensorflow::Status::OK();",
+    }
+    log = "a.cc:1:10: fatal error: 'jpeglib.h' file not found\nsh: 1: swig: not found\n"
+    log += "ModuleNotFoundError: No module named 'Cython'"
+    request, host = Request("manylinux2014", Conda()), Host(locate(str(mini.prefix)))
+    error = with_next_steps(
+        BuildError(log, Path("log")), request, SourceTree(tree(tmp_path, files)), host
+    )
+    options = "--build-requires Cython --conda libjpeg-turbo --conda swig --migrate --conda fftw"
+    assert f"In all, add: {options}. " in str(error)
+
+
+@pytest.mark.slow
+def test_make_gets_protoc_and_gcc_and_not_this_machines_nvcc(tmp_path):
+    """Only GCC takes its flag, and its message is derived from, as old protobuf allowed."""
+    python = downloads.tensorflow_2_15()
+    rule = "op.so:\n\t! command -v nvcc\n\tneighbour\n\techo $(MAKEFLAGS) | grep j2\n"
+    rule += "\t$(CXX) -fconserve-stack -c -xc /dev/null -o none.o\n"
+    rule += "\tprotoc --cpp_out=. a.proto\n\t$(CXX) -shared op.cc a.pb.cc -o $@\n"
+    before = '#include "a.pb.h"\nstruct B : A {};'
+    files = {
+        "Makefile": rule,
+        "a.proto": 'syntax = "proto3"; message A { int32 n = 1; }',
+        "unused.cu": "",
+    }
+    tree(tmp_path / "project", files | {"op.cc": scale_op("factor_ + B().n()", before)})
+    for name in ("nvcc", "neighbour"):
+        tree(tmp_path / "bin", {name: "#!/bin/sh"}).joinpath(name).chmod(0o755)
+    path = {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
+    done = rebuild(python, "--workspace=project", "--jobs=2", env=path, status=0)
+    assert "starts again with --compiler gcc" in done.stderr
+    assert exercise(python, tmp_path / "abicheck-out/op.so") == ["works"]
