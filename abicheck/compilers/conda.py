@@ -52,8 +52,12 @@ def licenses_of(file: Path) -> dict[str, Path]:
             if str(file.relative_to(prefix)) in package["files"]:
                 folder = prefix / _LICENSES / package["name"]
                 texts = {str(x.relative_to(folder)): x for x in folder.rglob("*") if x.is_file()}
-                # An old package has them among its files.
-                own = (prefix / x for x in package["files"] if re.search(r"/(LICENSE|COPYING)", x))
+                # Some packages have them among its files.
+                own = (
+                    prefix / x
+                    for x in package["files"]
+                    if re.search(r"/(LICENSE|COPYING|licenses/)", x)
+                )
                 return dict(sorted(texts.items())) or {path.name: path for path in own}
     return {}
 

@@ -46,6 +46,7 @@ class Artifact:
     other_files: list[str] | None = None
     links: list[str] = field(default_factory=list)  # symbolic links, which install as text files
     origin: str = ""  # a package's: its wheel's path, its project's folder, or NAME==VERSION
+    is_just_built: bool = False  # by `rebuild`, which would do no better a second time
     provenance: int = 0  # the builds that the wheel it was made from can have been built for
     python_sources: Callable[[], Mapping[str, str]] = dict  # the text of each file, by its path
 

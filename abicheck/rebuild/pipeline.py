@@ -128,12 +128,13 @@ class Pipeline:
         machine = self._host.machine
         tag = f"{manylinux.policy(glibc_minor, machine).name}_{machine}"
         artifact = Artifact(str(output), Metadata(platforms=(tag,) if glibc_minor else ()))
+        artifact.is_just_built = True
         add_files(artifact, ((name, str(path)) for name, path in libraries.items()))
         self._session.judge(Checker(artifact, self._session.suppressions), self._host)
 
     def _check_wheel(self, wheel: Path, provenance: int) -> Result | None:
         host, request, closing = self._host, self._request, self._closing
-        artifact = dataclasses.replace(open_wheel(wheel), provenance=provenance)
+        artifact = dataclasses.replace(open_wheel(wheel), provenance=provenance, is_just_built=True)
         result = self._session.judge(Checker(artifact, self._session.suppressions), host)
         if not result or result.verdict == "incompatible":
             return result

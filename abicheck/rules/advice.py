@@ -36,10 +36,8 @@ def rebuild(lib: LibraryContext, flag: str = "", purpose: str = "") -> list[Fix]
     """`flag` is what the cure comes down to."""
     host, sources = lib.host, rebuild_arguments(lib.context.artifact, lib.info.location)
     advice = f"{'rebuild it from its sources' if sources else REBUILD.advice} {purpose}".strip()
-    if purpose and ".libs/" in lib.path and any(x.info.stamp for x in lib.context.libraries):
-        return [
-            Fix(f"bundle a build of it that is made {purpose}")
-        ]  # abicheck did rebuild the rest
+    if lib.context.artifact.is_just_built:
+        return [_after_rebuild(lib, flag, purpose)]
     is_arm = host.machine == "aarch64"
     if host.is_macos or (is_arm and not host.is_published):
         advice = f"rebuild it from its sources {purpose}".strip()
@@ -50,6 +48,14 @@ def rebuild(lib: LibraryContext, flag: str = "", purpose: str = "") -> list[Fix]
         advice += ", on x86-64 Linux"
     command = shlex.join(["abicheck", "rebuild", *sources, *tensorflow])
     return [Fix(advice, command, flag and f"in your own build, use {flag}")]
+
+
+def _after_rebuild(lib: LibraryContext, flag: str, purpose: str) -> Fix:
+    if lib.info.stamp:
+        return Fix(f"change its build {f'to use {flag}' if flag else purpose or 'or its sources'}")
+    if ".libs/" in lib.path:
+        return Fix(f"bundle another build of it {purpose}".strip())
+    return Fix("have its project's build make this library too, with --command or a target")
 
 
 def _tf_argument(host: Host) -> str:

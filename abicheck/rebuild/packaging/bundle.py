@@ -11,8 +11,10 @@ from pathlib import Path
 
 from abicheck.abi import names
 from abicheck.binary.formats import read_binary
+from abicheck.binary.model import Binary
 from abicheck.compilers.conda import Conda
 from abicheck.errors import AbicheckError
+from abicheck.inputs.artifact import Artifact
 from abicheck.platforms import manylinux
 from abicheck.rebuild.packaging import abseil
 from abicheck.tensorflow.host import Host
@@ -111,3 +113,23 @@ def _unique_name(name: str, file: Path) -> str:
     """Under its own name, it would give way to any namesake that is already loaded."""
     stem, dot, rest = name.partition(".")
     return f"{stem}-{hashlib.sha256(file.read_bytes()).hexdigest()[:8]}{dot}{rest}"
+
+
+def orphans(wheel: Artifact, replaced: Mapping[str, Path]) -> set[str]:
+    """Name the libraries that were bundled into a wheel only for those that are replaced."""
+    old = {library.path: library.binary for library in wheel.libraries}
+    bundled = {
+        posixpath.basename(x): x for x in old if re.search(r"\.libs/", x) and x not in replaced
+    }
+
+    def reached(roots: Iterable[Binary]) -> set[str]:
+        found, pending = set[str](), list(roots)
+        while pending:
+            new = {bundled[x] for x in pending.pop().linkage.needed if x in bundled} - found
+            found |= new
+            pending += (old[path] for path in new)
+        return found
+
+    kept = (x for path, x in old.items() if path not in (*replaced, *bundled.values()))
+    still_needed = reached([*kept, *map(read_binary, replaced.values())])
+    return reached(old[path] for path in replaced if path in old) - still_needed

@@ -24,6 +24,16 @@ def losses(old: Mapping[str, LibraryInfo], new: Mapping[str, LibraryInfo]) -> It
             yield f"{path} would lose {GPU_KERNELS}"
 
 
+def gpu_variants(old: Mapping[str, LibraryInfo], new: Mapping[str, LibraryInfo]) -> set[str]:
+    """Name the libraries that were not rebuilt, and add only GPU kernels to those that were."""
+    ops = {op for each in new.values() for op in each.registrations.ops}
+    return {
+        path
+        for path, library in old.items()
+        if path not in new and _has_gpu_kernels(library) and library.registrations.ops <= ops
+    }
+
+
 def _absent(names: frozenset[str], library: LibraryInfo) -> frozenset[str]:
     return frozenset(n for n in names if not library.binary.has_constant(f"{n}\0".encode()))
 

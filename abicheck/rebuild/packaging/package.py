@@ -1,14 +1,12 @@
 """Decides what a build's files become: loose libraries, wheels, or parts of an older wheel."""
 
-import posixpath
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 
 from abicheck.analysis.releases import unstamped_built_for
 from abicheck.binary.formats import read_binary
-from abicheck.binary.model import Binary
 from abicheck.engine.checker import Checker
 from abicheck.engine.suppression import Suppressions
 from abicheck.errors import AbicheckError
@@ -18,9 +16,9 @@ from abicheck.inputs.wheel import install_location, open_wheel
 from abicheck.library.info import LibraryInfo
 from abicheck.loader.python_api import is_python_api
 from abicheck.platforms.target import pythons_of
-from abicheck.rebuild.packaging.bundle import Bundler
+from abicheck.rebuild.packaging.bundle import Bundler, orphans
 from abicheck.rebuild.packaging.licenses import licenses_for
-from abicheck.rebuild.packaging.losses import GPU_KERNELS, losses
+from abicheck.rebuild.packaging.losses import GPU_KERNELS, gpu_variants, losses
 from abicheck.rebuild.packaging.metadata import MetadataChanges, local_version, requirement_for
 from abicheck.rebuild.packaging.repack import WheelChanges, namesakes, repack
 from abicheck.rebuild.request import Request
@@ -93,7 +91,7 @@ class OutputPackage:
         new = {_PYTHON_SUFFIX.sub("", k): v for each in built for k, v in each.items()}
         old = _facts(original.libraries if original else ())
         old = {_PYTHON_SUFFIX.sub("", k): v for k, v in old.items() if v.uses_tensorflow}
-        if old.keys() - new.keys():
+        if old.keys() - new.keys() - self._useless(old, new):
             return False
         self._refuse_losses(old, new)
         return True
@@ -110,15 +108,22 @@ class OutputPackage:
         matched = namesakes(libraries, original)
         chosen = {member: libraries[name] for member, name in matched.items()}
         self._refuse_losses(_facts(original.libraries), chosen)
-        wheel = self._repacked(old, chosen, is_mended=True)
+        useless = self._useless(_facts(original.libraries), chosen)
+        wheel = self._repacked(old, chosen, is_mended=True, without=useless)
         self._add(wheel.name, wheel, provenance)
         return set(matched.values())
 
+    @property
+    def _needs_no_gpu(self) -> bool:
+        """A mended wheel is for one TensorFlow, so GPU code that it cannot run is no loss."""
+        return bool(self._request.release) and self._host.profile.accelerator != "cuda"
+
+    def _useless(self, old: Mapping[str, LibraryInfo], files: Mapping[str, Path]) -> set[str]:
+        return gpu_variants(old, _built_facts(files)) if self._needs_no_gpu else set()
+
     def _refuse_losses(self, old: Mapping[str, LibraryInfo], files: Mapping[str, Path]) -> None:
-        new = _facts(Library(member, member, read_binary(file)) for member, file in files.items())
-        lost = list(losses(old, new))
-        has_no_gpu = self._request.release and self._host.profile.accelerator != "cuda"
-        felt = [each for each in lost if not (has_no_gpu and each.endswith(GPU_KERNELS))]
+        lost = losses(old, _built_facts(files))
+        felt = [each for each in lost if not (self._needs_no_gpu and each.endswith(GPU_KERNELS))]
         if felt and not self._request.allow_loss:
             cure = "Build with --cuda" if "GPU" in felt[-1] else "Build from the wheel's sources"
             raise AbicheckError(f"{'; '.join(felt)}. {cure}, or accept that with --allow-loss")
@@ -133,11 +138,17 @@ class OutputPackage:
         elif not declared.admits(self._host.version):
             self.warnings.append(f"{name} requires {declared}: change that to {line}")
 
-    def _repacked(self, wheel: Path, libraries: Mapping[str, Path], is_mended: bool) -> Path:
+    def _repacked(
+        self,
+        wheel: Path,
+        libraries: Mapping[str, Path],
+        is_mended: bool,
+        without: Set[str] = frozenset(),
+    ) -> Path:
         artifact, archive = open_wheel(wheel), Archive(wheel)
         with archive.zip:
             licenses = f"{archive.dist_info()}/licenses/bundled"
-        dropped = _orphans(artifact, libraries)
+        dropped = orphans(artifact, libraries) | without
         members = {
             install_location(x): x for x in (*artifact.paths, *libraries) if x not in dropped
         }
@@ -187,25 +198,9 @@ class OutputPackage:
         return Path(tempfile.mkdtemp(dir=self._stage))
 
 
-def _orphans(wheel: Artifact, replaced: Mapping[str, Path]) -> set[str]:
-    """Name the libraries that were bundled into a wheel only for those that are replaced."""
-    old = {library.path: library.binary for library in wheel.libraries}
-    bundled = {
-        posixpath.basename(x): x for x in old if re.search(r"\.libs/", x) and x not in replaced
-    }
-
-    def reached(roots: Iterable[Binary]) -> set[str]:
-        found, pending = set[str](), list(roots)
-        while pending:
-            new = {bundled[x] for x in pending.pop().linkage.needed if x in bundled} - found
-            found |= new
-            pending += (old[path] for path in new)
-        return found
-
-    kept = (x for path, x in old.items() if path not in (*replaced, *bundled.values()))
-    still_needed = reached([*kept, *map(read_binary, replaced.values())])
-    return reached(old[path] for path in replaced if path in old) - still_needed
-
-
 def _facts(libraries: Iterable[Library]) -> dict[str, LibraryInfo]:
     return {x.path: LibraryInfo(x) for x in libraries if x.binary.is_readable}
+
+
+def _built_facts(files: Mapping[str, Path]) -> dict[str, LibraryInfo]:
+    return _facts(Library(member, member, read_binary(file)) for member, file in files.items())

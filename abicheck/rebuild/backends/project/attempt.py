@@ -121,7 +121,7 @@ class Attempt:
             if step.is_fallback and main_has_ops:
                 continue
             try:
-                self._run_step(step)
+                self._run_step(step, copy)
             except BuildError:
                 # A default goal may go on to pack or test, with tools that are not here.
                 is_packed_later = steps[-1].system == "python" and step != steps[-1]
@@ -132,12 +132,16 @@ class Attempt:
                 )
             main_has_ops |= not step.is_fallback and len(steps) > 1 and has_ops()
 
-    def _run_step(self, step: BuildStep) -> None:
+    def _run_step(self, step: BuildStep, copy: SourceCopy) -> None:
         folder = self._copy / step.file.parent
         if len(self._project.steps) > 1 or folder != self._copy:
             self._request.conda.announce(f"Building with {step.file}")
         if step.system == "python":
             self._python.build_wheel(folder, folder / "dist")
+            # setup.py may compile only when it installs, and by then has chosen what to pack.
+            is_packed = any(map(_has_extension, (folder / "dist").glob("*.whl")))
+            if not is_packed and any(map(_has_extension, copy.new_libraries())):
+                self._python.build_wheel(folder, folder / "dist")
         else:
             self._shell.run(["sh", "-c", self._script(step)], str(folder), _OWN_PIP)
 

@@ -54,8 +54,13 @@ class SourceCopy:
 
     def new_files(self) -> list[Path]:
         """The wheels that the build has made, or if it has made none, the libraries."""
-        new = sorted(result[0] for result in self._results() if result not in self._before)
-        return [path for path in new if path.suffix == ".whl"] or new
+        return [path for path in self._new() if path.suffix == ".whl"] or self.new_libraries()
+
+    def new_libraries(self) -> list[Path]:
+        return [path for path in self._new() if path.suffix != ".whl"]
+
+    def _new(self) -> list[Path]:
+        return sorted(result[0] for result in self._results() if result not in self._before)
 
     def staged(self, stage: Path) -> dict[str, Path]:
         files = {}
