@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from abicheck.inputs.installed import Distribution, distributions, file_reader
 
 BAZEL_FILES = ("WORKSPACE", "WORKSPACE.bazel", "MODULE.bazel")
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
-_PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_PACKAGING_FILES: Sequence[str] = ("pyproject.toml", "setup.py", "setup.cfg")
 _BUILD_FILES = (*BAZEL_FILES, *MAKEFILES, *_PACKAGING_FILES, "CMakeLists.txt")
 _MOST_LEVELS = 5
 _PIN = re.compile(r"[A-Za-z0-9][\w.-]*==[\w.!]+")
@@ -44,15 +45,25 @@ def _distributions(site: Path) -> list[Distribution]:
 
 
 def project_around(file: Path, name: str) -> Path | None:
-    """Return the nearest folder above a file with a build file that mentions `name`."""
-    spelled = re.compile("[-_.]".join(map(re.escape, re.split("[-_.]", name))), re.IGNORECASE)
-    is_wheel = file.suffix == ".whl"
+    """Return the nearest folder above a file whose build makes a package or library of a name."""
+    spelled = "[-_.]".join(map(re.escape, re.split("[-_.]", name)))
+    files: Sequence[str] = ("BUILD", "BUILD.bazel", *_BUILD_FILES)
+    sign = rf"(?<![a-z0-9])(lib)?{spelled}\b"
+    if file.suffix == ".whl":
+        files, sign = _PACKAGING_FILES, rf"""\bname["']?\s*[=:]\s*["']?{spelled}(?![\w.-])"""
     for folder in Path(os.path.abspath(file)).parents[:_MOST_LEVELS]:
         if folder.name.endswith("-packages"):
             break
-        # A project that only depends on a package mentions it too, but not as its name.
-        for each in _PACKAGING_FILES if is_wheel else ("BUILD", "BUILD.bazel", *_BUILD_FILES):
-            lines = file_reader(folder)(each).decode(errors="replace").splitlines()
-            if any(spelled.search(x) and (not is_wheel or "name" in x.lower()) for x in lines):
-                return folder
+        if any(re.search(sign, text, re.IGNORECASE) for text in _texts(folder, files)):
+            return folder
     return None
+
+
+def stated_versions(project: Path) -> list[str]:
+    """List the versions that a project's packaging files spell out."""
+    texts = "\n".join(_texts(project, _PACKAGING_FILES))
+    return re.findall(r"""(?<![\w-])version\s*=\s*["']?(\d[\w.!+]*)""", texts)
+
+
+def _texts(folder: Path, files: Sequence[str]) -> list[str]:
+    return [file_reader(folder)(name).decode(errors="replace") for name in files]

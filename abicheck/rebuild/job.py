@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from pathlib import Path
 
 from abicheck.compilers.compiler import Compiler
 from abicheck.engine.session import Session
@@ -22,13 +23,15 @@ class Job:
     def __init__(self, request: Request, session: Session) -> None:
         """Bad input is refused here, before it costs a download."""
         self._request, self._session = (request := _with_release(request)), session
-        self._project = None if request.release else _project(request)
-        if request.release and not request.workspace:
+        is_to_be_found = request.release and not request.workspace
+        self._project = None if is_to_be_found else _project(request)
+        if is_to_be_found:
             Compiler(request.config)
         if request.output.exists() and not request.output.is_dir():
             raise AbicheckError(f"{request.output}: not a folder")
-        if request.into:
-            open_wheel(request.into)
+        for wheel in (str(request.into or ""), request.release or ""):
+            if wheel.endswith(".whl") or (wheel and request.into):
+                open_wheel(Path(wheel))
         self._tensorflows = list(dict.fromkeys(session.config.tensorflow or [None]))
         self._closing = Closing()
 
@@ -83,12 +86,16 @@ class Job:
 def _with_release(request: Request) -> Request:
     """Take the wheel or the requirement to mend from among the targets."""
     first, *rest = request.targets or [""]
-    if not release.names_a_release(first):
+    if not release.names_a_release(first, Path(request.workspace or "")):
         if request.repository:
             raise AbicheckError("--repository is for mending: name a wheel or a requirement too")
         return request
     if request.into:
         raise AbicheckError(f"{first} is the wheel to mend, so --into has no use")
+    if request.workspace and request.repository:
+        raise AbicheckError("--workspace and --repository both name the sources. Give one")
+    if others := [x for x in rest if release.names_a_release(x, Path(request.workspace or ""))]:
+        raise AbicheckError(f"{others[0]}: mend one wheel at a time")
     return dataclasses.replace(request, release=first, targets=tuple(rest))
 
 

@@ -14,6 +14,7 @@ from abicheck.cxx.mangling import readable
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Release
 from abicheck.db.releases import FLAVORS, PublishedBuild, releases
+from abicheck.inputs.environment import environment_at
 from abicheck.inputs.origin import rebuild_arguments
 from abicheck.library.built_for import InferredReleases
 from abicheck.platforms.target import TargetPython, spans, target_of
@@ -61,8 +62,10 @@ def _after_rebuild(lib: LibraryContext, flag: str, purpose: str) -> Fix:
 def _tf_argument(host: Host) -> str:
     """A virtual environment's folder says the same as the long path to its TensorFlow."""
     prefix = Path(host.program or "").parent.parent
-    is_inside = host.program and Path(host.site).is_relative_to(prefix.resolve())
-    return str(prefix) if is_inside and (prefix / "pyvenv.cfg").exists() else host.source.argument()
+    is_its_own = host.program and (prefix / "pyvenv.cfg").exists()
+    if is_its_own and Path(host.site).resolve() in environment_at(prefix).sites:
+        return str(prefix)
+    return host.source.argument()
 
 
 def install_line(host: Host, pin: str | None, *extensions: Release) -> str:

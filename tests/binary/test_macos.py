@@ -256,6 +256,7 @@ def test_requirements_forwarders_the_matrix_and_match(mac, mini, tmp_path):
     assert abicheck("wheel", "demo==1.0", "--platform=win_amd64").returncode == 2
 
 
+@pytest.mark.weekly
 def test_tensorflow_metal_on_the_releases_that_people_reported():
     metal = downloads.wheel("tensorflow-metal==1.1.0", "macosx_arm64")
     tensorflow = downloads.wheel("tensorflow==2.19.0", "macosx_arm64")

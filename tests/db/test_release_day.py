@@ -49,6 +49,7 @@ def hide(minor):
     forget()
 
 
+@pytest.mark.weekly
 def test_an_unknown_release_gets_the_same_verdicts_and_one_command_adds_it(data):
     builds = releases.releases().builds
     build = [each for each in builds if each.distribution == "tensorflow-cpu"][-1]

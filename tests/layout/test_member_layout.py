@@ -162,6 +162,7 @@ def test_into_judges_the_other_libraries_by_where_they_came_from(tmp_path):
     assert found[f"{OPS}/_regex_split_ops.so"] == ["The wheel that it came in was built for 2.14."]
 
 
+@pytest.mark.weekly
 def test_the_shipped_table_is_what_the_headers_give():
     host = Host(locate(str(downloads.wheel("tensorflow-cpu==2.15.0"))))
     computed = compute_for(host, downloads.compiler())

@@ -59,6 +59,7 @@ def test_a_helper_counts_if_it_is_loaded_first_and_globally(mini, tmp_path, name
 
 
 @pytest.mark.slow
+@pytest.mark.weekly
 def test_open3d_brings_in_its_own_libtbb_and_can_do_without_torch():
     pair = downloads.wheel("open3d-cpu==0.20.0"), downloads.wheel("tensorflow-cpu==2.20.0")
     result = check_wheel(*pair)

@@ -62,6 +62,7 @@ def test_if_cuda_targets_and_the_kernels_of_a_wheel(python, tmp_path):
     assert "demo/_scale.so has lost its GPU kernels" in allowed.stdout
 
 
+@pytest.mark.weekly
 def test_a_loose_kernel_is_built_for_tensorflows_architectures(python, tmp_path):
     tree(tmp_path, {"kernel.cu": SMALL_KERNEL})
     rebuild(python, "kernel.cu", "--strict", status=0)

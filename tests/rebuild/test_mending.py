@@ -1,6 +1,7 @@
 """`abicheck rebuild` of a wheel or a requirement: from its sources to a package that works."""
 
 import os
+import re
 import shlex
 import subprocess
 import tarfile
@@ -101,7 +102,9 @@ def test_a_findings_line_mends_a_release_from_its_sdist(python, good, tmp_path):
     assert done["status"] == 0, done["errors"]
     assert any("`import demo` works" in each for each in done["summary"])
     (wheel,) = tmp_path.glob("abicheck-out/demo-1.0+tf2.19.1.cpu-*.whl")
-    subprocess.run(done["fix"], shell=True, check=True, env=os.environ | strings(serving(index)))
+    # The shared TensorFlow came from uv, which unlike pip does not see it through a .pth file.
+    install = re.sub(r"uv pip install --python (\S+)", r"\1 -m pip install", done["fix"])
+    subprocess.run(install, shell=True, check=True, env=os.environ | strings(serving(index)))
     assert subprocess.check_output([own, "-c", f"import helper; {USES_IT}"], text=True) == "[6.]\n"
     gate = report("wheel", wheel, "--matrix")
     assert (gate["status"], gate["matrices"][0]["declared"]) == (0, ["tensorflow-cpu==2.19.1"])
@@ -132,8 +135,13 @@ def test_a_wheel_is_mended_from_its_tag_and_its_test_is_run(python, good, tmp_pa
     }
     tagged = commit(clone, files, "v1.0.0")
     commit(clone, {"include/one.h": "#define ONE 2"}, "v1.0.1")
+    subprocess.run(["git", "branch", "v1.0.0"], cwd=clone, check=True)
     variables = only_ours(index) | serving(index, clone)
-    test = "--test-command", "python - < tests/use.py"
+    variables["PYTHONPATH"] = clone
+    test = (
+        "--test-command",
+        'test "$(command -v f2py)" = "$VIRTUAL_ENV/bin/f2py" && python - < tests/use.py',
+    )
     done = rebuild(python, wheel, *test, tried=True, env=variables, status=0)
     assert f"{REPOSITORY}, tag v1.0.0, commit {tagged}" in done.stderr
     assert "Its test passes" in done.stdout
@@ -172,7 +180,7 @@ setup(name="demo", version="1", packages=["demo"], ext_modules=[Extension("demo.
     code += "assert ops.scale([2.0], factor=3)[0] == 6"
     tree(tmp_path, {"setup.py": setup, "op.cc": scale_op(source=EXAMPLE), "demo/__init__.py": code})
     done = rebuild("tensorflow==2.19.1", "--machine=aarch64", "--strict", tried=True, status=0)
-    assert "under qemu: its libraries load and `import demo` works" in done.stdout
+    assert "under qemu: 1 library loads and `import demo` works" in done.stdout
     assert next(tmp_path.glob("abicheck-out/*")).name.endswith("manylinux_2_17_aarch64.whl")
 
 
@@ -227,10 +235,11 @@ def test_a_link_in_metadata_is_never_an_option_or_a_command(mini, good, tmp_path
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_strangers_sdist_is_not_taken_for_a_private_wheels(mini, good, tmp_path):
-    sdist(tmp_path / "index", BUILDS, summary="something else")
+@pytest.mark.parametrize("summary", ["something else", ""])
+def test_a_strangers_sdist_is_not_taken_for_a_private_wheels(mini, good, tmp_path, summary):
+    sdist(tmp_path / "index", BUILDS, summary)
     wheel, variables = published(tmp_path / "dist", good), serving(tmp_path / "index")
-    assert "has another author or summary" in search(mini, wheel, env=variables).stderr
+    assert "may be another author's" in search(mini, wheel, env=variables).stderr
     commit(tmp_path / "clone", BUILDS, "v1.0")
     assert "clone, tag v1.0" in search(mini, wheel, "--repository=clone", env=variables).stderr
 
@@ -238,7 +247,28 @@ def test_a_strangers_sdist_is_not_taken_for_a_private_wheels(mini, good, tmp_pat
 def test_a_wheel_in_its_own_project_is_built_from_that(mini, good, tmp_path):
     project = tree(tmp_path / "demo", BUILDS | {"setup.py": ONLY_PACKS})
     done = search(mini, published(project / "dist", good), env=serving(tmp_path / "index"))
-    assert f"{project}, the project that the wheel lies in" in done.stderr
+    assert f"{project}, the project that the wheel lies in\n" in done.stderr
+    for other in (
+        ONLY_PACKS.replace('"1.0"', '"2.0"'),
+        ONLY_PACKS.replace('"demo"', '"demo-tools"'),
+    ):
+        tree(project, {"setup.py": other})
+        done = search(mini, published(project / "dist", good), env=serving(tmp_path / "index"))
+        assert "found no sources" in done.stderr
+
+
+@pytest.mark.parametrize("target", ["tensorflow", "tensorflow_io", "dist/demo.whl"])
+def test_a_projects_target_is_no_release(mini, tmp_path, target):
+    tree(tmp_path, BUILDS)
+    assert search(mini, target, env={}).stdout.endswith(f"make --keep-going {target}\n")
+
+
+def test_an_extra_of_tensorflows_own_is_kept():
+    old = b"Name: a\nRequires-Dist: tensorflow[and-cuda] (<2.4) ; extra == 'gpu'\n"
+    assert MetadataChanges(tensorflow="tensorflow==2.20.0").applied_to(old).splitlines()[1:] == [
+        b"Requires-Dist: tensorflow[and-cuda]==2.20.0; extra == 'gpu'",
+        b"Requires-Dist: tensorflow==2.20.0",
+    ]
 
 
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n"])

@@ -8,6 +8,7 @@ import pytest
 from abicheck.compilers.conda import Conda
 from abicheck.rebuild.backends.failure import BuildError
 from abicheck.rebuild.backends.next_steps import with_next_steps
+from abicheck.rebuild.backends.project.copy import redirected
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources import migrate
 from abicheck.rebuild.sources.plan import plan
@@ -35,6 +36,8 @@ BINDING["tf/setup.py"] = COMPILES + ', "../include", "../build"'
         ({"a/make.sh": "g++ -shared b/op.cc", "a/make_cuda9.sh": "g++ -shared b/op.cc", "a/b/op.cc": OP,
           "a/data.sh": "wget op"}, ".", ["a/make.sh"]),
         ({"clone/.git/HEAD": "", "clone/Makefile": MAKE, "clone/op.cc": OP}, ".", []),
+        ({"setup.py": PACKS, "Makefile": "upload:\nclean:\n\trm *.so", "op.cc": OP}, ".", ["setup.py"]),
+        ({"Makefile": MAKE, "a/Makefile": MAKE + " && cp op.so ../lib # ../build", "a/op.cc": OP}, "a", ["Makefile"]),
         (BINDING, ".", ["CMakeLists.txt", "tf/setup.py"]),
         (BINDING, "tf", ["CMakeLists.txt", "tf/setup.py"]),
     ],
@@ -46,12 +49,24 @@ def test_the_steps_of_a_project(tmp_path, files, start, expected):
 
 def test_only_the_neighbours_that_a_project_names_are_copied(tmp_path):
     files = {"op/Makefile": MAKE + " -I../include", "op/op.cc": '#include "../util/a.h"'}
-    tree(tmp_path, files | {"include/b.h": "", "util/a.h": "", "photos/huge": ""})
-    copied, own, _ = plan(tmp_path / "op", tmp_path / "out")
-    assert (own, {path.parts[0] for path in copied.entries}) == (
-        Path("op"),
-        {"op", "include", "util"},
+    tree(
+        tmp_path,
+        files | {"include/b.h": "", "util/a.h": "", "include/huge.jpg": "", "other/c.h": ""},
     )
+    copied, own, _ = plan(tmp_path / "op", tmp_path / "out")
+    assert (own, set(map(str, copied.entries))) == (
+        Path("op"),
+        {*files, "include/b.h", "util/a.h"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("/dt9/usr/bin/g++ -c", "g++ -c"), ("P=/usr/bin/python3.8", "P=python3.8"),
+     *((text, text) for text in ['home + "/bin/nvcc"', '"$HOME"/x/y', "~/bin/gcc", "$(CUDA)/bin/nvcc", "#!/usr/bin/python"])],
+)  # fmt: skip
+def test_only_a_whole_path_to_a_program_is_redirected(old, new):
+    assert redirected(old, None) == new
 
 
 @pytest.mark.parametrize(

@@ -206,7 +206,7 @@ def test_a_workspace_that_only_bazel_8_can_read(python, tmp_path):
         "op.bzl": 'load("@rules_cc//cc:defs.bzl", "cc_binary")\n'
         f"def _impl(name, visibility):\n    {PLAIN_BUILD % TENSORFLOW}\n"
         "op = macro(implementation = _impl)",
-        "BUILD": 'load(":op.bzl", "op")\nop(name = "a")',
+        "BUILD": 'load(":op.bzl", "op")\nop(name = "a")\nexports_files(["a.cc"])',
         "a.cc": scale_op(),
     }
     assert "Bazel 8 builds it" in rebuild(python, cwd=tree(tmp_path, files), status=0).stderr

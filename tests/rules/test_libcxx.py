@@ -121,6 +121,7 @@ def test_a_shared_libcxx_is_outside_every_manylinux_policy(python, build, tmp_pa
     assert "No manylinux policy has libc++" in str([f.evidence for _, f in result.all_findings()])
 
 
+@pytest.mark.weekly
 def test_loose_sources_run_and_a_moved_member_shows_in_the_next_nightly(python, build, tmp_path):
     before = (SOURCES / "runtime_op.cc").read_text()
     tree(tmp_path, {"op.cc": scale_op("factor_ * One() * context->num_inputs()", before, EXAMPLE)})
@@ -143,6 +144,7 @@ def test_loose_sources_run_and_a_moved_member_shows_in_the_next_nightly(python, 
     assert result.verdict == "incompatible"
 
 
+@pytest.mark.weekly
 def test_bazel_with_the_old_flags_a_protobuf_and_the_newer_config(python, tmp_path):
     flags = 'copts = ["-std=c++17", "-D_GLIBCXX_USE_CXX11_ABI=1"], linkshared'
     build = (PLAIN_BUILD % f'{TENSORFLOW}, ":w_cc", "@com_googlesource_code_re2//:re2"').replace(

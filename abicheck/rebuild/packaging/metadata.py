@@ -11,7 +11,7 @@ from abicheck.errors import AbicheckError
 from abicheck.tensorflow.host import Host
 
 _FIELD = re.compile(rb"[^\n]*\n(?:[ \t][^\n]*\n)*")  # with the lines that continue it
-_REQUIRED = re.compile(rb"(?i)Requires-Dist:\s*([\w.-]+)")
+_REQUIRED = re.compile(rb"(?i)Requires-Dist:\s*([\w.-]+)\s*(\[[^]]*\])?")
 
 
 @dataclass(frozen=True)
@@ -26,19 +26,23 @@ class MetadataChanges:
         end = re.search(rb"\n(?=\r?\n)|\Z", content)
         assert end
         head, body = content[: end.start()].removesuffix(b"\n") + b"\n", content[end.end() :]
-        fields = [field for field in _FIELD.findall(head) if not self._replaces(field)]
-        for name, value in (("Version", self.version), ("Requires-Dist", self.tensorflow)):
-            if value:  # after Metadata-Version and Name, where readers expect it
-                fields.insert(
-                    2 if name == "Version" else len(fields), f"{name}: {value}\n".encode()
-                )
+        fields = list(map(self._changed, _FIELD.findall(head)))
+        fields += [f"Requires-Dist: {self.tensorflow}\n".encode()] if self.tensorflow else []
         return b"".join([*fields, body])
 
-    def _replaces(self, field: bytes) -> bool:
-        if self.tensorflow and (required := _REQUIRED.match(field)):
-            return bool(names.DISTRIBUTION.fullmatch(canonicalize_name(required[1].decode())))
-        name = field.partition(b":")[0].lower()
-        return bool({b"version": self.version, b"requires-python": self.python}.get(name))
+    def _changed(self, field: bytes) -> bytes:
+        name, required = field.partition(b":")[0].lower(), _REQUIRED.match(field)
+        if self.version and name == b"version":
+            return f"Version: {self.version}\n".encode()
+        if self.python and name == b"requires-python":
+            return b""
+        project = canonicalize_name(required[1].decode()) if required else ""
+        if not (self.tensorflow and required and names.DISTRIBUTION.fullmatch(project)):
+            return field
+        # One of TensorFlow's own extras, such as and-cuda, still has to be installed.
+        pin = self.tensorflow.encode().replace(b"==", (required[2] or b"") + b"==")
+        marker = b"".join(field.partition(b";")[1:]) or b"\n"
+        return b"Requires-Dist: " + pin + marker if required[2] else b""
 
 
 def requirement_for(host: Host) -> str:

@@ -133,6 +133,8 @@ class OutputPackage:
         self.files[name], self.wheels[name] = wheel, provenance
         declared = declared_range(open_wheel(wheel).metadata, self._host.machine)
         line = f'"{requirement_for(self._host)}"'
+        if not self._host.has_python:
+            return
         if not declared:
             self.warnings.append(f"{name} requires no TensorFlow: add {line} to its dependencies")
         elif not declared.admits(self._host.version):
@@ -159,7 +161,8 @@ class OutputPackage:
         files = {members.get(place, place): file for place, file in complete.items()}
         files |= self._licenses(complete, licenses)
         request, host, metadata = self._request, self._host, artifact.metadata
-        is_pinned = is_mended and (request.release or declared_range(metadata, host.machine))
+        is_bound = request.release or declared_range(metadata, host.machine)
+        is_pinned = is_mended and is_bound and host.has_python
         changes = MetadataChanges(
             local_version(metadata.version, host) if request.local_version else None,
             requirement_for(host) if is_pinned else None,
@@ -172,7 +175,8 @@ class OutputPackage:
 
     def _new_python(self, wheel: Artifact, rebuilt: Mapping[str, Path]) -> str | None:
         """Return the Python to retag a wheel for, if it was published for another."""
-        python, tagged = self._request.python, pythons_of(wheel.metadata.pythons)
+        tags = [tag for tag in wheel.metadata.pythons if not tag.startswith(("cp2", "py2"))]
+        python, tagged = self._request.python, pythons_of(tags) or ["2.7"]
         if not (python and self._request.release) or python in tagged:
             return None
         for library in wheel.libraries:

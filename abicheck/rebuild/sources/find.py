@@ -100,6 +100,9 @@ def _folder(named: str | None) -> Path:
     path = Path(os.path.abspath(named or "."))
     if path.is_dir():
         return path
+    if path.suffix == ".whl" and path.exists():
+        line = shlex.join(["abicheck", "rebuild", str(named)])
+        raise AbicheckError(f"{path.name}: a wheel has no sources. To have them found: {line}")
     if not _is_sdist(str(path)):
         raise AbicheckError(f"{named}: no such folder or sdist")
     return sdist.unpacked(path)

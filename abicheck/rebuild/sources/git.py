@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,10 +58,14 @@ class Repository:
     def checkout(self, tag: Tag) -> Path:
         def clone(folder: Path) -> None:
             with progress.task(f"Fetching {tag.name} from {self._location}"):
-                shallow = "--quiet", "--depth=1", "--no-local", f"--branch={tag.name}"
-                self._git("clone", *shallow, "--", self._location, str(sources))
+                # A clone would take a branch that has the tag's name.
+                git, ref = partial(self._git, "-C", str(sources)), f"refs/tags/{tag.name}"
+                self._git("init", "--quiet", str(sources))
+                git("remote", "add", "--", "origin", self._location)
+                git("fetch", "--quiet", "--depth=1", "origin", f"{ref}:{ref}")
+                git("checkout", "--quiet", tag.commit)
                 try:
-                    self._git("-C", str(sources), "submodule", "update", "--init", "--recursive")
+                    git("submodule", "update", "--init", "--recursive")
                 except AbicheckError as error:  # which the build may not need
                     self._conda.announce(f"Doing without its submodules: {error}")
 

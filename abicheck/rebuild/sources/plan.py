@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from abicheck.binary.formats import has_library_name
 from abicheck.inputs.origin import MAKEFILES
 from abicheck.rebuild.sources.tree import SourceTree, is_cxx, op_sources, read_text
 
@@ -21,9 +22,11 @@ _COMPILES = {
     "python": r"Extension\b|\bext.modules|build_ext|subprocess|os\.system"
     r"|(?i:cmake|meson|scikit.build)",
     "cmake": r"(?i)\bproject\s*\(|cmake_minimum_required",
-    "make": r"-shared|\.so\b|\bcmake\b",
+    "make": r"-shared|\.so\s*:|\bcmake\b",
     "script": r"\s-?-shared\b",
 }
+_OTHER_INPUTS = ("", ".a", ".cmake", ".hxx", ".inl", ".ipp", ".mk", ".proto", ".tcc")
+_COMMENT = re.compile(r"(?m)(^|\s)#.*")
 _WILDCARD = re.compile(r"\*\.(cc|cpp|cxx)|(?i:glob)")
 _UPWARDS = re.compile(r"(?:(?<![\w.])|(?<=-[IL]))((?:\.\./)+[\w-][\w.-]*)")
 _INCLUDE_UPWARDS = re.compile(r'#\s*include\s*"((?:\.\./)+[\w.-]+)')
@@ -33,6 +36,9 @@ class BuildStep(NamedTuple):
     system: BuildSystem
     file: Path  # from the tree's root. The step runs in its folder.
     is_fallback: bool = False  # needed only if the project's main build makes no op
+
+
+_CMAKE = BuildStep("cmake", Path("CMakeLists.txt"))
 
 
 def main_step(folder: Path) -> BuildStep | None:
@@ -61,19 +67,18 @@ def with_neighbours(
 ) -> tuple[SourceTree, Path, list[BuildStep]]:
     """Take in what a project names outside its folder, such as ../include."""
     start, named = tree.root, list(_named_outside(tree, steps))
-    outside = [path for path in named if path.exists()]
-    # What is named and is not there, as ../build may be, is for the enclosing project to make.
-    absent = (path.parent for path in named if not path.exists())
-    makers = {folder: step for folder in absent if (step := main_step(folder))}
-    makers = {folder: step for folder, step in makers.items() if step.system != "python"}
-    if not (outside := [*outside, *makers]):
+    makers = {path.parent: _CMAKE for path in named if _is_parents_build(path, start, steps)}
+    files = [start / entry for entry in tree.entries]
+    files += [
+        folder / entry for folder in makers for entry in SourceTree(folder, tree.output).entries
+    ]
+    outside = [path for path in named if path.is_file()]
+    for folder in filter(os.path.isdir, named):  # which may hold gigabytes of data too
+        outside += [folder / x for x in SourceTree(folder, tree.output).entries if _is_input(x)]
+    if not (outside or makers):
         return tree, Path(), steps
-    root = Path(os.path.commonpath([start, *(path.parent for path in named)]))
-    entries = (
-        (top / entry).relative_to(root)
-        for top in (start, *outside)
-        for entry in (SourceTree(top, tree.output).entries if top.is_dir() else [Path()])
-    )
+    root = Path(os.path.commonpath([start, *makers, *(path.parent for path in outside)]))
+    entries = (path.relative_to(root) for path in (*files, *outside))
     placed = [*makers.items(), *((start, step) for step in steps)]
     steps = [step._replace(file=(folder / step.file).relative_to(root)) for folder, step in placed]
     return (
@@ -81,6 +86,18 @@ def with_neighbours(
         start.relative_to(root),
         steps,
     )
+
+
+def _is_parents_build(path: Path, start: Path, steps: list[BuildStep]) -> bool:
+    """Whether a binding names the absent build folder of the CMake project that it is part of."""
+    is_part = start.is_relative_to(path.parent) and not (start / ".git").exists()
+    is_planned = all(step.system != "command" for step in steps)
+    is_lacking = path.name == "build" and not path.exists()
+    return is_part and is_planned and is_lacking and _compiles(SourceTree(path.parent), _CMAKE)
+
+
+def _is_input(path: Path) -> bool:
+    return is_cxx(path) or has_library_name(path.name) or path.suffix in _OTHER_INPUTS
 
 
 def _steps_in(folder: Path) -> Iterator[BuildStep]:
@@ -142,7 +159,7 @@ def _named_outside(tree: SourceTree, steps: list[BuildStep]) -> Iterator[Path]:
             for x in tree.entries
             if len(x.parts) == 1 and (x.suffix == ".sh" or x.name in _SYSTEMS)
         ]
-    found = [(file, _UPWARDS.findall(tree.text(file))) for file in files]
+    found = [(file, _UPWARDS.findall(_COMMENT.sub("", tree.text(file)))) for file in files]
     found += [(path, _INCLUDE_UPWARDS.findall(text)) for path, text in tree.texts(is_cxx)]
     for file, names in found:
         for path in (Path(os.path.normpath(tree.root / file.parent / name)) for name in names):

@@ -10,11 +10,13 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion, Version
 
+from abicheck.binary.files import digest_of, read_file
 from abicheck.compilers.conda import NATIVE
 from abicheck.db import catalogue
+from abicheck.db.releases import FLAVORS
 from abicheck.errors import AbicheckError
 from abicheck.inputs import arguments
 from abicheck.inputs.archive import Archive
@@ -22,22 +24,27 @@ from abicheck.inputs.index import parse_requirement
 from abicheck.inputs.installed import file_reader, installed_version
 from abicheck.inputs.listing import ProjectWheels, listing
 from abicheck.inputs.metadata import source_links
-from abicheck.inputs.origin import project_around
+from abicheck.inputs.origin import BAZEL_FILES, project_around, stated_versions
 from abicheck.rebuild.request import Request
-from abicheck.rebuild.sources import git, sdist
+from abicheck.rebuild.sources import git, plan, sdist
 from abicheck.rebuild.sources.tree import SourceTree, op_sources
 from abicheck.tensorflow.host import Host
 
 _IDENTITY = ("Summary", "Author", "Author-email", "Home-page")
 
 
-def names_a_release(text: str) -> bool:
-    """Tell a wheel or a requirement from a target. A bare name has to be a known extension's."""
-    if text.endswith(".whl"):
-        return ":" not in text or os.path.exists(text)
-    return not os.path.exists(text) and (
-        arguments.is_requirement(text) or bool(catalogue.package(text))
-    )
+def names_a_release(text: str, project: Path) -> bool:
+    """Tell a wheel or a requirement from a target that the project's folder may have."""
+    if os.path.exists(text):
+        return text.endswith(".whl")
+    if arguments.is_requirement(text):
+        return True
+    main = plan.main_step(project)
+    has_targets = main and main.system != "python"
+    if has_targets or any(os.path.exists(project / name) for name in BAZEL_FILES):
+        return False
+    is_extension = catalogue.package(text) and catalogue.normalised(text) not in FLAVORS
+    return bool(is_extension) or (text.endswith(".whl") and not text.startswith(("//", ":", "@")))
 
 
 def with_sources(request: Request, host: Host) -> Request:
@@ -128,7 +135,13 @@ class _SourceSearch:
         release = self._release
         wheel = release.wheel if release.is_local else None
         if wheel and (folder := project_around(wheel, release.name)):
-            yield f"{folder}, the project that the wheel lies in", folder
+            where, stated = f"{folder}, the project that the wheel lies in", stated_versions(folder)
+            if not stated or canonicalize_version(release.version) in map(
+                canonicalize_version, stated
+            ):
+                yield where, folder
+            else:
+                self._looked.append(f"{where}, which is at {stated[0]}")
         try:
             yield from self._sdist()
         except AbicheckError as error:
@@ -146,14 +159,20 @@ class _SourceSearch:
             return
         folder = sdist.unpacked(sdist.downloaded(link))
         own = file_reader(folder)("PKG-INFO")
-        # A private wheel's name may be a stranger's on the index, whose build must not run.
-        if self._release.is_local and _identity(own) != _identity(self._metadata_file):
-            self._looked.append(
-                f"the index's {link.file_name}, which has another author or summary"
-            )
+        if not self._is_of_this_wheel(own):
+            self._looked.append(f"the index's {link.file_name}, which may be another author's")
             return
         self._metadata_file = self._metadata_file or own
         yield f"the sdist {link.file_name}", folder
+
+    def _is_of_this_wheel(self, sdist_metadata: bytes) -> bool:
+        """A private wheel's name may be a stranger's on the index, whose build must not run."""
+        release = self._release
+        if not (release.is_local and release.wheel):
+            return True
+        ours, digest = _identity(self._metadata_file), digest_of(read_file(release.wheel))
+        is_listed = any(link.sha256 == digest for link in release.listed.links)
+        return is_listed or (any(ours) and ours == _identity(sdist_metadata))
 
     def _in_repositories(self, locations: list[str]) -> Iterator[tuple[str, Path]]:
         release = self._release

@@ -6,6 +6,7 @@ import posixpath
 import re
 import sys
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 
 from filelock import FileLock
@@ -30,6 +31,7 @@ from abicheck.util import progress
 
 _PROBE = Path(__file__).with_name("probe.py")
 _NOT_THE_PACKAGE = re.compile(r"tests?|docs?|examples?|benchmarks?|tools|scripts|setup|conftest")
+_FROM_THE_LOADER = re.compile(r"undefined symbol|cannot open shared object|version `.*not found")
 _KNOWN_CAUSES = {
     r"No module named '(tf_)?keras\.|'keras[\w.]*' has no attribute": (
         "It needs Keras 2, which TensorFlow had until 2.15"
@@ -79,16 +81,7 @@ class WheelTrial:
                     cache.remove(python.folder)
                     cache.remove(self._scratch / "project")
             except AbicheckError as error:
-                why = (
-                    ". ".join(
-                        [
-                            *(x.strip().rstrip(".") for x in error.details[-1:]),
-                            where_is(self._shell.log),
-                        ]
-                    )
-                    if isinstance(error, BuildError)
-                    else error
-                )
+                why = _briefly(error)
                 untried = f"{self._wheel.name} could not be tried, which --no-test accepts: {why}"
                 if self._request.test_command:
                     return TrialOutcome(errors=[Failure(untried)])
@@ -114,13 +107,17 @@ class WheelTrial:
     def _install(self, python: BuildPython | EmulatedPython) -> None:
         """Follow the line that the user is given."""
         cache.remove(python.folder)
-        path = os.pathsep.join([str(python.folder / "bin"), *os.get_exec_path()])
-        self._shell.environment = environment.inherited() | python.environment() | {"PATH": path}
+        # Neither a source tree nor another environment may answer in the wheel's place.
+        others = filterfalse(_is_in_an_environment, os.get_exec_path())
+        own = {"PATH": os.pathsep.join([str(python.folder / "bin"), *others]), "PYTHONPATH": ""}
+        self._shell.environment = environment.inherited() | python.environment() | own
         python.provision()
         resolved, bare = Destination.of(self._host).wheel_needs(self._artifact.metadata.requires)
         python.install(resolved)
         python.install(bare, "--no-deps")
         python.install([str(self._wheel.absolute())], "--no-deps", "--ignore-installed")
+        if isinstance(python, BuildPython):
+            python.add_scripts_of_copied_packages()
 
     def _modules(self, libraries: list[str]) -> list[str]:
         """Name the packages that hold the libraries, or else all that the wheel installs."""
@@ -165,15 +162,20 @@ class WheelTrial:
             cause = next(
                 (text for sign, text in _KNOWN_CAUSES.items() if re.search(sign, error)), ""
             )
-            what = " ".join([f"the libraries load, but `import {name}` fails", *own[-1:]])
-            half = " This is in its Python half, which no rebuild changes." * bool(frames)
+            what = " ".join([f"`import {name}` fails", *own[-1:]])
+            is_pythons = bool(frames) and not _FROM_THE_LOADER.search(error)
+            half = " This is in its Python half, which no rebuild changes." * is_pythons
             outcome.doubts.append(
                 f"{what}: {error.rstrip('.')}.{half} " + ". ".join(filter(None, [cause, log]))
             )
         if not failed:
-            imports = f" and `import {modules[0]}` works" if modules else ""
+            count = len(outcomes) - len(modules)
+            done = [f"{count} libraries load" if count > 1 else "1 library loads"] if count else []
+            done += [f"`import {modules[0]}` works"] if modules else []
             where = " under qemu" * (self._host.machine != NATIVE)
-            outcome.summary = f"Tried with {self._host}{where}: its libraries load{imports}"
+            outcome.summary = (
+                f"Tried with {self._host}{where}: {' and '.join(done) or 'it installs'}"
+            )
         return outcome
 
     def _run_test_command(
@@ -194,3 +196,13 @@ class WheelTrial:
             outcome.errors.append(Failure(message, details=tuple(error.output.splitlines()[-25:])))
         else:
             outcome.summary += ". Its test passes" if outcome.summary else "Its test passes"
+
+
+def _briefly(error: AbicheckError) -> str:
+    if not isinstance(error, BuildError):
+        return str(error)
+    return ". ".join([*(x.strip().rstrip(".") for x in error.details[-1:]), where_is(error.log)])
+
+
+def _is_in_an_environment(programs: str) -> bool:
+    return os.path.exists(Path(programs).parent / "pyvenv.cfg")

@@ -21,7 +21,7 @@ _SCRIPT = re.compile(
 _LEFT_OVER = re.compile(r"\.o$|(^|/)(CMakeCache\.txt$|CMakeFiles/|build/(temp|lib|bdist)[./])")
 _CUDA_HOME = re.compile(r"(?<![\w/.}])/(usr/local|opt)/cuda[-.\d]*(/targets/x86_64-linux)?(?!\w)")
 _PROGRAM_FOLDER = re.compile(
-    r"(?<![\w/.})!])(?<!#! )(/[\w.+-]+)*/bin/"
+    r"(?<![\w/.})!~])(?<!#! )(/[\w.+-]+)+/bin/"
     r"(?=(g?cc|[gc]\+\+|clang|nvcc|protoc|python[23]?)(?!\w))"
 )
 

@@ -1,11 +1,13 @@
 """A Python environment for one project's build, in which the chosen TensorFlow can be imported."""
 
+import importlib.metadata
 import os
 import warnings
 from collections.abc import Iterable
 from functools import cached_property, partial
 from pathlib import Path
 
+from installer.scripts import Script
 from packaging.utils import canonicalize_name
 
 from abicheck import cache
@@ -122,6 +124,17 @@ class BuildPython:
         installed = (info.name.partition("-")[0] for info in self.site.glob("*.dist-info"))
         if rivals := list(filter(_is_tensorflow, installed)):
             self._shell.run([*pip, "uninstall", "--yes", *rivals], str(self.folder))
+
+    def add_scripts_of_copied_packages(self) -> None:
+        """pip takes those for installed, and so would leave `pytest` to whatever is on PATH."""
+        sites = [str(site) for site in environment_at(self.folder).sites]
+        for package in importlib.metadata.distributions(path=sites):
+            for entry in package.entry_points.select(group="console_scripts"):
+                program = self.folder / "bin" / Path(entry.name).name
+                if entry.attr and not os.path.lexists(program):
+                    script = Script(entry.name, entry.module, entry.attr, "console")
+                    program.write_bytes(script.generate(str(self._python), "posix")[1])
+                    program.chmod(0o755)
 
     def _other_flavors(self) -> Path:
         """Return a folder of metadata that tells pip that every flavor is there already."""
