@@ -1,6 +1,9 @@
 name: abicheck
-description: Check TensorFlow extension wheels against the TensorFlow releases they will run on
+description: Check TensorFlow extensions, as wheels or in lock files, against the TensorFlow releases they will run on
 inputs:
+  lock-files:
+    description: Lock or requirements files, one on each line. With these, no wheels are checked.
+    default: ""
   wheels:
     description: Wheels, folders or globs, one on each line
     default: dist/*.whl
@@ -11,7 +14,7 @@ inputs:
     description: With the matrix, also try the next TensorFlow. `warn` reports it, and `fail` gates on it.
     default: ""
   args:
-    description: More options for `abicheck wheel`, separated by spaces
+    description: More options for `abicheck wheel` or `abicheck env`, separated by spaces
     default: ""
   sarif:
     description: A file to write SARIF to
@@ -46,6 +49,7 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
+        LOCK_FILES: ${{ inputs.lock-files }}
         WHEELS: ${{ inputs.wheels }}
         TENSORFLOW: ${{ inputs.tensorflow }}
         UPCOMING: ${{ inputs.upcoming }}
@@ -56,12 +60,14 @@ runs:
         export ABICHECK_CACHE_DIR="$RUNNER_TEMP/abicheck-cache"
         export ABICHECK_CACHE_SIZE="${ABICHECK_CACHE_SIZE:-1GB}"
         read -ra options <<<"${ARGS//$'\n'/ }"
-        [ -n "$TENSORFLOW" ] || options+=(--matrix)
+        command=wheel
+        [ -z "${LOCK_FILES:-}" ] || { command="env"; WHEELS=$LOCK_FILES; }
+        [ -n "$TENSORFLOW${LOCK_FILES:-}" ] || options+=(--matrix)
         [ -z "${UPCOMING:-}" ] || options+=(--upcoming "$UPCOMING")
         [ -z "$SARIF" ] || options+=(--report "sarif=$SARIF")
         while read -r line; do [ -z "$line" ] || options+=(--tf "$line"); done <<<"$TENSORFLOW"
         while read -r line; do [ -z "$line" ] || options+=("$line"); done <<<"$WHEELS"
-        "$RUNNER_TEMP/abicheck/bin/abicheck" wheel --format github \
+        "$RUNNER_TEMP/abicheck/bin/abicheck" "$command" --format github \
           --report "markdown=$GITHUB_STEP_SUMMARY" "${options[@]}"
     # actions/cache alone saves nothing after a step that failed.
     - name: Save the cache

@@ -8,17 +8,27 @@ __all__ = [
     "Config",
     "Finding",
     "LibraryResult",
+    "Report",
     "Result",
+    "check_image",
     "check_library",
+    "check_lock_file",
+    "check_model",
     "check_wheel",
     "load_config",
 ]
 
 if TYPE_CHECKING:
-    from abicheck.commands.api import check_library, check_wheel
+    from abicheck.commands.api import (
+        check_image,
+        check_library,
+        check_lock_file,
+        check_model,
+        check_wheel,
+    )
     from abicheck.engine.config import Config, load_config
     from abicheck.errors import AbicheckError
-    from abicheck.results import Finding, LibraryResult, Result
+    from abicheck.results import Finding, LibraryResult, Report, Result
 else:
 
     def __getattr__(name: str) -> object:

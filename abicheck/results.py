@@ -78,6 +78,13 @@ class BuiltFor:
 
 
 @dataclass(frozen=True)
+class OpProvider:
+    op: str
+    provider: str | None  # TensorFlow, a package or a library's path. None if nothing has the op.
+    load_with: str = ""  # the Python that registers it
+
+
+@dataclass(frozen=True)
 class Result:
     artifact: str
     name: str
@@ -91,6 +98,7 @@ class Result:
     excluded: tuple[str, ...] = ()
     suppressed: tuple[Suppressed, ...] = ()
     is_advisory: bool = False  # of a TensorFlow that is yet to come: it never fails the gate
+    ops: tuple[OpProvider, ...] = ()  # a model's
 
     @property
     def title(self) -> str:
@@ -104,7 +112,8 @@ class Result:
 
     @property
     def uses_tensorflow(self) -> bool:
-        return any(library.uses_tensorflow for library in self.libraries)
+        """With no libraries, it is a model or TensorFlow itself."""
+        return not self.libraries or any(library.uses_tensorflow for library in self.libraries)
 
     def passes(self, strict: bool = False) -> bool:
         is_proven = self._is_clean() and self.uses_tensorflow

@@ -103,6 +103,11 @@ def test_the_actions_script(mini, broken, tmp_path):
     assert all(
         "undefined-symbol" in (tmp_path / name).read_text() for name in ("summary.md", "a.sarif")
     )
+    lines = f"tensorflow @ {mini.wheel.as_uri()}\ndemo @ {next(tmp_path.glob('dist/*')).as_uri()}"
+    (tmp_path / "requirements.txt").write_text(lines)
+    variables |= {"LOCK_FILES": "requirements.txt", "TENSORFLOW": "", "ARGS": "--offline"}
+    done = subprocess.run(["bash", "-ec", script], env=os.environ | variables, capture_output=True)
+    assert (done.returncode, b"title=undefined-symbol" in done.stdout) == (1, True), done.stderr
 
 
 def test_the_cibuildwheel_recipe_finds_the_config(mini, broken, tmp_path):

@@ -34,6 +34,8 @@ class CheckContext:
         """`neighbours` gives, by op name, the libraries of other artifacts that register it."""
         self.artifact, self.host, self.neighbours = artifact, host, neighbours or {}
         self.external_library, self.external_symbol = external_library, external_symbol
+        # The versions of what is installed or locked beside it, for a check that knows them
+        self.versions: Mapping[str, str] = {}
         self.declared = declared_range(artifact.metadata, host.machine)
         self.objects = {  # by path, the libraries that are for the host's processor
             library.path: SharedObject.of(binary, self._installed(library.location), "checked")
@@ -61,6 +63,7 @@ class CheckContext:
             is_shipped=is_wheel,
             platforms=[artifact.metadata.platforms, baseline],
             is_hosts_symbol=names.is_api_symbol,
+            image=host.environment.image if host.environment else None,
         )
 
     def _installed(self, location: str) -> str:

@@ -8,7 +8,7 @@ import sys
 import click
 
 from abicheck import __version__
-from abicheck.cli import cache, check, env, explain, inspect, match, rebuild, run
+from abicheck.cli import cache, check, env, explain, inspect, match, model, rebuild, run
 from abicheck.cli.terminal import show_error, show_progress
 from abicheck.errors import AbicheckError, reason
 
@@ -26,7 +26,8 @@ def cli() -> None:
 
 
 for command in (check.wheel, check.lib, env.env, inspect.inspect, explain.explain, run.run,
-                match.match, rebuild.rebuild, rebuild.toolchain, cache.cache):  # fmt: skip
+                match.match, model.model, rebuild.rebuild, rebuild.toolchain,
+                cache.cache):  # fmt: skip
     cli.add_command(command)
 
 

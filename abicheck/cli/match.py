@@ -1,16 +1,18 @@
-import re
-
 import click
 
-from abicheck.cli.options import TF_HELP, machine_option, offline_option, text_or_json
+from abicheck.cli.options import (
+    TF_HELP,
+    machine_option,
+    offline_option,
+    python_option,
+    text_or_json,
+)
 from abicheck.cli.terminal import show
 
 
 @click.command(short_help="Find releases that work together, and the line that installs them.")
 @click.argument("packages", nargs=-1, required=True)
-@click.option(
-    "--python", metavar="3.N", help="Default: that of --tf, or of the active environment."
-)
+@python_option("Default: that of --tf, or of the active environment.")
 @click.option(
     "--tf",
     "tensorflow",
@@ -37,9 +39,6 @@ def match(
     from abicheck.report import json
     from abicheck.report.match import fields, render
 
-    version = re.fullmatch(r"(3\.[0-9]{1,2})(\.[0-9]+)?", python or "")
-    if python is not None and not version:
-        raise click.BadParameter("write it like 3.12", param_hint="--python")
-    answer = find(packages, version[1] if version else None, tensorflow, machine or "", offline)
+    answer = find(packages, python, tensorflow, machine or "", offline)
     show(json.document(**fields(answer)) if format_ == "json" else render(answer))
     click.get_current_context().exit(0 if answer.found else 1)

@@ -31,6 +31,16 @@ offline_option = click.option(
 text_or_json = click.option("--format", "format_", type=click.Choice(FORMATS[:2]), default="text")
 
 
+def python_option(help: str) -> Callable[[F], F]:
+    def minor(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+        version = re.fullmatch(r"(3\.[0-9]{1,2})(\.[0-9]+)?", text or "")
+        if text is not None and not version:
+            raise click.BadParameter("write it like 3.12", param_hint="--python")
+        return version[1] if version else None
+
+    return click.option("--python", metavar="3.N", callback=minor, help=help)
+
+
 def machine_option(command: F) -> F:
     """Gives a command `machine`, from either of two options."""
 

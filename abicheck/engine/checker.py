@@ -2,7 +2,7 @@
 
 import dataclasses
 import posixpath
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from abicheck.analysis import classes, loading
 from abicheck.analysis.context import CheckContext, LibraryContext
@@ -97,6 +97,23 @@ class Checker:
             excluded=tuple(self._excluded),
             suppressed=tuple(suppressed),
         )
+
+
+def whole_result(
+    label: str, host: Host, said: Iterable[tuple[Rule, Diagnostic]], suppressions: Suppressions
+) -> Result:
+    """Return the result for something that has no libraries of its own, such as a model."""
+    findings, suppressed = [], []
+    for rule, diagnostic in said:
+        if entry := suppressions.ignored(rule.name, None):
+            suppressed.append(Suppressed(rule.name, None, entry, rule.fails(diagnostic)))
+        else:
+            findings.append(rule.finding(diagnostic))
+    tensorflow = TensorFlow(host.distribution, host.version, host.label)
+    verdict = _verdict(findings)
+    return Result(
+        label, "", "", tensorflow, verdict, tuple(findings), (), suppressed=tuple(suppressed)
+    )
 
 
 class NothingToCheck(AbicheckError):

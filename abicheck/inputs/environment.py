@@ -12,6 +12,8 @@ from pathlib import Path
 
 from abicheck.binary.formats import HEAD_BYTES, is_compiled
 from abicheck.errors import AbicheckError, reason
+from abicheck.loader.model import SystemImage
+from abicheck.util.root import THIS_MACHINE, Root
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,11 @@ class Environment:
     label: str
     sites: tuple[Path, ...]  # in import order
     python: Path | None
+    image: SystemImage | None = None  # that it is part of
+
+    @property
+    def root(self) -> Root:
+        return self.image.root if self.image else THIS_MACHINE
 
     @property
     def python_version(self) -> str | None:

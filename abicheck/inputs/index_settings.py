@@ -15,6 +15,7 @@ from abicheck.errors import AbicheckError, reason
 PUBLIC_INDEX = "default"  # stands for the address that pip knows
 _TRUE = ("1", "true", "yes", "on")
 _LOCATIONS = ("index-url", "extra-index-url", "find-links", "no-index")
+_ADDING = ("extra-index-url", "find-links")
 _PREFERRED = "preferred-index-url"  # uv's extra indexes, of which the first to have a project wins
 Options = dict[str, str]  # by the name of pip's option
 
@@ -44,6 +45,11 @@ class IndexSettings:
             without_password(each) if "://" in each or each == PUBLIC_INDEX else local_path(each)
             for each in every
         ]
+
+    def overridden(self, options: Mapping[str, str]) -> "IndexSettings":
+        """As for pip, a file's own index replaces the user's, and its other locations add up."""
+        added = {k: f"{self.options.get(k, '')} {v}" for k, v in options.items() if k in _ADDING}
+        return IndexSettings({**self.options, **options, **added})
 
     def pip_variables(self) -> dict[str, str]:
         """Return the environment in which pip uses the same indexes."""

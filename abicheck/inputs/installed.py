@@ -4,7 +4,7 @@ import csv
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +18,7 @@ from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.environment import pth_folders
 from abicheck.inputs.files import add_files
 from abicheck.inputs.metadata import read_metadata
+from abicheck.util.root import THIS_MACHINE, Root
 from abicheck.util.walk import walk
 
 _MAPPED_PATH = re.compile(r"""['"][\w.]+['"]: ['"](/[^'"]+)['"]""")
@@ -30,6 +31,12 @@ class Distribution:
     info: Path  # its .dist-info or .egg-info folder, which may not exist
     libraries: tuple[str, ...]  # the files named like one
     folders: tuple[Path, ...] = ()  # those that hold the files that its RECORD does not list
+    root: Root = THIS_MACHINE
+
+    @property
+    def files(self) -> list[str]:
+        """Where its libraries can be read: in an image, an absolute link leads into the image."""
+        return list(map(self.root.real, self.libraries)) if self.root else list(self.libraries)
 
     @property
     def is_from_an_index(self) -> bool:
@@ -53,7 +60,8 @@ class Distribution:
     def open(self) -> Artifact:
         artifact = Artifact(self.metadata.name, self.metadata, is_packaged=True, origin=self.origin)
         artifact.python_sources = self.python_sources
-        add_files(artifact, ((file.removeprefix(f"{self.site}/"), file) for file in self.libraries))
+        shown = (file.removeprefix(f"{self.site}/") for file in self.libraries)
+        add_files(artifact, zip(shown, self.files, strict=True))
         return artifact
 
     def python_sources(self) -> dict[str, str]:
@@ -74,35 +82,42 @@ def file_reader(folder: Path) -> Callable[[str], bytes]:
     return read
 
 
-def distributions(site: Path, loose_folder: str) -> Iterator[Distribution]:
+def distributions(
+    site: Path, loose_folder: str, root: Root = THIS_MACHINE
+) -> Iterator[Distribution]:
     """Yield the distributions with libraries. Unowned ones in `loose_folder` count as one."""
     owned: set[str] = set()
-    for info, recorded, folders in _candidates(site):
+    for info, recorded, folders in _candidates(site, root):
         files = [*recorded, *(file for folder in folders for file in _files_below(folder))]
         if libraries := tuple(
             dict.fromkeys(filter(has_library_name, map(os.path.normpath, files)))
         ):
             owned.update(libraries)
-            yield Distribution(site, info, libraries, tuple(folders))
+            yield Distribution(site, info, libraries, tuple(folders), root)
     unowned = sorted({str(file) for file in (site / loose_folder).glob("*")} - owned)
     if loose := tuple(filter(has_library_name, unowned)):
-        yield Distribution(site, site / f"{loose_folder}.dist-info", loose)
+        yield Distribution(site, site / f"{loose_folder}.dist-info", loose, (), root)
 
 
-def _candidates(site: Path) -> Iterator[tuple[Path, list[str], list[Path]]]:
+def _candidates(site: Path, root: Root) -> Iterator[tuple[Path, list[str], list[Path]]]:
     """Yield each distribution's metadata, the libraries that it lists, and its other folders."""
     for info in sorted(site.glob("*.dist-info")):
         read = file_reader(info)
         record = read("RECORD")
         folders = [] if record else _top_level(site, info)  # system package managers leave it out
         if re.search(rb'"editable":\s*true', read("direct_url.json")):
-            folders += _editable_folders(site, record)
+            folders += (_within(root, each) for each in _editable_folders(site, record))
         yield info, [os.path.join(site, row) for row in _libraries_in(record)], folders
     for info in sorted(site.glob("*.egg-info")):  # setup.py install, and some conda packages
         yield info, [], _top_level(site, info)
     for link in sorted(site.glob("*.egg-link")):  # setup.py develop
-        for folder in list(pth_folders(site, link.name))[:1]:
+        for folder in [_within(root, each) for each in pth_folders(site, link.name)][:1]:
             yield folder / f"{link.stem.replace('-', '_')}.egg-info", [], [folder]
+
+
+def _within(root: Root, folder: Path) -> Path:
+    """A path that a file of an image spells out is from the image's root."""
+    return Path(root.real(root.outer(root.inner(str(folder))))) if root else folder
 
 
 def _top_level(site: Path, info: Path) -> list[Path]:
@@ -118,11 +133,10 @@ def installed_libraries(site: Path, name: str) -> Iterator[str]:
             yield from (os.path.normpath(site / path) for path in recorded)
 
 
-def installed_version(sites: Iterable[Path], name: str) -> str:
-    """Return the version of a distribution, or "" if it is in none of these folders."""
-    infos = (info.stem.partition("-") for site in sites for info in site.glob("*.dist-info"))
-    wanted = canonicalize_name(name)
-    return next((version for each, _, version in infos if canonicalize_name(each) == wanted), "")
+def installed_versions(sites: Sequence[Path]) -> dict[str, str]:
+    """Map each distribution's normalised name to its version, in the first folder that has it."""
+    infos = (info.stem.partition("-") for site in sites[::-1] for info in site.glob("*.dist-info"))
+    return {canonicalize_name(name): version for name, _, version in infos}
 
 
 def record_rows(record: bytes, containing: bytes) -> Iterator[tuple[str, str, str]]:

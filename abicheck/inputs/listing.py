@@ -3,7 +3,7 @@
 import io
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -96,11 +96,14 @@ class ProjectWheels(NamedTuple):
                 yield link, ranks[0]
 
 
-def listing(name: str) -> ProjectWheels:
-    """An index that is down or refuses is passed over, as pip does, if another one answers."""
+def listing(name: str, locations: Mapping[str, str] | None = None) -> ProjectWheels:
+    """An index that is down or refuses is passed over, as pip does, if another one answers.
+
+    `locations` are pip's options for where to look, in place of the user's.
+    """
     from abicheck.inputs.http import Client
 
-    settings, project = index_settings(), canonicalize_name(name)
+    settings, project = index_settings().overridden(locations or {}), canonicalize_name(name)
     with Client(settings) as client, progress.task(f"Listing the releases of {name}"):
         reader = _PageReader(client, project)
         pages = (_project_page(index, project) for index in settings.preferred_indexes)
@@ -142,14 +145,14 @@ class _PageReader:
     def _links(self, url: str) -> Iterator[WheelLink]:
         path = _path_of(url)
         if _file_name(url).endswith(".whl"):
-            return _file_links([{"url": url}], url, self._project)
+            return file_links([{"url": url}], url, self._project)
         if not path:
             return self._fetched(url)
         page = path / "index.html" if url.endswith("/") and path.is_dir() else path
         if page.is_file():
             return links_in(page.read_text(errors="replace"), "text/html", url, self._project)
         files = [{"url": file.as_uri()} for file in sorted(path.glob("*"))]
-        return _file_links(files, url, self._project)
+        return file_links(files, url, self._project)
 
     def _fetched(self, url: str) -> Iterator[WheelLink]:
         from mousebender.simple import ACCEPT_SUPPORTED
@@ -167,12 +170,13 @@ def links_in(page: str, content_type: str, url: str, project: str) -> Iterator[W
 
     try:
         details = simple.parse_project_details(page, content_type.partition(";")[0], project)
-        yield from _file_links(details["files"], url, project)
+        yield from file_links(details["files"], url, project)
     except Exception as error:  # whatever a parser makes of a page that is not what it says
         raise ValueError(f"{url}: not a list of files") from error
 
 
-def _file_links(files: Iterable[Any], page: str, project: str) -> Iterator[WheelLink]:
+def file_links(files: Iterable[Any], page: str, project: str) -> Iterator[WheelLink]:
+    """Read files as the Simple API's JSON lists them. Their URLs may be relative to `page`."""
     for file in files:
         with suppress(ValueError):
             url = urldefrag(urljoin(page, file["url"])).url

@@ -14,6 +14,8 @@ from abicheck.cache.entry import CacheEntry
 from abicheck.inputs.artifact import Library
 
 _OPENS_A_LIBRARY = re.compile(r"load|dll|dlopen", re.IGNORECASE)
+# A LazyLoader and its like open it only on first use.
+_OPENS_IT_AT_ONCE = re.compile(r"load_(op_)?library|CDLL|dlopen")
 
 
 @dataclass
@@ -38,15 +40,28 @@ def loaded_before(path: str, libraries: Sequence[Library], sources: Mapping[str,
     return Loaded(dict(earlier), set(packages))
 
 
+def is_loaded_by(
+    file: str, path: str, libraries: Sequence[Library], sources: Mapping[str, str]
+) -> bool:
+    """Whether importing a file of `sources`, and calling nothing, loads the library at `path`."""
+    interpreter = _Interpreter(libraries, sources, _naming(libraries, sources), _OPENS_IT_AT_ONCE)
+    with suppress(RecursionError):
+        interpreter.import_file(file)
+    return path in interpreter.before
+
+
+def _naming(libraries: Sequence[Library], sources: Mapping[str, str]) -> set[str]:
+    stems = {posixpath.basename(installed_path(each)).partition(".")[0] for each in libraries}
+    return {file for file, text in sources.items() if any(each in text for each in stems)}
+
+
 def _follow(
     path: str, libraries: Sequence[Library], sources: Mapping[str, str]
 ) -> tuple[list[tuple[str, bool]], list[str]]:
     stem = posixpath.basename(path).partition(".")[0].removeprefix("lib")
-    moments = []
-    stems = {posixpath.basename(installed_path(each)).partition(".")[0] for each in libraries}
-    naming = {file for file, text in sources.items() if any(each in text for each in stems)}
+    moments, naming = [], _naming(libraries, sources)
     for file in (file for file, text in sources.items() if stem in text):
-        interpreter = _Interpreter(libraries, sources, naming)
+        interpreter = _Interpreter(libraries, sources, naming, _OPENS_A_LIBRARY)
         with suppress(RecursionError):
             interpreter.run(file)
         moments += [interpreter.before[path]] if path in interpreter.before else []
@@ -63,10 +78,14 @@ class _Interpreter:
     """Walks statements in order, through every branch, and runs none of them."""
 
     def __init__(
-        self, libraries: Sequence[Library], sources: Mapping[str, str], naming: set[str]
+        self,
+        libraries: Sequence[Library],
+        sources: Mapping[str, str],
+        naming: set[str],
+        opening: re.Pattern[str],
     ) -> None:
-        """`naming` are the files whose text has the name of a library."""
-        self._sources, self._naming = sources, naming
+        """`naming` are the files whose text has the name of a library. `opening` finds a load."""
+        self._sources, self._naming, self._opening = sources, naming, opening
         self._paths = {installed_path(library): library.path for library in libraries}
         self._own_packages = {file.partition("/")[0].removesuffix(".py") for file in sources}
         self._imported: set[str] = set()
@@ -80,9 +99,12 @@ class _Interpreter:
 
     def run(self, file: str) -> None:
         """Import a file, and then call its functions, as its users may."""
-        self._import(file.removesuffix(".py").removesuffix("/__init__"))
+        self.import_file(file)
         for function in _functions_in(_parsed(self._sources[file])):
             self._enter(function, file)
+
+    def import_file(self, file: str) -> None:
+        self._import(file.removesuffix(".py").removesuffix("/__init__"))
 
     def _import(self, module: str) -> None:
         if not module or module in self._imported:
@@ -125,7 +147,7 @@ class _Interpreter:
             self._enter(function, file)
         elif mentioned:
             code = ast.unparse(call) + (ast.unparse(function) if function else "")
-            for path in mentioned if _OPENS_A_LIBRARY.search(code if function else name) else ():
+            for path in mentioned if self._opening.search(code if function else name) else ():
                 self._load(path, "RTLD_GLOBAL" in code)
 
     def _enter(self, function: ast.FunctionDef, file: str) -> None:

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple, Protocol
 
 from abicheck.binary.model import Binary, Import, Linkage
+from abicheck.util.root import Root
 
 
 class SymbolProvider(Protocol):
@@ -31,6 +32,11 @@ class SharedObject:
         return SharedObject(location, binary, role, binary)
 
 
+class SystemImage(NamedTuple):
+    root: Root
+    library_path: tuple[str, ...] = ()  # its LD_LIBRARY_PATH, which its files do not show
+
+
 @dataclass(frozen=True)
 class LoaderInput:
     """A process that has loaded its host, and the files that are about to be loaded into it."""
@@ -47,6 +53,7 @@ class LoaderInput:
     is_shipped: bool
     platforms: Sequence[Sequence[str]]  # each side's tags, for when this machine is not like them
     is_hosts_symbol: Callable[[str], bool]  # by its name, and so never the system's
+    image: SystemImage | None = None  # in place of this machine
 
 
 class Preload(NamedTuple):
@@ -115,6 +122,7 @@ class Loader(Protocol):
     description: str  # of the system whose libraries it uses
     is_stand_in: bool  # a policy stands in for that system
     host_scope: list[SharedObject]  # the host's libraries, and all that they need
+    host_lacks: list[str]  # the libraries that those need, and that were not found
 
     def load(self, library: SharedObject, after: Sequence[Preload] = ()) -> LoadResult:
         """Load one library, alone or `after` others. Nothing stays loaded."""

@@ -63,6 +63,19 @@ def target_of(python: str | None, machine: str) -> TargetPython:
     return TargetPython(python, LINUX, machine, int(version.split(".")[1]) if is_here else None)
 
 
+def marker_environment(machine: str, python: str, full_version: str) -> dict[str, str]:
+    """Return the values of environment markers for CPython on a machine, such as macosx_arm64."""
+    system = "Darwin" if machine.startswith(MACOS_PREFIX) else "Linux"
+    return {
+        "sys_platform": system.lower(),
+        "platform_system": system,
+        "os_name": "posix",
+        "platform_machine": machine.removeprefix(MACOS_PREFIX),
+        "python_version": python,
+        "python_full_version": full_version,
+    }
+
+
 def local_machine() -> str:
     processor = platform.machine().lower()
     if sys.platform == "darwin":

@@ -61,6 +61,13 @@ def tally(result: Result) -> str:
     total = len(result.libraries)
     loading = sum(library.loads or bool(library.loads_after) for library in result.libraries)
     parts = [f"{loading} of {total} libraries load" if total > 1 else "the library loads"]
+    if not total:
+        missing = sum(each.provider is None for each in result.ops)
+        parts = (
+            [f"{len(result.ops) - missing} of {len(result.ops)} ops are registered"]
+            if result.ops
+            else []
+        )
     if total == 1 and not loading:
         parts = ["the library does not load"]
     if result.excluded:

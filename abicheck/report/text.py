@@ -80,7 +80,8 @@ def _result(result: Result, verbose: bool, warnings: Sequence[str]) -> Iterator[
     yield from (f"  note: {plain(note)}" for note in result.notes if note not in warnings)
     location = result.tensorflow.location
     location = os.path.basename(location) if location.endswith(".whl") else location
-    yield click.style(f"  {groups.tally(result)}; TensorFlow is {plain(location)}", dim=True)
+    parts = filter(None, [groups.tally(result), f"TensorFlow is {plain(location)}"])
+    yield click.style(f"  {'; '.join(parts)}", dim=True)
 
 
 def _group(group: groups.Group, verbose: bool) -> Iterator[str]:

@@ -23,7 +23,7 @@ from abicheck.rules.rule import Diagnostic
 from abicheck.tensorflow.files import Installer
 from abicheck.tensorflow.host import Host
 
-REBUILD = Fix("in the folder of its sources, rebuild it", "abicheck rebuild")
+REBUILD = Fix("rebuild it, in the folder of its sources", "abicheck rebuild")
 SUPPLY_LIBRARY = Fix("install the package that provides it, or put its folder on LD_LIBRARY_PATH")
 
 
@@ -43,7 +43,7 @@ def rebuild(lib: LibraryContext, flag: str = "", purpose: str = "") -> list[Fix]
     if host.is_macos or (is_arm and not host.is_published):
         advice = f"rebuild it from its sources {purpose}".strip()
         return [Fix(f"{advice}, with {flag}" if flag else advice)]
-    tensorflow = ["--tf", _tf_argument(host)]
+    tensorflow = ["--tf", tf_argument(host)]
     if is_arm:  # which is built for on another machine, where this environment is not
         tensorflow = ["--tf", f"{host.distribution}=={host.version}", "--machine", host.machine]
         advice += ", on x86-64 Linux"
@@ -59,10 +59,10 @@ def _after_rebuild(lib: LibraryContext, flag: str, purpose: str) -> Fix:
     return Fix("have its project's build make this library too, with --command or a target")
 
 
-def _tf_argument(host: Host) -> str:
+def tf_argument(host: Host) -> str:
     """A virtual environment's folder says the same as the long path to its TensorFlow."""
     prefix = Path(host.program or "").parent.parent
-    is_its_own = host.program and (prefix / "pyvenv.cfg").exists()
+    is_its_own = host.program and not host.root and (prefix / "pyvenv.cfg").exists()
     if is_its_own and Path(host.site).resolve() in environment_at(prefix).sites:
         return str(prefix)
     return host.source.argument()

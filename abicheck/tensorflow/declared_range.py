@@ -13,9 +13,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from abicheck.abi import names
-from abicheck.binary.model import MACOS_PREFIX
 from abicheck.inputs.artifact import Metadata
-from abicheck.platforms.target import TargetPython, pythons_of
+from abicheck.platforms.target import TargetPython, marker_environment, pythons_of
 
 _ORDERED_WILDCARD = re.compile(r"([<>]=?|~=)\s*([\d.]*?)(\d+)\.\*")
 
@@ -107,15 +106,9 @@ def _merged(requirements: list[Requirement]) -> list[Requirement]:
 
 
 def _can_apply(marker: Marker | None, machine: str, pythons: list[str], extras: list[str]) -> bool:
-    system = "Darwin" if machine.startswith(MACOS_PREFIX) else "Linux"
-    platform = {"sys_platform": system.lower(), "platform_system": system, "os_name": "posix",
-                "platform_machine": machine.removeprefix(MACOS_PREFIX)}  # fmt: skip
     try:
         return marker is None or any(
-            marker.evaluate(
-                platform
-                | {"extra": extra, "python_version": v, "python_full_version": f"{v}.{patch}"}
-            )
+            marker.evaluate(marker_environment(machine, v, f"{v}.{patch}") | {"extra": extra})
             for extra, v, patch in product(extras, pythons, (0, 99))
         )
     except (ValueError, KeyError):

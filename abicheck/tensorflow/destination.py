@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 
 from abicheck.abi import names
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Release
+from abicheck.db.dependency_limits import limits_for
 from abicheck.db.releases import FLAVORS
 from abicheck.inputs.environment import Environment
 from abicheck.platforms.target import TargetPython, local_machine, target_of
@@ -21,14 +23,12 @@ from abicheck.tensorflow.declared_range import always_required
 from abicheck.tensorflow.files import Installer
 from abicheck.tensorflow.host import Host
 
+if TYPE_CHECKING:
+    from abicheck.inputs.locks.model import LockFile
+
 _IN_HAND = "tensorflow-wheels"  # a folder for the replacement, while the old one is removed
 _KERAS = "tf-keras"  # which has a release for each of TensorFlow's
 _REQUIRING_TENSORFLOW = (_KERAS, "tensorflow-hub", "keras-nlp", "keras-hub", "tfx-bsl")
-# Limits that extensions' dependencies need and do not declare
-_UNDECLARED = {
-    "tensorflow-hub": "setuptools<81",  # it imports pkg_resources
-    "ydf": "ydf<0.16",  # from then, its generated code is too new for TensorFlow 2.19's protobuf
-}
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Destination:
     python: Path | None = None
     rivals: tuple[str, ...] = ()  # other distributions in that TensorFlow's folder
     is_new: bool = False  # the line has to make it
+    lock: "LockFile | None" = None  # that pins what is there, with nothing installed
 
     @staticmethod
     def new(target: TargetPython) -> "Destination":
@@ -58,8 +59,9 @@ class Destination:
             Release(host.distribution, host.version),
             host.installer,
             bool(files and files.by_uv),
-            host.environment.python if host.environment else None,
+            Path(host.root.inner(host.program)) if host.program else None,
             files.rivals if files else (),
+            lock=host.source.lock,
         )
 
     @staticmethod
@@ -69,8 +71,17 @@ class Destination:
         )
         return Destination(target, None, Installer.PIP, by_uv, environment.python)
 
-    def line(self, pin: str | None, extensions: Sequence[Release] = ()) -> str:
-        """Installs these beside the TensorFlow of `pin`, or with none, the one that is there."""
+    def line(
+        self, pin: str | None, extensions: Sequence[Release] = (), limits: Sequence[str] = ()
+    ) -> str:
+        """Installs these beside the TensorFlow of `pin`, or with none, the one that is there.
+
+        `limits` are more requirements, for what stays.
+        """
+        if self.lock and (
+            line := self.lock.command(self.pins(pin, extensions, limits), self._replaced_by(pin))
+        ):
+            return line
         tensorflow = pin or (self.tensorflow.pin if self.tensorflow else "")
         pin = tensorflow if self.rivals else pin
         is_on_index = bool(pin) or (self.installer is Installer.PIP and self._has_a_flavor)
@@ -78,12 +89,13 @@ class Destination:
         bare: list[str] = []
         for extension in extensions:
             needs = list(always_required(extension.requires, self.target))
-            resolved += filter(None, (_UNDECLARED.get(catalogue.normalised(n.name)) for n in needs))
+            resolved += self.limits_of([extension])
             if all(_is_safe(need, tensorflow if is_on_index else "") for need in needs):
                 resolved.append(extension.pin)
             else:
                 bare += [extension.pin, *_without_dependencies(needs, tensorflow)]
                 resolved += [str(n) for n in needs if not _leads_to_tensorflow(n) and not n.url]
+        resolved += limits
         # Naming it keeps the installer from moving it, or the packages that it limits.
         resolved = [tensorflow, *resolved] if pin or (resolved and is_on_index) else resolved
         steps = list(self._replace(resolved) if pin and self._is_in_the_way(pin) else ())
@@ -92,6 +104,24 @@ class Destination:
         if self.is_new and self.python:
             steps.insert(0, f"python{self.target.python} -m venv {self.python.parent.parent}")
         return " && ".join(steps)
+
+    def pins(
+        self, pin: str | None, extensions: Sequence[Release], limits: Sequence[str]
+    ) -> list[str]:
+        """List the requirements that a lock file would have to change to."""
+        pins = [pin, *(each.pin for each in extensions), *self.limits_of(extensions), *limits]
+        return list(dict.fromkeys(filter(None, pins)))
+
+    def limits_of(self, extensions: Iterable[Release]) -> list[str]:
+        needs = (
+            need for each in extensions for need in always_required(each.requires, self.target)
+        )
+        return [limit.requirement for limit in limits_for(need.name for need in needs)]
+
+    def _replaced_by(self, pin: str | None) -> str:
+        """Name the TensorFlow that is there, if `pin` is for another flavor."""
+        there = self.tensorflow.name if self.tensorflow else ""
+        return there if pin and pin.partition("==")[0] != there else ""
 
     def wheel_line(self, wheel: Path, requires: Sequence[str]) -> str:
         """Installs a wheel in place of any release of it, and leaves the TensorFlow as it is."""
@@ -110,7 +140,7 @@ class Destination:
         ]
         pin = self.tensorflow.pin if self.tensorflow else ""
         safe = [x for x in needs if _is_safe(x, pin if self.installer is Installer.PIP else "")]
-        limits = filter(None, (_UNDECLARED.get(catalogue.normalised(x.name)) for x in needs))
+        limits = (limit.requirement for limit in limits_for(need.name for need in needs))
         bare = _without_dependencies((x for x in needs if x not in safe), pin)
         return [*map(str, safe), *limits], list(bare)
 

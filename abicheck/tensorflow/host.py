@@ -22,6 +22,7 @@ from abicheck.tensorflow.files import INCLUDE, Installer
 from abicheck.tensorflow.host_cache import HostCache
 from abicheck.tensorflow.locate import locate
 from abicheck.tensorflow.sources import HostSource
+from abicheck.util.root import THIS_MACHINE, Root
 from abicheck.util.table_file import Table
 
 # Stands for the environment that a TensorFlow wheel would be installed in
@@ -95,9 +96,13 @@ class Host:
 
     @property
     def python(self) -> str | None:
-        """The version of Python that it is installed for, if it is installed."""
+        """The version of Python that it is installed or locked for, if it is."""
         version = re.search(r"/python(3\.\d+)t?/[^/]+$", self.site)
-        return version[1] if version else None
+        return version[1] if version else self.source.python
+
+    @property
+    def root(self) -> Root:
+        return self.environment.root if self.environment else THIS_MACHINE
 
     @property
     def likely_python(self) -> str:

@@ -20,6 +20,7 @@ from abicheck.tensorflow.op_headers import ROOTS
 
 if TYPE_CHECKING:
     from abicheck.inputs.listing import ProjectWheels, WheelLink
+    from abicheck.inputs.locks.model import LockFile
 
 T = TypeVar("T")
 
@@ -31,6 +32,8 @@ class HostSource(ABC):
     environment: Environment | None = None
     installed: InstalledFiles | None = None
     warnings: tuple[str, ...] = ()
+    python: str | None = None  # that it is locked for
+    lock: "LockFile | None" = None
 
     def argument(self) -> str:
         """Return the value of `--tf` that means this TensorFlow from any folder."""
@@ -120,6 +123,22 @@ class IndexSource(HostSource):
     @property
     def _last_indexes(self) -> Path:
         return cache.keyed("profiles", "index", [self.label, self._machine])
+
+
+class LockedSource(HostSource):
+    """The very file that a lock file pins."""
+
+    def __init__(self, requirement: str, link: "WheelLink", lock: "LockFile") -> None:
+        self.label, self._link, self.lock, self.python = requirement, link, lock, lock.python
+
+    def identity(self) -> object:
+        link = self._link
+        return link.sha256 or (fingerprint(str(link.path)) if link.path else link.url)
+
+    def read(self, reader: Callable[[HostFiles], T]) -> T:
+        from abicheck.inputs.index import read_in_parts
+
+        return read_in_parts(self._link, self.label, lambda archive: _read_wheel(archive, reader))
 
 
 def _read_wheel(archive: Archive, reader: Callable[[HostFiles], T], follows: bool = True) -> T:

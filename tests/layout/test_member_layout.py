@@ -175,6 +175,7 @@ def test_the_shipped_table_is_what_the_headers_give():
     assert all(shipped.of_function(name) == fresh.of_function(name) for name in computed.functions)
 
 
+@pytest.mark.weekly
 def test_a_source_build_is_measured_or_said_to_be_unchecked(tmp_path):
     package = shutil.copytree(
         downloads.headers("tensorflow-cpu==2.14.0"),
@@ -211,6 +212,7 @@ def copied_kernel(name):
     return source.replace("ScaleOp)", f"tf::{name})").replace("ScaleOp", name)
 
 
+@pytest.mark.weekly
 def test_a_copied_kernel_runs_tensorflows_code_until_it_is_rebuilt(tmp_path):
     python, tf = downloads.tensorflow_2_19(), "tensorflow-cpu==2.19.1"
     source = copied_kernel("IdentityOp")

@@ -110,6 +110,7 @@ def test_cmake_with_a_helper_library_and_openmp(python, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.weekly
 def test_make_for_two_tensorflows(python, tmp_path):
     other = downloads.tensorflow_2_15()
     files = {
@@ -124,6 +125,7 @@ def test_make_for_two_tensorflows(python, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.weekly
 def test_old_sources_get_a_hint_then_a_patch(tmp_path):
     python = downloads.tensorflow_2_20()
     files = {

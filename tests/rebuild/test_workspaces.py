@@ -78,6 +78,7 @@ def python():
     return downloads.tensorflow_2_19()
 
 
+@pytest.mark.weekly
 def test_dependencies_that_come_with_tensorflows_sources(python, tmp_path):
     files = {
         "WORKSPACE": SETS_UP_TENSORFLOW,

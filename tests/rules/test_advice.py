@@ -58,7 +58,8 @@ class Venv:
         ]
 
 
-@pytest.mark.parametrize("installer", [pytest.param("pip", marks=pytest.mark.weekly), "uv"])
+@pytest.mark.weekly
+@pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_the_smallest_change_mends_tensorflow_text(tmp_path, installer):
     venv = Venv(tmp_path, installer, "3.11")
     venv.run(f"{venv.pip} install tensorflow-cpu==2.18.0")

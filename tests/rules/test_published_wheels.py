@@ -35,10 +35,10 @@ def test_the_readme_shows_the_real_output():
     done = abicheck("wheel", *pair)
     assert done.returncode == 1
     assert "tensorflow::ResourceBase" in done.stdout
-    assert (
-        done.stdout.replace(pair[2].name, "tensorflow-cpu==2.15.0")
-        in (ROOT / "README.md").read_text()
-    )
+    shown = done.stdout.replace(str(pair[0]), "tensorflow-text==2.14.0")
+    for spelling in (str(pair[2]), pair[2].name):
+        shown = shown.replace(spelling, "tensorflow-cpu==2.15.0")
+    assert shown in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -71,6 +71,7 @@ def test_a_real_failure_has_its_cause_and_a_pin(extension, tensorflow, cause, ad
     assert len(text.splitlines()) <= 24
 
 
+@pytest.mark.weekly
 def test_a_subclasss_first_member_is_not_taken_for_one_that_its_base_gained_later(tmp_path):
     """It runs on 2.7, and its resource has a member where 2.8's ResourceBase has `data_`."""
     with zipfile.ZipFile(wheel("scann==1.2.4")) as archive:

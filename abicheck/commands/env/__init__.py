@@ -1,1 +1,1 @@
-"""Checks every TensorFlow extension that is installed in an environment."""
+"""Checks every TensorFlow extension of an environment, a lock file or an image."""

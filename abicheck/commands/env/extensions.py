@@ -1,11 +1,8 @@
 """Finds an environment's extensions, and checks each among the others."""
 
-import dataclasses
-import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
@@ -20,23 +17,28 @@ from abicheck.binary.formats import HEAD_BYTES, may_be_library, open_slices, rea
 from abicheck.engine.checker import Checker, NothingToCheck
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
+from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.environment import (
     Environment,
-    default_environments,
-    environment_at,
-    is_environment,
 )
-from abicheck.inputs.installed import Distribution, distributions, file_reader
-from abicheck.results import Report, Result
+from abicheck.inputs.installed import Distribution, distributions, file_reader, installed_versions
+from abicheck.results import Result
 from abicheck.rules.rule import RuleFlag
 from abicheck.tensorflow.files import ENTRY_POINTS
 from abicheck.tensorflow.host import Host
-from abicheck.tensorflow.locate import NoTensorFlow, locate
+from abicheck.tensorflow.sources import HostSource
 
 
 class Checked(NamedTuple):
     context: CheckContext
     result: Result
+
+
+class Closing(NamedTuple):
+    """What a report says after its results, and the command that mends them."""
+
+    summary: list[str]
+    fix: str | None = None
 
 
 def may_use_tensorflow(file: str) -> bool:
@@ -49,19 +51,21 @@ def may_use_tensorflow(file: str) -> bool:
 
 def candidates(environment: Environment) -> Iterator[Distribution]:
     for site in environment.sites:
-        for distribution in distributions(site, PLUGINS):
+        for distribution in distributions(site, PLUGINS, environment.root):
             files = distribution.libraries
             if f"{site}/{ENTRY_POINTS[0]}" in files:
                 continue  # TensorFlow itself
-            if any(is_plugin(file) or may_use_tensorflow(file) for file in files) or (
-                _may_hide_an_extension(distribution)
+            if (
+                any(map(is_plugin, files))
+                or any(map(may_use_tensorflow, distribution.files))
+                or (_may_hide_an_extension(distribution))
             ):
                 yield distribution
 
 
 def _may_hide_an_extension(distribution: Distribution) -> bool:
     """A damaged library cannot say what it is, so whatever is left of it and its package has to."""
-    damaged = list(filter(_is_damaged, distribution.libraries))
+    damaged = list(filter(_is_damaged, distribution.files))
     if not damaged:
         return False
     requires = re.findall(
@@ -84,18 +88,25 @@ def _is_damaged(file: str) -> bool:
     return False
 
 
-def contexts(
-    session: Session, found: Iterable[Distribution], host: Host
-) -> Iterator[tuple[Checker, CheckContext]]:
-    """Yield each distribution that is an extension, set among those before it."""
-    ops: dict[str, list[str]] = {}
+def opened(session: Session, found: Iterable[Distribution]) -> Iterator[Artifact]:
     for distribution in found:
         with session.attempt(distribution.info.stem):
-            artifact = distribution.open()
+            yield distribution.open()
+
+
+def contexts(
+    session: Session, artifacts: Iterable[Artifact], host: Host
+) -> Iterator[tuple[Checker, CheckContext]]:
+    """Yield each package that is an extension, set among those before it."""
+    ops: dict[str, list[str]] = {}
+    for artifact in artifacts:
+        with session.attempt(artifact.metadata.name or artifact.label):
             try:
                 checker = Checker(artifact, session.suppressions, RuleFlag.ABOUT_PORTABILITY)
             except NothingToCheck:
-                session.left_out += [artifact.label] if artifact.paths else []
+                session.left_out += (
+                    [artifact.metadata.name or artifact.label] if artifact.paths else []
+                )
                 continue
             context = checker.context(host, neighbours=ops)
             # JAX and others have their own copy of TensorFlow's support code, under the same names.
@@ -104,65 +115,50 @@ def contexts(
                 yield checker, context
 
 
-def _check_all(session: Session, found: Sequence[Distribution], host: Host) -> list[Checked]:
-    checked = []
-    for checker, context in contexts(session, found, host):
-        with session.attempt(checker.artifact.label):
-            prefetch_tables(checker.libraries)
-            prefetch_code(context)
-            checked.append(Checked(context, checker.judge(context)))
+def judged(
+    session: Session, checker: Checker, context: CheckContext, versions: Mapping[str, str]
+) -> Iterator[Checked]:
+    """Yield an extension's result unless it cannot be had. `versions` are its neighbours'."""
+    with session.attempt(checker.artifact.label):
+        prefetch_tables(checker.libraries)
+        prefetch_code(context)
+        context.versions = versions
+        session.results.append(result := checker.judge(context))
+        yield Checked(context, result)
+
+
+def check_together(
+    session: Session, artifacts: Iterable[Artifact], host: Host, versions: Mapping[str, str]
+) -> list[Checked]:
+    found = contexts(session, artifacts, host)
+    checked = [each for pair in found for each in judged(session, *pair, versions)]
+    if not checked and session.left_out:
+        raise AbicheckError("nothing to check: every extension is excluded")
     return checked
 
 
-def check_environment(
-    session: Session, place: str | None, tensorflows: Sequence[str], offline: bool = False
-) -> Report:
-    """Check the environment at `place`, or else each TensorFlow's, or the active one."""
-    if place and not os.path.exists(place):
-        raise AbicheckError(f"{place}: no such file or folder")
-    if place and not is_environment(Path(place)):
-        raise AbicheckError(f"{place}: not a Python environment, an interpreter or a site-packages")
-    summary: list[str] = []
-    fix = None
-    choices: Sequence[str | None] = tensorflows or [place]
-    for text in choices:
-        with session.attempt(tensorflow=text):
-            explanation, fix = _check_against(session, place, text, offline)
-            summary += explanation
-    return dataclasses.replace(session.report(), summary=tuple(summary), fix=fix)
-
-
-def _check_against(
-    session: Session, place: str | None, text: str | None, offline: bool
-) -> tuple[list[str], str | None]:
-    """The closing words for one TensorFlow, and the command that mends the environment."""
-    try:
-        source = locate(text)
-    except NoTensorFlow:
-        environment = environment_at(Path(text)) if text else next(default_environments())
-        if not environment.sites or any(candidates(environment)):
-            raise
-        session.doubts += ["nothing was checked"] if session.config.strict else []
-        return [f"Neither TensorFlow nor an extension is installed in {environment.label}."], None
-    if place:
-        environment = environment_at(Path(place))
-    else:
-        environment = source.environment or next(default_environments())
-    host, errors = Host(source), len(session.errors)
-    found = list(candidates(environment))
-    checked = _check_all(session, found, host)
-    session.results += [result for _, result in checked]
-    if not checked and session.left_out:
-        raise AbicheckError("nothing to check: every extension is excluded")
-    # A stranger may own, on the index, the name of a package that came from elsewhere.
-    public = {d.info.stem.partition("-")[0] for d in found if d.is_from_an_index and not offline}
+def closing_words(
+    session: Session, checked: Sequence[Checked], host: Host, public: Collection[str]
+) -> Closing:
+    """`public` names the packages whose other releases may be looked for on the index."""
     summary, fix = list[str](), None
     if not all(result.passes() for _, result in checked):
         from abicheck.commands.env.remedy import remedy  # a sound environment need not wait for it
 
-        explanation, fix = remedy(checked, host, set(map(canonicalize_name, public)))
-        summary += explanation
+        summary, fix = remedy(checked, host, set(map(canonicalize_name, public)))
     summary += [f"{name} was not checked: all of it is excluded." for name in session.left_out]
+    return Closing(summary, fix)
+
+
+def check_installed(
+    session: Session, environment: Environment, source: HostSource, offline: bool
+) -> Closing:
+    host, errors = Host(source), len(session.errors)
+    found, versions = list(candidates(environment)), installed_versions(environment.sites)
+    checked = check_together(session, opened(session, found), host, versions)
+    # A stranger may own, on the index, the name of a package that came from elsewhere.
+    public = {d.info.stem.partition("-")[0] for d in found if d.is_from_an_index and not offline}
+    summary, fix = closing_words(session, checked, host, public)
     if not checked and len(session.errors) == errors:
         summary.append(
             f"No TensorFlow extension is installed beside {host} in {environment.label}."
@@ -173,4 +169,4 @@ def _check_against(
 
         summary.append(f"To keep only {host}:")
         fix = Destination.of(host).line(None)
-    return summary, fix
+    return Closing(summary, fix)

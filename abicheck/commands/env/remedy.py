@@ -17,6 +17,7 @@ from abicheck.errors import AbicheckError
 from abicheck.platforms.target import TargetPython, in_order, spans
 from abicheck.results import Result
 from abicheck.rules import flags_of
+from abicheck.rules.dependency_version import broken_limits
 from abicheck.rules.rule import RuleFlag
 from abicheck.tensorflow.destination import Destination
 from abicheck.tensorflow.host import Host
@@ -29,7 +30,7 @@ class _Installed:
         self.origin, self.name = artifact_built_for(context), catalogue.normalised(result.name)
         package = catalogue.package(self.name)
         self.release = (package and package.release(result.version)) or Release(
-            self.name, result.version
+            self.name, result.version, requires=context.artifact.metadata.requires
         )
         host, is_known = context.host, bool(self.release.works_on or self.release.fault)
         is_ruled_out = is_known and not self.release.works_with(host.distribution, host.version)
@@ -74,7 +75,13 @@ def remedy(
     target, here = destination.target, CandidateTensorFlow.of(host)
     installed = [_Installed(context, result, target) for context, result in checked]
     if not any(each.needs_mending for each in installed):
-        return [], None
+        limits = [x.requirement for context, _ in checked for x in broken_limits(context)]
+        if not limits:
+            return [], None
+        line = destination.line(None, limits=limits)
+        return _closing(
+            f"To keep {host}, install {' and '.join(limits)}:", limits, line, destination
+        )
     notes: list[str] = []
     match = match_on(here, installed)
     if not match:
@@ -86,8 +93,21 @@ def remedy(
             each.shelve(target, None, ())
     moves = _moves(installed, host, target)
     if match := match or min(moves, key=lambda move: _size(move, host), default=None):
-        return [*notes, _lead(match)], match.line(destination)
+        lead, fix = _closing(
+            _lead(match), match.pins(destination), match.line(destination), destination
+        )
+        return [*notes, *lead], fix
     return [*notes, *_obstacles(installed, host, target)], None
+
+
+def _closing(
+    lead: str, pins: Sequence[str], line: str, destination: Destination
+) -> tuple[list[str], str | None]:
+    """No command changes a lock file that no tool is known to keep, so the pins are named."""
+    lock = destination.lock
+    if lock and not lock.command(pins):
+        return [f"{lead.removesuffix(':')}, put these in {lock.path}: {' '.join(pins)}"], None
+    return [lead], line
 
 
 def _on_the_index(

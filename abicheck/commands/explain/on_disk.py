@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from abicheck.commands.env.extensions import check_environment
+from abicheck.commands.env.command import EnvOptions, check_places
 from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import Details, Explanation, explained
 from abicheck.db.releases import releases
@@ -49,5 +49,5 @@ def _report(context: ErrorContext, tensorflow: str | None) -> Report:
     session = Session(Config(tensorflow=(tensorflow,) if tensorflow else ()))
     if context.module:
         site = context.file[: context.file.rindex(f"-packages/{context.module}/")] + "-packages"
-        return check_environment(session, site, session.config.tensorflow, offline=True)
+        return check_places(session, [site], EnvOptions(session.config.tensorflow, offline=True))
     return session.check([context.file], lambda file: [lambda: open_path(Path(file))])

@@ -39,8 +39,18 @@ class Match:
         return ""
 
     def line(self, destination: Destination) -> str:
-        tensorflow = self.tensorflow
-        return destination.line(None if tensorflow.stays else tensorflow.release.pin, self.changes)
+        return destination.line(self._pin, self.changes, self._limits(destination))
+
+    def pins(self, destination: Destination) -> list[str]:
+        return destination.pins(self._pin, self.changes, self._limits(destination))
+
+    @property
+    def _pin(self) -> str | None:
+        return None if self.tensorflow.stays else self.tensorflow.release.pin
+
+    def _limits(self, destination: Destination) -> list[str]:
+        """A release that stays needs its limits as much as one that is installed anew."""
+        return destination.limits_of(choice.release for choice in self.choices if choice.stays)
 
 
 def match_on(tensorflow: CandidateTensorFlow, sources: Sequence[ReleaseChooser]) -> Match | None:

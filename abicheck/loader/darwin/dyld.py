@@ -46,6 +46,7 @@ class Dyld:
     is_stand_in = True
 
     def __init__(self, inputs: LoaderInput) -> None:
+        self.host_lacks: list[str] = []
         self._inputs = inputs
         self._files = {os.path.normpath(x.location): x for x in (*inputs.host, *inputs.checked)}
         # dyld first matches a name with the install names of what it has loaded.

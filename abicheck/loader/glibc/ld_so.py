@@ -1,6 +1,5 @@
 """A Python process that has imported its host package, and what `dlopen` would do in it."""
 
-import os
 from collections import ChainMap, deque
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from contextlib import suppress
@@ -36,13 +35,14 @@ _USUAL_INTERPRETER_NEEDS = (
 
 class LdSo:
     def __init__(self, inputs: LoaderInput) -> None:
-        system = system_for(inputs.machine, inputs.platforms)
+        system = system_for(inputs.machine, inputs.platforms, inputs.image)
         self.description, self.is_stand_in = system.description, system.is_stand_in
         self._search, self._is_shipped = LibrarySearch(system, inputs), inputs.is_shipped
+        self.host_lacks: list[str] = []
         self._loaded: dict[str, SharedObject] = {}
         self._unresolved: dict[tuple[SharedObject, frozenset[SharedObject]], list[Import]] = {}
         path = None if system.is_stand_in else inputs.program
-        self._program = self._open_all([os.path.realpath(path)] if path else [])
+        self._program = self._open_all([system.root.real(path)] if path else [])
         others = [*system.preloads, *([] if self._program else _USUAL_INTERPRETER_NEEDS)]
         self._startup = self._preload([*self._program, *self._open_all(others)])
         self.host_scope = self._preload(inputs.host)
@@ -127,6 +127,7 @@ class LdSo:
             return None
         # The host's own needs are taken as met: it is not what is being checked.
         # Nor is an unknown interpreter, which may well be linked to libpython.
+        self.host_lacks += [name] if needer.role == "host" else []
         if needer.role != "host" and (self._program or not name.startswith("libpython3")):
             local = None
             with suppress(NotALibrary):

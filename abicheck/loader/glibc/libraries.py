@@ -8,14 +8,15 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import takewhile
 
-from abicheck.binary.files import fingerprint
+from abicheck.binary.files import fingerprint, read_file
 from abicheck.binary.formats import read_binary
 from abicheck.binary.model import Architecture, Binary, Import, Linkage
 from abicheck.errors import AbicheckError
 from abicheck.loader.glibc.loader_cache import LoaderCache
-from abicheck.loader.model import SharedObject
+from abicheck.loader.model import SharedObject, SystemImage
 from abicheck.platforms import manylinux
 from abicheck.platforms.manylinux import Policy, is_dynamic_loader
+from abicheck.util.root import THIS_MACHINE
 
 # The flags in /proc/cpuinfo that x86-64-v2, -v3 and -v4 add
 _LEVELS = (
@@ -23,6 +24,7 @@ _LEVELS = (
     "avx avx2 bmi1 bmi2 f16c fma abm movbe",
     "avx512f avx512bw avx512cd avx512dq avx512vl",
 )
+_LOADERS = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aarch64.so.1"}
 _TENSORFLOWS_LEVEL = 2  # its wheels need AVX
 
 
@@ -46,6 +48,7 @@ class SystemLibraries:
 
     description = "this system"
     is_stand_in = False
+    root = THIS_MACHINE
 
     def __init__(self, machine: str) -> None:
         self.machine = machine
@@ -81,9 +84,9 @@ class SystemLibraries:
 
     def open(self, path: str) -> SharedObject | None:
         """The library at a path. Like ld.so, passes over one for another architecture."""
-        if path not in self._opened and os.access(path, os.R_OK):
+        if path not in self._opened and os.access(file := self.root.real(path), os.R_OK):
             try:
-                binary = _read_once(path, fingerprint(path))
+                binary = _read_once(file, fingerprint(file))
                 if binary.architecture == Architecture(self.machine):
                     _ = binary.linkage, binary.symbols.imports, binary.requirements
                     self._opened[path] = SharedObject.of(binary, path, "system")
@@ -92,20 +95,13 @@ class SystemLibraries:
         return self._opened.get(path)
 
     def find(self, name: str) -> SharedObject | None:
-        triplet = f"{self.machine}-linux-gnu"
-        folders = (
-            f"/lib/{triplet}",
-            f"/usr/lib/{triplet}",
-            "/lib64",
-            "/usr/lib64",
-            "/lib",
-            "/usr/lib",
-        )
-        candidates = [
-            *self._loader_cache.paths_of(name),
-            *(f"{folder}/{name}" for folder in folders),
-        ]
+        usual = (f"{folder}/{name}" for folder in self._default_folders)
+        candidates = map(self.root.outer, (*self._loader_cache.paths_of(name), *usual))
         return next(filter(None, map(self.open, candidates)), None)
+
+    @cached_property
+    def _default_folders(self) -> Sequence[str]:
+        return _usual_folders(self.machine)
 
     def assumes(self, symbol: Import) -> bool:
         """Whether a symbol counts as present although no file here shows it."""
@@ -113,7 +109,51 @@ class SystemLibraries:
 
     @cached_property
     def _loader_cache(self) -> LoaderCache:
-        return LoaderCache.of_this_machine()
+        return LoaderCache.of(self.root)
+
+
+class ImageLibraries(SystemLibraries):
+    """An unpacked image's libraries, found as its own loader finds them."""
+
+    description = "the image"
+
+    def __init__(self, machine: str, image: SystemImage) -> None:
+        super().__init__(machine)
+        self.root, self._library_path = image
+        self.processor_level = _TENSORFLOWS_LEVEL
+
+    @property
+    def library_path(self) -> list[str]:
+        return list(map(self.root.outer, self._library_path))
+
+    @property
+    def preloads(self) -> list[str]:
+        names = os.fsdecode(self._read("/etc/ld.so.preload")).replace(":", " ").split()
+        return [self.root.outer(name) if "/" in name else name for name in names]
+
+    @cached_property
+    def _default_folders(self) -> Sequence[str]:
+        """They are compiled into the loader, and differ between distributions."""
+        if not (loader := self._read(path := _LOADERS.get(self.machine, ""))):
+            raise AbicheckError(
+                f"{self.root.folder}: it has no {path}, so it cannot run TensorFlow, which needs "
+                f"glibc for {self.machine}. Is it the whole image, with every layer?"
+            )
+        return [x for x in _usual_folders(self.machine) if _has_folder(loader, x)]
+
+    def _read(self, path: str) -> bytes:
+        with suppress(AbicheckError):
+            return bytes(read_file(self.root.real(self.root.outer(path))))
+        return b""
+
+
+def _has_folder(loader: bytes, folder: str) -> bool:
+    return bool(re.search(rb"(?<![\w/])%s/\0" % re.escape(folder.encode()), loader))
+
+
+def _usual_folders(machine: str) -> list[str]:
+    multiarch = [f"{top}/{machine}-linux-gnu" for top in ("/lib", "/usr/lib")]
+    return [*multiarch, "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
 
 
 class _PromisedLibrary:
@@ -163,8 +203,12 @@ class PolicyLibraries(SystemLibraries):
         return symbol.version in self._policy.versions
 
 
-def system_for(machine: str, platforms: Sequence[Sequence[str]]) -> SystemLibraries:
+def system_for(
+    machine: str, platforms: Sequence[Sequence[str]], image: SystemImage | None
+) -> SystemLibraries:
     """Return this machine's libraries if they suit, else the least that all tags promise."""
+    if image:
+        return ImageLibraries(machine, image)
     local = SystemLibraries(platform.machine())
     if machine == local.machine and local.find("libc.so.6"):
         return local

@@ -4,7 +4,10 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+
+from abicheck.binary.files import read_file
+from abicheck.errors import AbicheckError
+from abicheck.util.root import Root
 
 _MAGIC = b"glibc-ld.so.cache1.1"
 _HEADER_BYTES = 48
@@ -22,9 +25,9 @@ class LoaderCache:
             self._entries = list(_ENTRY.iter_unpack(entries)) if _MAGIC in data else []
 
     @classmethod
-    def of_this_machine(cls) -> "LoaderCache":
-        with suppress(OSError):
-            return cls(Path("/etc/ld.so.cache").read_bytes())
+    def of(cls, root: Root) -> "LoaderCache":
+        with suppress(AbicheckError):
+            return cls(bytes(read_file(root.real(root.outer("/etc/ld.so.cache")))))
         return cls(b"")
 
     def paths_of(self, name: str) -> Iterator[str]:

@@ -19,7 +19,8 @@ class LibrarySearch:
 
     def __init__(self, system: SystemLibraries, inputs: LoaderInput) -> None:
         self.system, self._inputs = system, inputs
-        self._real, self._is_folder = cache(os.path.realpath), cache(self._exists_as_folder)
+        self._root = system.root
+        self._real, self._is_folder = cache(self._root.real), cache(self._exists_as_folder)
         self._reach = cache(self._follow)
         self._known = {
             self._key(found.location): found for found in (*inputs.checked, *inputs.host)
@@ -39,7 +40,7 @@ class LibrarySearch:
         """
         if "/" in name:
             is_reachable = not as_shipped or _PORTABLE.match(name)
-            return self.open(_expand(name, chain[0])) if is_reachable else None
+            return self.open(self._expand(name, chain[0])) if is_reachable else None
         for entry in self._search_paths(chain, as_shipped):
             for folder in self._variants(self._reach(entry)):
                 if found := self._open_in(folder, name):
@@ -57,7 +58,7 @@ class LibrarySearch:
             raise NotALibrary(path)
         if key in self._known or key in self._removed:
             return self._known.get(key)
-        if not os.path.exists(path):
+        if not self._root.exists(path):
             return None
         target = self._known.get(self._real(path))
         if (
@@ -76,16 +77,17 @@ class LibrarySearch:
         return os.path.join(self._real(folder), name)
 
     def _exists_as_folder(self, path: str) -> bool:
-        return self._real(path) in self._new_folders or os.path.isdir(path)
+        return self._real(path) in self._new_folders or self._root.is_folder(path)
 
     def _follow(self, path: str) -> str:
         """The folder that a path leads to, or "". The kernel takes `..` from where it really is."""
-        folder = "/"
-        for part in (path if os.path.isabs(path) else f"{os.getcwd()}/{path}").split("/"):
+        folder = self._root.outer("/")
+        whole = self._root.inner(path) if os.path.isabs(path) else f"{os.getcwd()}/{path}"
+        for part in whole.split("/"):
             if part == "..":
                 if not self._is_folder(folder):
                     return ""
-                folder = os.path.dirname(self._real(folder))
+                folder = self._real(f"{folder}/..")
             elif part not in ("", "."):
                 folder = os.path.join(folder, part)
         return folder if self._is_folder(folder) else ""
@@ -106,7 +108,7 @@ class LibrarySearch:
     def _search_paths(self, chain: Sequence[SharedObject], as_shipped: bool) -> Iterator[str]:
         def usable(entries: Sequence[str], owner: SharedObject) -> Iterator[str]:
             is_moved = as_shipped and owner.role == "checked"
-            return (_expand(e, owner) for e in entries if not is_moved or _PORTABLE.match(e))
+            return (self._expand(e, owner) for e in entries if not is_moved or _PORTABLE.match(e))
 
         needer = chain[0]
         if not needer.provider.linkage.runpath:
@@ -115,6 +117,7 @@ class LibrarySearch:
         yield from () if as_shipped else self.system.library_path
         yield from usable(needer.provider.linkage.runpath, needer)
 
-
-def _expand(path: str, owner: SharedObject) -> str:
-    return _ORIGIN.sub(lambda _: os.path.dirname(owner.location), path)
+    def _expand(self, path: str, owner: SharedObject) -> str:
+        if not _ORIGIN.match(path):
+            path = self._root.outer(path)
+        return _ORIGIN.sub(lambda _: os.path.dirname(owner.location), path)

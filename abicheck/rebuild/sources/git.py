@@ -69,7 +69,7 @@ class Repository:
                 except AbicheckError as error:  # which the build may not need
                     self._conda.announce(f"Doing without its submodules: {error}")
 
-        entry = cache.keyed("builds", "checkout", [self._location, tag])
+        entry = cache.keyed("builds", "git-tag", [self._location, tag])
         sources = entry / "sources"
         folders.make_once(entry, clone)
         return sources

@@ -21,7 +21,7 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs import arguments
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.index import parse_requirement
-from abicheck.inputs.installed import file_reader, installed_version
+from abicheck.inputs.installed import file_reader, installed_versions
 from abicheck.inputs.listing import ProjectWheels, listing
 from abicheck.inputs.metadata import source_links
 from abicheck.inputs.origin import BAZEL_FILES, project_around, stated_versions
@@ -106,8 +106,9 @@ class _Release:
 def _narrowed(requirement: Requirement, host: Host) -> SpecifierSet:
     """A bare name means the release that is installed beside the TensorFlow, if there is one."""
     sites = host.environment.sites if host.environment and not requirement.specifier else ()
+    installed = installed_versions(sites).get(canonicalize_name(requirement.name), "")
     with suppress(InvalidVersion):
-        return SpecifierSet(f"=={Version(installed_version(sites, requirement.name)).public}")
+        return SpecifierSet(f"=={Version(installed).public}")
     return requirement.specifier
 
 

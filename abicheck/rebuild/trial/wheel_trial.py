@@ -57,7 +57,7 @@ class TrialOutcome:
 class WheelTrial:
     def __init__(self, wheel: Path, artifact: Artifact, host: Host, request: Request) -> None:
         self._wheel, self._artifact, self._host, self._request = wheel, artifact, host, request
-        self._scratch = cache.keyed("builds", "trial", wheel.absolute())
+        self._scratch = cache.keyed("builds", "wheel-trial", wheel.absolute())
         self._shell = Shell(self._scratch, self._scratch / "trial.log")
         self._files = {*(artifact.other_files or ()), *(x.location for x in artifact.libraries)}
 

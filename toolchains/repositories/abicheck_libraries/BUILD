@@ -16,7 +16,10 @@ cc_library(
         "'-L{}'".format(SETTINGS["framework"].rpartition("/")[0]),
         "-l:" + SETTINGS["framework"].rpartition("/")[2],
     ],
-    textual_hdrs = [] if SETTINGS["header_digest"] else glob(["include/**"], allow_empty = True),
+    textual_hdrs = [] if SETTINGS["header_digest"] else glob(
+        ["include/**"],
+        allow_empty = True,
+    ),
 )
 
 [cc_library(
@@ -33,7 +36,10 @@ cc_library(
 cc_library(
     name = "python_headers",
     includes = ["python"],
-    textual_hdrs = glob(["python/**"], allow_empty = True),
+    textual_hdrs = glob(
+        ["python/**"],
+        allow_empty = True,
+    ),
     deps = [":tensorflow"],
 )
 
@@ -64,7 +70,10 @@ cc_library(
         "'-L{}'".format(SETTINGS["icu_libraries"]),
         "-Wl,--push-state,--as-needed,-licui18n,-licuuc,--pop-state",
     ],
-    textual_hdrs = glob(["icu/**"], allow_empty = True),
+    textual_hdrs = glob(
+        ["icu/**"],
+        allow_empty = True,
+    ),
 )
 
 cc_library(
@@ -73,7 +82,10 @@ cc_library(
         "flatbuffers",
         "flatbuffers/include",
     ],
-    textual_hdrs = glob(["flatbuffers/**"], allow_empty = True),
+    textual_hdrs = glob(
+        ["flatbuffers/**"],
+        allow_empty = True,
+    ),
 )
 
 alias(

@@ -25,19 +25,16 @@ cp $< $(location generated/config.h)""",
 
 cc_library(
     name = "com_google_sentencepiece",
-    srcs = glob(
-        [
-            "src/*_model.cc",
-            "src/error.cc",
-            "src/filesystem.cc",
-            "src/model_factory.cc",
-            "src/model_interface.cc",
-            "src/normalizer.cc",
-            "src/sentencepiece_processor.cc",
-            "src/util.cc",
-            "third_party/absl/flags/flag.cc",
-        ],
-    ),
+    srcs = glob(["src/*_model.cc"]) + [
+        "src/error.cc",
+        "src/filesystem.cc",
+        "src/model_factory.cc",
+        "src/model_interface.cc",
+        "src/normalizer.cc",
+        "src/sentencepiece_processor.cc",
+        "src/util.cc",
+        "third_party/absl/flags/flag.cc",
+    ],
     hdrs = [":generated_headers"],
     includes = [
         ".",

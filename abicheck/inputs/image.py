@@ -1,0 +1,100 @@
+"""Finds the Python environments of an unpacked image, without running anything in it."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from abicheck.binary.formats import has_library_name
+from abicheck.errors import AbicheckError
+from abicheck.inputs.environment import Environment, pth_folders
+from abicheck.inputs.installed import file_reader
+from abicheck.loader.model import SystemImage
+from abicheck.util.root import Root
+from abicheck.util.walk import walk
+
+_MARKS = ("etc/os-release", "usr/lib/os-release", "etc/ld.so.cache", "etc/ld.so.conf")
+_NOT_IN_USE = {"proc", "sys", "dev"}
+_CACHES = {".cache", ".git", "pkgs", "node_modules"}  # pkgs is conda's
+_METADATA = (".dist-info", ".egg-info")
+
+
+def root_around(path: Path) -> Path | None:
+    """Return the unpacked image that a path is or lies in, unless that is this machine's own."""
+    path = Path(os.path.abspath(path))
+    folders = (each for each in (path, *path.parents) if each != each.parent)
+    found = (x for x in folders if any(os.path.lexists(x / mark) for mark in _MARKS))
+    return next((x for x in found if (x / "usr").is_dir() and not os.path.samefile(x, "/")), None)
+
+
+def environments_in(image: SystemImage) -> list[Environment]:
+    """List each virtual or conda environment, each system Python, and each bare folder."""
+    root, groups = image.root, defaultdict(list)
+    for site in _sites(root):
+        named = re.search(r"/python(3\.\d+t?)/[^/]+$", str(site))
+        is_in_prefix = site.name.endswith("-packages") and site.parents[2].is_relative_to(
+            root.folder
+        )
+        groups[_prefix(root, site) if is_in_prefix else site, named[1] if named else ""].append(
+            site
+        )
+    shared = groups.pop((Path(root.outer("/usr")), ""), [])  # Debian's lib/python3/dist-packages
+    found = []
+    for (prefix, version), sites in groups.items():
+        config = file_reader(prefix)("pyvenv.cfg").decode(errors="replace")
+        home = re.search(r"(?m)^home\s*=\s*(.*\S)", config)
+        if home and re.search(r"(?i)include-system-site-packages\s*=\s*true", config):
+            base = Path(root.real(root.outer(home[1]))).parent
+            sites = [*sites, *groups.get((base, version), [])]
+        sites = [*sites, *(shared if prefix == Path(root.outer("/usr")) else [])]
+        found.append(_environment(image, prefix, version, sites))
+    is_shown = not shared or any(shared[0] in each.sites for each in found)
+    return found + ([] if is_shown else [_environment(image, Path(root.outer("/usr")), "", shared)])
+
+
+def require_plain_links(environment: Environment) -> None:
+    """Refuse links that this machine would follow out of the image, and so misread."""
+    root = environment.root
+    for site in environment.sites:
+        for parent, folders, files in walk(site):
+            is_tensorflows = Path(parent).is_relative_to(site / "tensorflow")
+            is_metadata = parent.endswith(_METADATA)
+            for link in filter(os.path.islink, (f"{parent}/{x}" for x in (*folders, *files))):
+                is_read = is_metadata or (is_tensorflows and has_library_name(link))
+                if not (is_read or root.is_folder(link)):
+                    continue
+                if root.exists(link) and os.path.realpath(link) != root.real(link):
+                    raise AbicheckError(
+                        f"{root.inner(link)} is an absolute link, which abicheck follows only to "
+                        "an extension's or the system's library. Unpack the image without links"
+                    )
+
+
+def _sites(root: Root) -> Iterator[Path]:
+    for parent, folders, _ in walk(Path(root.folder)):
+        if any(name.endswith(".dist-info") for name in folders) or parent.endswith("-packages"):
+            yield Path(parent)
+            if parent.endswith("-packages"):
+                folders.clear()
+        left_out = _CACHES | (_NOT_IN_USE if parent == root.folder else set())
+        folders[:] = sorted(set(folders) - left_out)
+
+
+def _prefix(root: Root, site: Path) -> Path:
+    """Debian's /usr/local, and a user's .local, are more folders of the system's Python."""
+    prefix, usr = site.parents[2], Path(root.outer("/usr"))
+    if prefix.name == ".local":
+        has_own = root.exists(f"{usr}/local/bin/{site.parent.name}")
+        return usr / "local" if has_own else usr
+    return usr if prefix == usr / "local" and site.name == "dist-packages" else prefix
+
+
+def _environment(image: SystemImage, prefix: Path, version: str, sites: list[Path]) -> Environment:
+    root = image.root
+    sites = sorted(sites, key=lambda x: (".local" not in x.parts, not x.is_relative_to(prefix)))
+    added = (root.real(root.outer(root.inner(str(x)))) for site in sites for x in pth_folders(site))
+    every = dict.fromkeys([*sites, *(Path(x) for x in added if os.path.isdir(x))])
+    programs = (prefix / f"bin/python{each}" for each in (version, "3"))
+    python = next((each for each in programs if root.exists(str(each))), None)
+    return Environment(root.inner(str(prefix)), tuple(every), python, image)

@@ -1,0 +1,111 @@
+"""What every kind of lock file comes down to."""
+
+import re
+import shlex
+import sys
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+
+from abicheck.errors import AbicheckError
+from abicheck.inputs.environment import active_environment
+from abicheck.inputs.installed import file_reader
+from abicheck.inputs.listing import WheelLink
+from abicheck.platforms.target import marker_environment, pythons_of
+
+# The ways in which markers ask for an extra or a group
+_ASKS_FOR_EXTRA = re.compile(
+    r"""\bextra\s*(==|!=)\s*["']([^"']*)["']"""
+    r"""|["']([^"']*)["']\s*(not in|in)\s*(?:extras|dependency_groups)\b"""
+)
+
+
+@dataclass(frozen=True)
+class LockedPackage:
+    name: str  # normalised
+    specifier: str = ""  # ==VERSION if it is pinned
+    wheels: Sequence[WheelLink] | None = None  # None if the index has to be asked
+    hashes: Collection[str] = ()  # the SHA-256 of each file that may be installed
+    index: str = ""  # its own, in place of the usual ones
+    unreadable: str = ""  # why no wheel of it can be had, as for a git URL
+
+    @property
+    def version(self) -> str:
+        """Its version if it is pinned, or else ""."""
+        pins = (x for x in SpecifierSet(self.specifier) if x.operator in ("==", "==="))
+        return next((pin.version for pin in pins if "*" not in pin.version), "")
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name + self.specifier
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of a lock file's packages are meant."""
+
+    machine: str
+    python: str | None = None
+    extras: Collection[str] = ()  # and groups
+
+    def python_for(self, lock: Path, requires: str = "") -> str:
+        """Unless one is chosen: .python-version's, the active one, or the oldest allowed."""
+        allowed = [x for x in pythons_of(["py3-none"]) if _admits(SpecifierSet(requires), x)]
+        if self.python and self.python not in allowed:
+            raise AbicheckError(f"{lock} is for Python {requires}, not {self.python}")
+        pinned = re.findall(
+            r"3\.\d+", file_reader(lock.parent)(".python-version").decode(errors="replace")
+        )
+        active = active_environment()
+        likely = [
+            self.python,
+            *pinned,
+            active and active.python_version,
+            f"3.{sys.version_info.minor}",
+        ]
+        return next((x for x in likely if x in allowed), None) or allowed[0]
+
+    def holds(self, marker: str | None, python: str, extras: Collection[str] = ()) -> bool:
+        """Evaluate a marker. `extras` count as chosen too."""
+
+        def decided(asked: re.Match[str]) -> str:
+            is_chosen = (asked[2] or asked[3]) in (*self.extras, *extras)
+            is_negated = asked[1] == "!=" or asked[4] == "not in"
+            return f'os_name {"==" if is_chosen != is_negated else "!="} "posix"'
+
+        if not marker:
+            return True
+        environment = marker_environment(self.machine, python, f"{python}.99")
+        return Marker(_ASKS_FOR_EXTRA.sub(decided, marker)).evaluate(environment)
+
+
+@dataclass
+class LockFile:
+    path: Path
+    python: str
+    packages: list[LockedPackage] = field(default_factory=list)
+    left_out: set[str] = field(default_factory=set)  # locked, but only for an extra or a group
+    unread: list[str] = field(default_factory=list)  # why each such line could not be read
+    is_complete: bool = True  # a requirements file need not list what its packages require
+    locations: dict[str, str] = field(default_factory=dict)  # its own settings for pip
+    add: Sequence[str] = ()  # the start of its tool's command that changes pins
+    remove: Sequence[str] = ()
+    before_each_pin: Sequence[str] = ()
+
+    def command(self, pins: Sequence[str], without: str = "") -> str:
+        """Return the shell line that changes these pins, or "" if no tool is known to keep it."""
+        if not self.add or (without and not self.remove):
+            return ""
+        line = shlex.join([*self.add, *(x for pin in pins for x in (*self.before_each_pin, pin))])
+        return f"{shlex.join([*self.remove, without])} && {line}" if without else line
+
+
+def folder_option(option: str, lock: Path) -> list[str]:
+    """Return the option that sends a tool to a lock file's folder, if that is not this one."""
+    return [] if lock.parent.resolve() == Path.cwd() else [option, str(lock.parent)]
+
+
+def _admits(requires: SpecifierSet, python: str) -> bool:
+    return any(f"{python}.{patch}" in requires for patch in (*range(30), 99))

@@ -1,0 +1,44 @@
+"""Reads pylock.toml, the standard lock file of PEP 751."""
+
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from abicheck.errors import AbicheckError
+from abicheck.inputs.locks.files import NOT_FROM_A_WHEEL, links
+from abicheck.inputs.locks.model import LockedPackage, LockFile, Selection
+
+Table = dict[str, Any]
+
+
+def read(path: Path, document: Table, selection: Selection) -> LockFile:
+    if not document["lock-version"].startswith("1."):
+        raise AbicheckError(f"{path}: lock-version {document['lock-version']} is too new for this")
+    python = selection.python_for(path, document.get("requires-python", ""))
+    environments = document.get("environments") or [""]
+    if not any(selection.holds(marker, python) for marker in environments):
+        raise AbicheckError(
+            f"{path} is only for {' or '.join(environments)}. Choose with --python and --platform"
+        )
+    lock, groups = LockFile(path, python), document.get("default-groups", [])
+    offered = [*document.get("extras", []), *document.get("dependency-groups", [])]
+    for package in document.get("packages", []):
+        name = canonicalize_name(package["name"])
+        if package.get("directory", {}).get("path") == ".":
+            continue  # the project itself
+        if selection.holds(package.get("marker"), python, groups):
+            lock.packages.append(_locked(name, package, path))
+        elif selection.holds(package["marker"], python, offered):
+            lock.left_out.add(name)
+    return lock
+
+
+def _locked(name: str, package: Table, lock: Path) -> LockedPackage:
+    if {"vcs", "directory"} & package.keys():
+        return LockedPackage(name, unreadable=NOT_FROM_A_WHEEL)
+    files = [*package.get("wheels", []), *filter(None, [package.get("archive")])]
+    places = ((x.get("path") or x["url"], x.get("hashes", {}).get("sha256", "")) for x in files)
+    wheels = links(name, places, lock)
+    version = package.get("version") or (wheels and wheels[0].version)
+    return LockedPackage(name, f"=={version}" if version else "", wheels)
