@@ -44,7 +44,7 @@ def is_loaded_by(
     file: str, path: str, libraries: Sequence[Library], sources: Mapping[str, str]
 ) -> bool:
     """Whether importing a file of `sources`, and calling nothing, loads the library at `path`."""
-    interpreter = _Interpreter(libraries, sources, _naming(libraries, sources), _OPENS_IT_AT_ONCE)
+    interpreter = _Interpreter(libraries, sources, _naming(libraries, sources), is_sure=True)
     with suppress(RecursionError):
         interpreter.import_file(file)
     return path in interpreter.before
@@ -61,7 +61,7 @@ def _follow(
     stem = posixpath.basename(path).partition(".")[0].removeprefix("lib")
     moments, naming = [], _naming(libraries, sources)
     for file in (file for file, text in sources.items() if stem in text):
-        interpreter = _Interpreter(libraries, sources, naming, _OPENS_A_LIBRARY)
+        interpreter = _Interpreter(libraries, sources, naming, is_sure=False)
         with suppress(RecursionError):
             interpreter.run(file)
         moments += [interpreter.before[path]] if path in interpreter.before else []
@@ -75,17 +75,21 @@ def _follow(
 
 
 class _Interpreter:
-    """Walks statements in order, through every branch, and runs none of them."""
+    """Walks statements in order, and runs none of them."""
 
     def __init__(
         self,
         libraries: Sequence[Library],
         sources: Mapping[str, str],
         naming: set[str],
-        opening: re.Pattern[str],
+        is_sure: bool,
     ) -> None:
-        """`naming` are the files whose text has the name of a library. `opening` finds a load."""
-        self._sources, self._naming, self._opening = sources, naming, opening
+        """`naming` are the files whose text has the name of a library.
+
+        With `is_sure`, only what runs under no condition counts.
+        """
+        self._sources, self._naming, self._is_sure = sources, naming, is_sure
+        self._opening = _OPENS_IT_AT_ONCE if is_sure else _OPENS_A_LIBRARY
         self._paths = {installed_path(library): library.path for library in libraries}
         self._own_packages = {file.partition("/")[0].removesuffix(".py") for file in sources}
         self._imported: set[str] = set()
@@ -121,7 +125,7 @@ class _Interpreter:
                 self._load(path, self._imports_globally)
 
     def _walk(self, scope: ast.Module | ast.FunctionDef, file: str) -> None:
-        for node in _steps(scope):
+        for node in _steps(scope, self._is_sure):
             if isinstance(node, ast.FunctionDef):
                 self._functions[node.name] = node
             elif isinstance(node, ast.Import | ast.ImportFrom):
@@ -184,11 +188,13 @@ def _modules(node: ast.Import | ast.ImportFrom, file: str) -> list[str]:
 
 
 @lru_cache(maxsize=4096)
-def _steps(scope: ast.Module | ast.FunctionDef) -> list[ast.AST]:
+def _steps(scope: ast.Module | ast.FunctionDef, is_sure: bool) -> list[ast.AST]:
     """List the nodes of a body that can bear on loading, in the order that Python runs them."""
     steps: list[ast.AST] = []
 
     def visit(node: ast.AST) -> None:
+        if is_sure and isinstance(node, ast.If | ast.IfExp | ast.ExceptHandler | ast.Lambda):
+            return
         if isinstance(node, ast.FunctionDef | ast.For):
             steps.append(node)
         for child in () if isinstance(node, ast.FunctionDef) else ast.iter_child_nodes(node):
