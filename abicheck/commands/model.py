@@ -17,9 +17,10 @@ from abicheck.engine.checker import Checker, whole_result
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
 from abicheck.inputs import arguments
+from abicheck.inputs.files import open_path
 from abicheck.inputs.installed import installed_versions
 from abicheck.inputs.saved_model import SavedModel, model_folders, read_saved_model
-from abicheck.library.info import InfoKind
+from abicheck.library.info import InfoKind, LibraryInfo
 from abicheck.library.load_order import is_loaded_by
 from abicheck.results import OpProvider, Report, Result
 from abicheck.rules import missing_op
@@ -59,6 +60,7 @@ class _ModelCheck:
         host = self._host
         foreign = sorted(model.ops - host.ops.names - missing_op.CALL_PYTHON)
         providers = {op: found for op in foreign if (found := self._provider(op))}
+        foreign = [op for op in foreign if op in providers or op not in self._loaded_by_python]
         said = missing_op.review(model.ops, set(foreign) - providers.keys(), model.saved_by, host)
         result = whole_result(label, host, said, self._session.suppressions)
 
@@ -106,6 +108,14 @@ class _ModelCheck:
         return min(
             found, key=lambda x: (not loading.loads(x.lib), is_never_loaded(x.lib)), default=None
         )
+
+    @cached_property
+    def _loaded_by_python(self) -> set[str]:
+        """The ops of TensorFlow's own op libraries, such as its audio front end."""
+        files = self._host.source.installed
+        found = files.package.rglob("_*_op.so") if files and files.has_python else ()
+        libraries = (LibraryInfo(each) for file in found for each in open_path(file).libraries)
+        return {op for library in libraries for op in library.registrations.ops}
 
     @cached_property
     def _at_hand(self) -> list[tuple[Checker, CheckContext]]:

@@ -63,7 +63,7 @@ def _of_an_extension(ops: list[str], package: Package, host: Host) -> Diagnostic
     message = f"uses {advice.sample(ops)}, which {package.name} registers"
     if not host.has_python:
         fix = Fix(f"build {package.name}'s libraries for this TensorFlow, and load them first")
-        return Diagnostic(message, [fix, Fix("then name them with --library")], symbols=ops)
+        return Diagnostic(message, [fix], ["To have those checked, give --library."], ops)
     available = package.available(target_of(host.python, host.machine))
     having = [each for each in available if each in _having(package, ops)]
     for release in catalogue.surest_first(having, host.minor):

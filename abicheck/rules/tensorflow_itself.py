@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from abicheck.analysis.context import CheckContext
 from abicheck.platforms.manylinux import split_version
-from abicheck.platforms.versions import describe_version, runtime_fix
+from abicheck.platforms.versions import describe_version
 from abicheck.results import Fix
 from abicheck.rules import missing_library, symbol_version
 from abicheck.rules.advice import sample
 from abicheck.rules.rule import Diagnostic, Rule
 
 _PROVIDERS = {"GLIBC": "libc.so.6", "GLIBCXX": "libstdc++.so.6", "CXXABI": "libstdc++.so.6"}
+_NEWER_BASE = Fix("build the image on a newer base, or with an older TensorFlow")
 _SUPPLY = (
     Fix("install the system package that provides it"),
     Fix("if the image sets LD_LIBRARY_PATH, give its value with --library-path"),
@@ -33,5 +34,5 @@ def review(context: CheckContext) -> Iterator[tuple[Rule, Diagnostic]]:
             evidence = [f"the file is {context.host.root.inner(provider.location)}"]
             yield (
                 symbol_version.PROVIDER_TOO_OLD,
-                Diagnostic(message, [runtime_fix(version)], evidence),
+                Diagnostic(message, [_NEWER_BASE], evidence),
             )

@@ -130,3 +130,9 @@ def test_any_bytes_give_ops_or_a_clear_error(tmp_path_factory, content):
         assert read_saved_model(file).ops
     except api.AbicheckError as error:
         assert "not a SavedModel" in str(error)
+
+
+@pytest.mark.slow
+def test_an_op_that_tensorflows_python_loads_is_its_own(tmp_path):
+    tree(tmp_path, {"saved_model.pbtxt": TEXT_FORMAT % "AudioMicrofrontend"})
+    assert api.check_model(tmp_path, downloads.tensorflow_2_19()).exit_status() == 0
