@@ -16,7 +16,7 @@ from abicheck.util.walk import walk
 
 _MARKS = ("etc/os-release", "usr/lib/os-release", "etc/ld.so.cache", "etc/ld.so.conf")
 _NOT_IN_USE = {"proc", "sys", "dev"}
-_CACHES = {".cache", ".git", "pkgs", "node_modules"}  # pkgs is conda's
+_CACHES = {"pip", "uv"}  # in .cache, where Poetry keeps real environments
 _METADATA = (".dist-info", ".egg-info")
 
 
@@ -62,9 +62,10 @@ def require_plain_links(environment: Environment) -> None:
             is_metadata = parent.endswith(_METADATA)
             for link in filter(os.path.islink, (f"{parent}/{x}" for x in (*folders, *files))):
                 is_read = is_metadata or (is_tensorflows and has_library_name(link))
-                if not (is_read or root.is_folder(link)):
+                if not (is_read or root.is_folder(link) or os.path.isdir(link)):
                     continue
-                if root.exists(link) and os.path.realpath(link) != root.real(link):
+                is_there = root.exists(link) or os.path.exists(link)
+                if is_there and os.path.realpath(link) != root.real(link):
                     raise AbicheckError(
                         f"{root.inner(link)} is an absolute link, which abicheck follows only to "
                         "an extension's or the system's library. Unpack the image without links"
@@ -77,7 +78,9 @@ def _sites(root: Root) -> Iterator[Path]:
             yield Path(parent)
             if parent.endswith("-packages"):
                 folders.clear()
-        left_out = _CACHES | (_NOT_IN_USE if parent == root.folder else set())
+        left_out = {".git", *(_NOT_IN_USE if parent == root.folder else ())}
+        left_out |= _CACHES if parent.endswith("/.cache") else set()
+        left_out |= {"pkgs"} if "conda-meta" in folders else set()  # conda's cache
         folders[:] = sorted(set(folders) - left_out)
 
 

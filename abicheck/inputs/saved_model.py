@@ -42,8 +42,9 @@ class SavedModel:
 
 def model_folders(path: Path) -> list[Path]:
     """Return a model, or each version of it in a folder that is laid out for TensorFlow Serving."""
-    versions = [x for x in path.glob("*") if x.name.isdecimal() and _file_in(x)]
-    return [path] if _file_in(path) or not versions else sorted(versions, key=lambda x: int(x.name))
+    versions = [x for x in path.glob("*") if x.name.isdecimal() and x.is_dir()]
+    is_served = not _file_in(path) and any(map(_file_in, versions))
+    return [path] if not is_served else sorted(versions, key=lambda x: int(x.name))
 
 
 def read_saved_model(path: Path) -> SavedModel:

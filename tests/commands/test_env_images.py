@@ -9,7 +9,7 @@ import pytest
 
 import abicheck as api
 from abicheck.util.root import Root
-from tests.support.build import compile_library, install, make_wheel
+from tests.support.build import FRAMEWORK, compile_library, install, make_wheel
 from tests.support.running import abicheck, report
 
 SYSTEM = Path("usr/lib/x86_64-linux-gnu")
@@ -123,6 +123,20 @@ def test_an_extension_behind_an_absolute_link_is_the_images(image, broken):
     assert (abicheck("env", "--offline", "--root", image).returncode, loads_in(image)) == (1, False)
     (image / SITE / "ops-1.0.dist-info").rename(image / "info")
     (image / SITE / "ops-1.0.dist-info").symlink_to("/info")
+    assert "is an absolute link" in abicheck("env", "--root", image).stderr
+
+
+def test_an_environment_in_poetrys_cache_with_no_tensorflow_is_no_pass(image, good, tmp_path):
+    runtime(image / SYSTEM)
+    site = image / "root/.cache/pypoetry/virtualenvs/app/lib/python3.11/site-packages"
+    install(make_wheel(tmp_path, {"ops/_ops.so": good}, "ops"), site)
+    done = abicheck("env", "--root", image)
+    assert (done.returncode, "has ops, but no TensorFlow" in done.stderr) == (2, True)
+
+
+def test_a_link_to_this_machines_tensorflow_is_not_followed(image, mini):
+    (image / SITE / "tensorflow" / FRAMEWORK).unlink()
+    (image / SITE / "tensorflow" / FRAMEWORK).symlink_to(mini.package / FRAMEWORK)
     assert "is an absolute link" in abicheck("env", "--root", image).stderr
 
 

@@ -33,6 +33,10 @@ def wheels(tmp_path_factory, good, broken):
     files = {"big/data": os.urandom(8 << 20), "big/plain.so": plain}
     make_wheel(folder, files, "big", platform=PLATFORM)
     make_wheel(folder, {"pure.py": ""}, "pure", platform="any")
+    make_wheel(
+        folder, {}, "meta", requires=["tensorflow", "silent; extra == 'more'"], platform="any"
+    )
+    make_wheel(folder, {"two/_ops.so": broken, "two/plain.so": plain}, "two", platform=PLATFORM)
     return sorted(folder.glob("*.whl"))
 
 
@@ -120,7 +124,8 @@ def test_a_real_tools_lock_gets_the_verdict_of_its_installation(index, tmp_path,
         uv("pip", "install", "--python", tmp_path / pin / "env", *pins, index=index)
         installed = report("env", "--offline", tmp_path / pin / "env")
         assert (locked["status"], verdicts(locked)) == (status, verdicts(installed)), locked
-        assert (installed["status"], locked["warnings"]) == (status, [])
+        warnings = [each for each in locked["warnings"] if "the index lists no hash" not in each]
+        assert (installed["status"], warnings) == (status, [])
 
 
 @pytest.mark.slow
@@ -129,6 +134,17 @@ def test_an_extra_that_is_not_chosen_is_said(index, tmp_path):
     uv("lock", "--python", sys.executable, index=index)
     assert check(index, "uv.lock")["status"] == 0
     assert verdicts(check(index, "uv.lock", "--extra=more"))["silent", "1.0"] == "incompatible"
+    assert "no extra or group" in check(index, "uv.lock", "--extra=typo")["errors"][0]["message"]
+    groups = '[dependency-groups]\nmy_ml = ["silent"]\n[tool.uv]\ndefault-groups = ["my_ml"]'
+    uv(
+        "lock",
+        "--python",
+        sys.executable,
+        "--project",
+        project(tmp_path / "b", "ops==1.0", more=groups),
+        index=index,
+    )
+    assert check(index, "b/uv.lock")["status"] == 1
     assert "is for Python" in check(index, "uv.lock", "--python=3.8")["errors"][0]["message"]
 
 
@@ -157,7 +173,7 @@ SAVED = {
 @pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
 def test_requirements_as_people_save_them(index, tmp_path, save):
     files = {
-        "requirements.txt": "# café\n-r more/base.txt\nOPS  # pinned elsewhere\n\nsilent==1.0 ; python_version < '3'\n-e .\n",
+        "requirements.txt": "# café\n-r more/base.txt\nOPS  # pinned elsewhere\n\nsilent==1.0 ; python_version < '3'\n",
         "more/base.txt": "-c constraints.txt\nTensorFlow[and-cuda] == \\\n  2.99.0",
         "more/constraints.txt": "ops==2.0\nsilent==1.0\n",
     }
@@ -189,6 +205,9 @@ def test_only_extensions_are_downloaded_and_a_warm_check_lists_nothing(index, tm
         ("tensorflow==2.99.0\nops==3", 2, "has no such release"),
         ("tensorflow==2.99.0\nops==1.0 --hash=sha256:" + "0" * 64, 2, "locked hash"),
         ("tensorflow==2.99.0\nops=1.0", 2, "requirements.txt:2: not a requirement"),
+        ("tensorflow==2.99.0\nops==1.0\n-e .", 0, "-e . was not checked"),
+        ("tensorflow==2.99.0\nops==1.0\nmeta[more]==1.0", 0, "not listed, and so not checked: silent"),
+        ("silent==1.0\nmeta==1.0", 2, "pins no TensorFlow"),
         ("-r absent.txt", 2, "absent.txt: No such file"),
         ("-r requirements.txt", 2, "includes itself"),
         ("tensorflow-text @ git+https://forge.invalid/text", 2, "was not checked"),
@@ -211,6 +230,16 @@ def test_what_was_not_checked_is_said_and_never_passes_a_strict_gate(
         ("uv.lock", "<<<<<<< HEAD\nversion = 1", "not a valid lock file"),
         ("uv.lock", "version = 1\n[[package]]\nname = 1", "not a valid lock file"),
         ("uv.lock", "version = 9", "too new"),
+        (
+            "uv.lock",
+            "version = 1\nsupported-markers = [\"sys_platform == 'win32'\"]",
+            "is only for",
+        ),
+        (
+            "pylock.toml",
+            'lock-version = "1.0"\n[[packages]]\nname = "a"\nversion = "a b"',
+            "not a valid",
+        ),
         ("pylock.toml", "", "not a lock file"),
         ("pyproject.toml", "", "pins nothing"),
     ],
@@ -218,6 +247,17 @@ def test_what_was_not_checked_is_said_and_never_passes_a_strict_gate(
 def test_a_bad_lock_file(tmp_path, name, text, said):
     done = abicheck("env", tree(tmp_path, {name: text}) / name)
     assert (done.returncode, said in done.stderr) == (2, True)
+
+
+def test_an_exclusion_is_not_remembered(index, tmp_path):
+    files = {
+        "requirements.txt": "tensorflow==2.99.0\n-c c.txt",
+        "c.txt": "-r r.txt",
+        "r.txt": "two==1.0",
+    }
+    tree(tmp_path, files)
+    assert check(index, "requirements.txt", "--exclude=_ops.so")["status"] == 0
+    assert check(index, "requirements.txt")["status"] == 1
 
 
 def test_a_locked_file_is_verified(wheels, tmp_path):

@@ -94,6 +94,11 @@ def test_every_version_in_a_serving_folder_and_the_text_format(mini, tmp_path):
     for name in ("text", "sarif", "github", "markdown"):
         done = abicheck("model", "served", "--tf", mini.prefix, "--format", name)
         assert ("missing-op" in done.stdout, "\x1b" in done.stdout) == (True, False)
+    (tmp_path / "served/11/variables").mkdir(parents=True)
+    assert (
+        "served/11: it has no saved_model.pb"
+        in abicheck("model", "served", "--tf", mini.prefix).stderr
+    )
 
 
 @pytest.mark.parametrize(

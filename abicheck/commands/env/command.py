@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from abicheck.commands.env.extensions import Closing, candidates, check_installed
+from abicheck.db import catalogue
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
 from abicheck.inputs.environment import (
@@ -95,7 +96,8 @@ def _check_lock(
     from abicheck.commands.env.locked import check_lock
     from abicheck.inputs.locks.model import Selection
 
-    selection = Selection(session.machine or local_machine(), options.python, options.extras)
+    extras = set(map(catalogue.normalised, options.extras))
+    selection = Selection(session.machine or local_machine(), options.python, extras)
     return check_lock(session, Path(place or ""), selection, text, options.offline)
 
 

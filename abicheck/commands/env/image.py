@@ -12,6 +12,7 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.environment import Environment
 from abicheck.inputs.image import environments_in, require_plain_links
+from abicheck.library.info import LibraryInfo
 from abicheck.loader.model import SystemImage
 from abicheck.rules import tensorflow_itself
 from abicheck.tensorflow.host import Host
@@ -44,7 +45,7 @@ def check_image(
             closings += _check(session, environment, offline)
     if not closings and len(session.errors) == errors:
         session.doubts += ["nothing was checked"] if session.config.strict else []
-        closings.append(Closing([f"Neither TensorFlow nor an extension is installed in {folder}."]))
+        closings.append(Closing([f"No TensorFlow is installed in {folder}."]))
     return closings
 
 
@@ -58,10 +59,12 @@ def _at(environments: list[Environment], place: str, root: Root) -> list[Environ
 def _check(session: Session, environment: Environment, offline: bool) -> Iterator[Closing]:
     require_plain_links(environment)
     if not (source := in_environment(environment)):
-        if extension := next(candidates(environment), None):
-            session.doubts.append(
-                f"{environment.label} has {extension.metadata.name}, and no TensorFlow to check on"
-            )
+        for package in candidates(environment):
+            lacking = f"{environment.label} has {package.metadata.name}, but no TensorFlow"
+            # JAX and others have TensorFlow's names in them, and need none.
+            if any(LibraryInfo(each).links_tensorflow for each in package.open().libraries):
+                raise AbicheckError(f"{lacking}. Name the environment that the image uses")
+            session.doubts.append(f"{lacking}, so it was not checked")
         return
     host = Host(source)
     context = CheckContext(Artifact(environment.label), [], host, lambda _: "", lambda _: "")

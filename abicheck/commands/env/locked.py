@@ -1,13 +1,14 @@
 """Checks the extensions that a lock file pins against the TensorFlow that it pins."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from abicheck.abi import names
 from abicheck.binary.files import digest_of, read_file
 from abicheck.commands.env.extensions import Closing, check_together, closing_words
+from abicheck.commands.env.gaps import gaps, is_known
 from abicheck.commands.env.survey import REQUIRES_TENSORFLOW, NoWheel, Survey
 from abicheck.db import catalogue
 from abicheck.engine.session import Session
@@ -21,7 +22,6 @@ from abicheck.inputs.wheel import open_wheel
 from abicheck.platforms.target import TargetPython, target_of
 from abicheck.results import Failure
 from abicheck.rules.advice import sample
-from abicheck.tensorflow.declared_range import always_required
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
 from abicheck.tensorflow.sources import HostSource, LockedSource
@@ -48,10 +48,9 @@ class _LockCheck:
         session, lock, errors = self._session, self._lock, len(self._session.errors)
         session.errors += [Failure(why, str(lock.path)) for why in lock.unread]
         surveys = self._surveyed(skips_tensorflow=bool(tensorflow))
-        self._say_what_is_not_locked(surveys)
+        for gap in gaps(lock, surveys, self._target):
+            (self._fail if gap.is_error else self._doubt)(gap.message)
         likely = [each for each in surveys if each.wheel.may_be_extension]
-        for survey in (each for each in likely if not each.package.version):
-            self._fail(f"{survey.package} is not pinned, so it was not checked. Pin it with ==")
         likely = [each for each in likely if each.package.version]
         heading = f"{lock.path}, for {self._target}"
         if not likely:
@@ -67,9 +66,9 @@ class _LockCheck:
 
         source.lock, source.python = lock, lock.python
         versions = {package.name: package.version for package in lock.packages if package.version}
-        errors, left_out = len(session.errors), len(session.left_out)
+        errors = len(session.errors)
         checked = check_together(session, self._opened(likely), host := Host(source), versions)
-        if (errors, left_out) == (len(session.errors), len(session.left_out)):
+        if errors == len(session.errors) and not session.config.exclude:
             found = {catalogue.normalised(result.name) for _, result in checked}
             for survey in (each for each in likely if each.package.name not in found):
                 survey.rule_out()
@@ -104,35 +103,16 @@ class _LockCheck:
                 self._fail(str(problem))
         return [each for each in surveys if not problems.get(each)]
 
-    def _say_what_is_not_locked(self, surveys: Sequence[Survey]) -> None:
-        lock = self._lock
-        plain = (x for x in surveys if not (x.wheel.may_be_extension or x.is_tensorflow))
-        if loose := [x.package.name for x in plain if not x.package.version]:
-            self._doubt(
-                f"not pinned, though the newest release is no extension: {sample(loose, 8)}"
-            )
-        if optional := sorted(filter(_matters, lock.left_out)):
-            self._doubt(
-                f"only an extra or a group has {sample(optional, 8)}: to check it, give --extra"
-            )
-        requires = (line for each in surveys for line in each.wheel.requires)
-        needed = (
-            () if lock.is_complete else always_required(_cheaply_filtered(requires), self._target)
-        )
-        absent = {catalogue.normalised(x.name) for x in needed} - {x.name for x in lock.packages}
-        for name in sorted(
-            x for x in absent if _matters(x) and not names.DISTRIBUTION.fullmatch(x)
-        ):
-            self._fail(f"{name} is required but not pinned, so it was not checked. Pin it with ==")
-        if others := sorted(x for x in absent - {"pip", "setuptools", "wheel"} if not _matters(x)):
-            self._doubt(f"required but not listed, and so not checked: {sample(others, 8)}")
-
     def _tensorflow(self, surveys: Sequence[Survey], likely: Sequence[Survey]) -> HostSource | None:
         found = [each for each in surveys if each.is_tensorflow]
         locked = [x for x in self._lock.packages if names.DISTRIBUTION.fullmatch(x.name)]
         if len(found) < len(locked):
             return None  # an error says why
-        if not found and not any(_matters(x.package.name) or _needs_tensorflow(x) for x in likely):
+        requires = (line for each in surveys for line in each.wheel.requires)
+        is_wanted = any(is_known(x.package.name) for x in likely) or any(
+            map(REQUIRES_TENSORFLOW.match, requires)
+        )
+        if not found and not is_wanted:
             listed = sample([each.package.name for each in likely])
             self._doubt(f"{listed} may have ops for TensorFlow, which is not among its packages")
             return None
@@ -147,6 +127,10 @@ class _LockCheck:
         ):
             both = " and ".join(str(each.package) for each in found)
             self._doubt(f"{both} would share one folder. {chosen.package} was checked")
+        if chosen.package.hashes and not chosen.wheel.link.sha256:
+            self._doubt(
+                f"the index lists no hash for {chosen.package}, so its own was not verified"
+            )
         return LockedSource(
             f"{chosen.package.name}=={chosen.package.version}", chosen.wheel.link, self._lock
         )
@@ -168,7 +152,7 @@ class _LockCheck:
                 yield dataclasses.replace(artifact, label=str(self._lock.path))
 
     def _leave_out(self, name: str, why: str) -> None:
-        (self._fail if _matters(name) else self._doubt)(why)
+        (self._fail if is_known(name) else self._doubt)(why)
 
     def _fail(self, message: str) -> None:
         self._session.errors.append(Failure(f"{self._lock.path}: {message}", str(self._lock.path)))
@@ -183,17 +167,3 @@ def _problem(survey: Survey) -> Exception | None:
     except (NoWheel, AbicheckError) as error:
         return error
     return None
-
-
-def _matters(name: str) -> bool:
-    """Whether a package is known for a TensorFlow or an extension by its name alone."""
-    return bool(names.DISTRIBUTION.fullmatch(name) or catalogue.package(name))
-
-
-def _needs_tensorflow(survey: Survey) -> bool:
-    return any(map(REQUIRES_TENSORFLOW.match, survey.wheel.requires))
-
-
-def _cheaply_filtered(requires: Iterable[str]) -> set[str]:
-    """Most of a large lock's requirements are for extras, and parsing them all takes a second."""
-    return {line for line in requires if "extra" not in line}

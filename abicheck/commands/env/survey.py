@@ -3,12 +3,13 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abicheck.abi import names
-from abicheck.binary.files import fingerprint
+from abicheck.binary.files import digest_of, read_file
 from abicheck.binary.formats import has_library_name
 from abicheck.cache.entry import CacheEntry
 from abicheck.db import catalogue
@@ -43,18 +44,16 @@ class Survey:
     ) -> None:
         """`indexes` is something that changes whenever the user's do."""
         self.package, self._lock, self._machine = package, lock, machine
-        listed = [
-            (x.url, x.sha256, x.path and fingerprint(str(x.path)))
-            for x in package.wheels or ()
-            if not x.path or x.path.exists()
-        ]
+        listed = [(link.url, link.sha256) for link in package.wheels or ()]
         origin: object = listed or [sorted(package.hashes), package.index, lock.locations, indexes]
         key = [package.name, package.version, lock.python, machine, origin]
         self._entry = CacheEntry("libraries", "library", key if package.version else None)
 
     @property
     def is_cached(self) -> bool:
-        return self._entry.has("survey")
+        """A file on this machine may change under the same name, and is quick to look into."""
+        has_one = self._entry.has("survey")
+        return has_one and not self._entry["survey"].facts["value"][0].startswith("file:")
 
     @property
     def is_tensorflow(self) -> bool:
@@ -63,8 +62,11 @@ class Survey:
     @cached_property
     def wheel(self) -> SurveyedWheel:
         """Raises `NoWheel`, or `AbicheckError` if it cannot be read."""
-        url, version, digest, may, requires = self._entry.get_or_compute("survey", self._look)
-        may = may and not self._entry.has("ruled-out")
+        was_cached = self.is_cached
+        found: list[Any] = self._entry["survey"].facts["value"] if was_cached else self._look()
+        url, version, digest, may, requires = found
+        self._entry.get_or_compute("survey", lambda: found)
+        may = may and not (was_cached and self._entry.has("ruled-out"))
         return SurveyedWheel(WheelLink(url, Version(version), {}, digest), may, tuple(requires))
 
     def rule_out(self) -> None:
@@ -103,6 +105,10 @@ class Survey:
         )
         if not link:
             raise NoWheel
+        if link.path and package.hashes and not link.sha256:
+            link = link._replace(sha256=digest_of(read_file(link.path)))
+            if link.sha256 not in package.hashes:
+                raise AbicheckError(f"{package}: {link.file_name} does not have a locked hash")
         return link
 
 

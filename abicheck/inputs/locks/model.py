@@ -9,6 +9,7 @@ from pathlib import Path
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from abicheck.errors import AbicheckError
 from abicheck.inputs.environment import active_environment
@@ -31,6 +32,10 @@ class LockedPackage:
     hashes: Collection[str] = ()  # the SHA-256 of each file that may be installed
     index: str = ""  # its own, in place of the usual ones
     unreadable: str = ""  # why no wheel of it can be had, as for a git URL
+    extras: Collection[str] = ()  # of its own, where the file does not list what they bring
+
+    def __post_init__(self) -> None:
+        SpecifierSet(self.specifier)  # so that a bad one is an error of the file's
 
     @property
     def version(self) -> str:
@@ -48,7 +53,7 @@ class Selection:
 
     machine: str
     python: str | None = None
-    extras: Collection[str] = ()  # and groups
+    extras: Collection[str] = ()  # and groups, by their normalised names
 
     def python_for(self, lock: Path, requires: str = "") -> str:
         """Unless one is chosen: .python-version's, the active one, or the oldest allowed."""
@@ -68,17 +73,29 @@ class Selection:
         return next((x for x in likely if x in allowed), None) or allowed[0]
 
     def holds(self, marker: str | None, python: str, extras: Collection[str] = ()) -> bool:
-        """Evaluate a marker. `extras` count as chosen too."""
+        """Whether a marker holds for any patch release. `extras` count as chosen too."""
+        chosen = {*self.extras, *map(canonicalize_name, extras)}
 
         def decided(asked: re.Match[str]) -> str:
-            is_chosen = (asked[2] or asked[3]) in (*self.extras, *extras)
+            is_chosen = canonicalize_name(asked[2] or asked[3] or "") in chosen
             is_negated = asked[1] == "!=" or asked[4] == "not in"
             return f'os_name {"==" if is_chosen != is_negated else "!="} "posix"'
 
         if not marker:
             return True
-        environment = marker_environment(self.machine, python, f"{python}.99")
-        return Marker(_ASKS_FOR_EXTRA.sub(decided, marker)).evaluate(environment)
+        parsed = Marker(_ASKS_FOR_EXTRA.sub(decided, marker))
+        patches = (marker_environment(self.machine, python, f"{python}.{n}") for n in (0, 99))
+        return any(map(parsed.evaluate, patches))
+
+    def require_offered(self, lock: Path, offered: Collection[str]) -> None:
+        if unknown := sorted(set(self.extras) - set(map(canonicalize_name, offered))):
+            raise AbicheckError(f"{lock} has no extra or group named {unknown[0]}")
+
+    def require_supported(self, lock: Path, markers: Sequence[str], python: str) -> None:
+        if markers and not any(self.holds(marker, python) for marker in markers):
+            raise AbicheckError(
+                f"{lock} is only for {' or '.join(markers)}. Choose with --python and --platform"
+            )
 
 
 @dataclass

@@ -17,6 +17,8 @@ def read(path: Path, document: Table, selection: Selection) -> LockFile:
     project = ["poetry", *folder_option("-C", path)]
     lock = LockFile(path, python, add=[*project, "add"], remove=[*project, "remove"])
     extras = document.get("extras", {})
+    groups = (group for x in document.get("package", []) for group in x.get("groups", []))
+    selection.require_offered(path, [*extras, *groups])
     asked = {canonicalize_name(x.split()[0]) for e in selection.extras for x in extras.get(e, [])}
     for package in document.get("package", []):
         name, markers = canonicalize_name(package["name"]), package.get("markers", "")

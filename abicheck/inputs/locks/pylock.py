@@ -16,13 +16,10 @@ def read(path: Path, document: Table, selection: Selection) -> LockFile:
     if not document["lock-version"].startswith("1."):
         raise AbicheckError(f"{path}: lock-version {document['lock-version']} is too new for this")
     python = selection.python_for(path, document.get("requires-python", ""))
-    environments = document.get("environments") or [""]
-    if not any(selection.holds(marker, python) for marker in environments):
-        raise AbicheckError(
-            f"{path} is only for {' or '.join(environments)}. Choose with --python and --platform"
-        )
+    selection.require_supported(path, document.get("environments", []), python)
     lock, groups = LockFile(path, python), document.get("default-groups", [])
     offered = [*document.get("extras", []), *document.get("dependency-groups", [])]
+    selection.require_offered(path, offered)
     for package in document.get("packages", []):
         name = canonicalize_name(package["name"])
         if package.get("directory", {}).get("path") == ".":

@@ -25,6 +25,7 @@ _INPUT = re.compile(r"(?<=\s)\w[\w./-]*\.(?:in|toml|cfg|py)(?!\S)")
 
 
 def read(path: Path, selection: Selection) -> LockFile:
+    selection.require_offered(path, ())
     with path.open("rb") as file:
         header = file.read(_HEADER_BYTES).decode(errors="replace")
     compiled_for = re.search(r"with Python (3\.\d+)|--python-version[= ](3\.\d+)", header)
@@ -42,9 +43,8 @@ def read(path: Path, selection: Selection) -> LockFile:
             continue
         if not line.name:
             is_own = line.link and os.path.realpath(line.link.path or line.link.url) == os.getcwd()
-            lock.packages += (
-                [] if is_own else [LockedPackage(line.line, unreadable=NOT_FROM_A_WHEEL)]
-            )
+            if not (is_own and compiled):  # which has listed the project's requirements too
+                lock.packages.append(LockedPackage(line.line, unreadable=NOT_FROM_A_WHEEL))
             continue
         limits[name := canonicalize_name(line.name)] &= str(line.specifier or "")
         wanted[name] += [] if is_constraint else [line]
@@ -66,7 +66,7 @@ def _lines(
         lock.unread.append(f"{path}:{bad.line_number}: not a requirement: {bad.line[:200]}")
     yield from ((line, is_constraint) for line in parsed.requirements)
     for options in (line.options for line in parsed.options):
-        for key, constrains in (("requirements", is_constraint), ("constraints", True)):
+        for key, constrains in (("requirements", False), ("constraints", True)):
             for name in map(os.path.expandvars, options.get(key, ())):
                 if "://" in name:
                     lock.unread.append(f"{path}: it includes a URL, which is not fetched")
@@ -85,12 +85,13 @@ def _lines(
 
 def _locked(name: str, lines: list[Any], specifier: SpecifierSet) -> LockedPackage:
     hashes = frozenset(filter(None, (sha256_in(x) for line in lines for x in line.hash_options)))
+    extras = {canonicalize_name(extra) for line in lines for extra in line.extras}
     link = next((line.link for line in lines if line.link), None)
     if not link:
-        return LockedPackage(name, str(specifier), None, hashes)
+        return LockedPackage(name, str(specifier), None, hashes, extras=extras)
     place, _, digest = os.path.expandvars(link.url).partition("#sha256=")
     # To pip, a path is from the current folder, and not from the file's.
     wheels = links(name, [(place, digest or min(hashes, default=""))], Path("here"))
     if not wheels:
         return LockedPackage(name, unreadable=NOT_FROM_A_WHEEL)
-    return LockedPackage(name, f"=={wheels[0].version}", wheels)
+    return LockedPackage(name, f"=={wheels[0].version}", wheels, extras=extras)

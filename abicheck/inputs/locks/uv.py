@@ -1,10 +1,12 @@
 """Reads uv.lock: a graph, of which `uv sync` installs what the project's own packages reach."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from abicheck.errors import AbicheckError
+from abicheck.inputs.installed import file_reader
 from abicheck.inputs.locks.files import NOT_FROM_A_WHEEL, links, sha256_in
 from abicheck.inputs.locks.model import LockedPackage, LockFile, Selection, folder_option
 
@@ -15,53 +17,62 @@ def read(path: Path, document: Table, selection: Selection) -> LockFile:
     if document["version"] != 1:
         raise AbicheckError(f"{path}: version {document['version']} of uv.lock is too new for this")
     python = selection.python_for(path, document.get("requires-python", ""))
-    every: list[Table] = document.get("package", [])
-    members = document.get("manifest", {}).get("members", [])
-    own = [x for x in every if x["name"] in members or "." in x["source"].values()]
-    graph = _Graph(every, own, selection, python)
-    # A script, and a workspace with no project of its own, have their needs in the manifest.
-    manifest = document.get("manifest", {})
-    loose = [
-        *manifest.get("requirements", []),
-        *graph.groups(manifest.get("dependency-groups", {})),
-    ]
-    reached = graph.reached(loose)
-    packages = [_locked(each, path) for each in reached if each not in own]
+    selection.require_supported(path, document.get("supported-markers", []), python)
+    graph = _Graph(document, selection, python)
+    selection.require_offered(path, graph.extras | graph.groups)
+    chosen = set(selection.extras)
+    reached = graph.reached(chosen, chosen | _default_groups(path, graph.groups))
+    every = graph.reached(graph.extras, graph.groups)
+    optional = {each["name"] for each in every} - {each["name"] for each in reached}
     project = ["uv", *folder_option("--project", path)]
-    add, remove = [*project, "add"], [*project, "remove"]
-    optional = {x["name"] for x in graph.offered()} - {each["name"] for each in reached}
-    return LockFile(path, python, packages, optional, add=add, remove=remove)
+    packages = [_locked(each, path) for each in reached]
+    return LockFile(
+        path, python, packages, optional, add=[*project, "add"], remove=[*project, "remove"]
+    )
+
+
+def _default_groups(lock: Path, every: set[str]) -> set[str]:
+    import tomli
+
+    project = tomli.loads(file_reader(lock.parent)("pyproject.toml").decode("utf-8-sig"))
+    groups = project.get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
+    return every if groups == "all" else set(map(canonicalize_name, groups))
 
 
 class _Graph:
-    def __init__(
-        self, every: list[Table], own: list[Table], selection: Selection, python: str
-    ) -> None:
-        self._every, self._own, self._selection, self._python = every, own, selection, python
+    def __init__(self, document: Table, selection: Selection, python: str) -> None:
+        self._every: list[Table] = document.get("package", [])
+        self._by_name: dict[str, list[Table]] = {}
+        for package in self._every:
+            self._by_name.setdefault(package["name"], []).append(package)
+        self._selection, self._python = selection, python
+        # A script, and a workspace with no project of its own, have their needs in the manifest.
+        self._manifest = manifest = document.get("manifest", {})
+        members = manifest.get("members", [])
+        self._own = [x for x in self._every if x["name"] in members or "." in x["source"].values()]
+        self._groups = [manifest.get("dependency-groups", {})]
+        self._groups += [project.get("dev-dependencies", {}) for project in self._own]
+        self.groups: set[str] = {name for each in self._groups for name in each}
+        self.extras: set[str] = {
+            name for x in self._own for name in x.get("optional-dependencies", {})
+        }
+
+    def reached(self, extras: set[str], groups: set[str]) -> list[Table]:
+        """List the packages that these extras and groups install, less the project's own."""
+        edges = [{"name": project["name"], "extra": list(extras)} for project in self._own]
+        edges += self._manifest.get("requirements", [])
+        edges += [edge for each in self._groups for name in groups for edge in each.get(name, [])]
         # Extras and groups that conflict are in markers, under names of uv's making.
-        self._chosen = [
+        chosen = [
             f"{kind}-{len(project['name'])}-{project['name']}-{name}"
-            for project in own
-            for kind, names in (("extra", selection.extras), ("group", ("dev", *selection.extras)))
+            for project in self._own
+            for kind, names in (("extra", extras), ("group", groups))
             for name in names
         ]
-
-    def groups(self, groups: Table) -> list[Table]:
-        return [x for name in ("dev", *self._selection.extras) for x in groups.get(name, [])]
-
-    def offered(self) -> Iterator[Table]:
-        for project in self._own:
-            for key in ("optional-dependencies", "dev-dependencies"):
-                yield from (edge for edges in project.get(key, {}).values() for edge in edges)
-
-    def reached(self, edges: list[Table]) -> list[Table]:
-        for project in self._own:
-            edges.append({"name": project["name"], "extra": list(self._selection.extras)})
-            edges += self.groups(project.get("dev-dependencies", {}))
         found, seen = {}, set()
         while edges:
             edge = edges.pop()
-            if not self._selection.holds(edge.get("marker"), self._python, self._chosen):
+            if not self._selection.holds(edge.get("marker"), self._python, chosen):
                 continue
             package = self._target(edge)
             found[id(package)] = package
@@ -70,12 +81,14 @@ class _Graph:
                     seen.add((id(package), extra))
                     optional = package.get("optional-dependencies", {})
                     edges += optional.get(extra, []) if extra else package.get("dependencies", [])
-        return sorted(found.values(), key=lambda package: package["name"])
+        return sorted(
+            (x for x in found.values() if x not in self._own), key=lambda package: package["name"]
+        )
 
     def _target(self, edge: Table) -> Table:
         """An edge has a version and a source only where several packages have its name."""
-        keys = [key for key in ("name", "version", "source") if key in edge]
-        for package in self._every:
+        keys = [key for key in ("version", "source") if key in edge]
+        for package in self._by_name.get(edge["name"], ()):
             if all(package.get(key) == edge[key] for key in keys):
                 return package
         raise ValueError(f"it needs {edge['name']}, and does not lock it")
