@@ -67,12 +67,8 @@ class MatrixRun:
                 f"{artifact.label}: its metadata requires no TensorFlow, so --matrix has no range. "
                 f"Add {_requirement_to_add(checker)} to its dependencies, or use --tf"
             )
-        # A mended wheel requires the one build that it was made for, and claims no other flavor.
-        stamps = filter(None, (library.stamp for library in checker.libraries))
-        mended = {
-            x.distribution for x in stamps if str(declared) == f"{x.distribution}=={x.version}"
-        }
-        flavors = [flavor for flavor in self._flavors if flavor in mended] or self._flavors
+        claimed = declared.claimed_flavors(filter(None, (x.stamp for x in checker.libraries)))
+        flavors = [flavor for flavor in self._flavors if flavor in claimed] or self._flavors
         published = {flavor: self._versions(flavor, machine) for flavor in flavors}
         cells = {}
         for flavor, versions in published.items():

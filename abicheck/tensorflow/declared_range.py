@@ -13,6 +13,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from abicheck.abi import names
+from abicheck.abi.stamp import Stamp
+from abicheck.db.releases import FLAVORS
 from abicheck.inputs.artifact import Metadata
 from abicheck.platforms.target import TargetPython, marker_environment, pythons_of
 
@@ -45,6 +47,15 @@ class DeclaredRange:
             for requirement in self.requirements
             if distribution in (None, canonicalize_name(requirement.name))
         )
+
+    def claimed_flavors(self, stamps: Iterable[Stamp]) -> set[str]:
+        """Return the flavors that a wheel is taken to promise.
+
+        That is both, since users swap one for the other, unless it requires just the build
+        that its libraries were rebuilt for.
+        """
+        pinned = {x.distribution for x in stamps if str(self) == f"{x.distribution}=={x.version}"}
+        return pinned or set(FLAVORS)
 
     def admits_minor(self, minor: str) -> bool:
         """Whether any patch is admitted: patches of one minor release share their C++ ABI."""

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from abicheck.abi.stamp import Stamp
+from abicheck.db.releases import FLAVORS
 from abicheck.inputs.artifact import Metadata
 from abicheck.tensorflow.declared_range import declared_range
-from tests.support.build import MiniTensorFlow, make_wheel
+from tests.support.build import MiniTensorFlow, make_wheel, stamp_note
 from tests.support.running import abicheck, report
 from tests.support.snippets import KERNEL
 
@@ -63,6 +65,20 @@ def test_the_grid_and_the_range_that_it_supports(index, wheel_for, tmp_path):
     assert done.returncode == 2
     assert "2.98.1   not fetched  not fetched" in done.stdout
     assert "Requires-Dist: tensorflow>=2.98.0,<2.99,!=2.98.1" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("requires", "flavors"),
+    [("tensorflow-cpu==2.98.0", ["tensorflow-cpu"]), ("tensorflow-cpu<=2.98.0,>2.97", FLAVORS)],
+)
+def test_a_wheel_pinned_to_its_stamp_promises_one_flavor(index, mini, tmp_path, requires, flavors):
+    stamp = tmp_path / "stamp.json"
+    stamp.write_text(Stamp("tensorflow-cpu", "2.98.0", "manylinux2014", "GCC", ()).encode())
+    files = {"a.so": mini.extension(tmp_path / "a.so", KERNEL, stamp_note(stamp))}
+    document = report(
+        "wheel", make_wheel(tmp_path, files, requires=[requires]), "--matrix", env=index
+    )
+    assert document["matrices"][0]["grid"] == {"2.98.0": dict.fromkeys(flavors, "compatible")}
 
 
 def test_the_nightly(index, wheel_for):

@@ -8,7 +8,6 @@ import inspect
 import json
 import os
 import re
-import subprocess
 from operator import attrgetter
 from pathlib import Path
 
@@ -19,7 +18,7 @@ import abicheck as api
 from abicheck.cli.group import cli
 from abicheck.rules import all_rules
 from tests.contract.scenes import play
-from tests.support.build import ROOT, make_wheel
+from tests.support.build import ROOT, USES_TENSORFLOW, make_wheel, stamp_note
 from tests.support.running import abicheck, schema_of
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
@@ -159,13 +158,7 @@ def test_a_stored_config_opens_whole(release):
 
 @each_release
 def test_a_stored_stamp_opens_whole(release, mini, tmp_path):
-    stamp = (release / "stamp.json").read_bytes()
-    note = f'.section .note.abicheck,"a",@note\n.balign 4\n.long 9,{len(stamp)},1\n.asciz "abicheck"\n.balign 4\n'
-    note += f'.incbin "{release}/stamp.json"\n.balign 4\n.section .note.GNU-stack,"",@progbits\n'
-    subprocess.run(["as", "-o", "stamp.o"], input=note, text=True, check=True)
-    library = mini.extension(
-        tmp_path / "a.so", "int f() { return tensorflow::Version(); }", "stamp.o"
-    )
+    library = mini.extension(tmp_path / "a.so", USES_TENSORFLOW, stamp_note(release / "stamp.json"))
     (artifact,) = json.loads(abicheck("inspect", library, "--format=json").stdout)["artifacts"]
     assert artifact["libraries"][0]["stamp"] == promised(release, "stamp")
     assert api.check_library(library, mini.prefix).verdict == "unproven"

@@ -43,6 +43,16 @@ def hide_everything(folder):
     return f"-Wl,--version-script={script}"
 
 
+def stamp_note(file):
+    """An object, in the current folder, that gives a library this file for its stamp."""
+    note = f""".section .note.abicheck,"a",@note
+        .balign 4; .long 9,{file.stat().st_size},1; .asciz "abicheck"
+        .balign 4; .incbin "{file}"
+        .balign 4; .section .note.GNU-stack,"",@progbits\n"""
+    subprocess.run(["as", "-o", "stamp.o"], input=note, text=True, check=True)
+    return "stamp.o"
+
+
 def metadata(name, version, requires=()):
     lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requires)]
     return "\n".join(["Metadata-Version: 2.1", *lines, ""])
