@@ -16,6 +16,7 @@ class Fix:
     command: str = ""  # for a shell, if there is one
     aside: str = ""
     changes_releases: bool = False  # of TensorFlow or of the extension
+    is_joint: bool = False  # it is for several results at once, and closes their report
 
 
 def format_fixes(fixes: Sequence[Fix]) -> str:

@@ -79,6 +79,7 @@ class MatrixRun:
         self._session.prepare(checker, {(x.label, machine): x for x in cells.values()})
         grid: dict[str, dict[str, str]] = {}
         ignored: list[str] = []
+        earlier = len(self._session.results)
         for (flavor, text), source in cells.items():
             result = self._judge(checker, source.label, machine)
             grid.setdefault(text, {})[flavor] = _cell(result)
@@ -89,6 +90,9 @@ class MatrixRun:
         for text, row in grid.items():
             row |= {f: NOT_PUBLISHED for f in flavors if Version(text) not in published[f]}
         supported = tuple(supported_ranges(grid, published[flavors[0]], ignored))
+        if supported:
+            advice = f"require only what passes: {supported[0]}"
+            self._session.mend_jointly(len(self._session.results) - earlier, advice)
         if self._nightly:
             grid["nightly"] = {
                 flavors[0]: _cell(self._judge(checker, _NIGHTLIES[flavors[0]], machine))

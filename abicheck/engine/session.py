@@ -7,6 +7,7 @@ from functools import partial
 from abicheck.analysis.prefetch import prefetch_code, prefetch_tables
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
+from abicheck.engine.joint_fix import with_joint_fix
 from abicheck.engine.suppression import Suppressions
 from abicheck.errors import AbicheckError
 from abicheck.inputs.arguments import Opener
@@ -85,6 +86,11 @@ class Session:
                 self.results.append(checker.judge(context))
                 return self.results[-1]
         return None
+
+    def mend_jointly(self, count: int, advice: str, command: str = "") -> None:
+        """Give the last `count` results one fix, in place of their own changes of release."""
+        for index in range(-count, 0):
+            self.results[index] = with_joint_fix(self.results[index], advice, command)
 
     def check(self, inputs: Iterable[str], expand: Callable[[str], list[Opener]]) -> Report:
         for checker in self.checkers(inputs, expand):

@@ -19,11 +19,17 @@ class Plan:
         worst = mendable[0] if mendable else []
 
         def left_over(fix: Fix) -> tuple[bool, int]:
-            return not fix.command, sum(not any(_is_like(fix, x) for x in xs) for xs in mendable)
+            unmended = sum(not any(_is_like(fix, x) for x in xs) for xs in mendable)
+            return not (fix.command or fix.is_joint), unmended
 
         best = min(worst, key=left_over, default=None)
         ordered = sorted(worst, key=lambda fix: fix is not best)
         return Plan([_with_every_aside(fix, failing) for fix in ordered])
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether the report ends with its fix, which is that of other results too."""
+        return any(fix.is_joint for fix in self.fixes)
 
     def own_help(self, group: Group) -> list[Fix]:
         """Return what is left to say under a finding: the fixes that are for it alone."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 import click
 
 from abicheck.report import groups
+from abicheck.report.plan import Plan
 from abicheck.report.safe import plain
 from abicheck.report.view import ResultView
 from abicheck.results import Fix, Matrix, Report, Result, format_fixes
@@ -19,16 +20,11 @@ _LONGEST_EVIDENCE = 240
 def render(report: Report, verbose: bool = False, strict: bool = False) -> str:
     results = report.results if verbose or not report.matrices else _one_per_cause(report.results)
     views = [ResultView.of(result, verbose, strict) for result in results]
-    # An environment's closing words are a plan for all its results, which then need none each.
-    is_joint = bool(report.summary) and any(x.changes_releases for v in views for x in v.plan.fixes)
-    blocks = []
-    for view in views:
-        plan = () if is_joint else _plan(view.plan.fixes)
-        blocks.append([*_result(view, verbose, report.warnings), *plan])
+    blocks = [[*_result(view, verbose, report.warnings), *_plan(view.plan)] for view in views]
     blocks += [list(_matrix(matrix)) for matrix in report.matrices]
     blocks.append([f"{paint('warning')}: {plain(warning)}" for warning in report.warnings])
     closing = [*map(plain, report.summary), *([f"  {plain(report.fix)}"] if report.fix else [])]
-    blocks.append([*closing, *(_alternatives(views) if is_joint else ())])
+    blocks.append([*closing, *_alternatives_to_joint_fixes(views)])
     text = "\n\n".join("\n".join(block) for block in blocks if block)
     return f"{text}\n" if text else ""
 
@@ -82,7 +78,8 @@ def _result(view: ResultView, verbose: bool, warnings: Sequence[str]) -> Iterato
     yield click.style(f"  {'; '.join(parts)}", dim=True)
 
 
-def _plan(fixes: Sequence[Fix]) -> Iterator[str]:
+def _plan(plan: Plan) -> Iterator[str]:
+    fixes = [] if plan.is_joint else plan.fixes
     for best in fixes[:1]:
         label = click.style("fix:", fg="cyan", bold=True)
         yield f"{label} {plain(best.advice)}" + ":" * bool(best.command)
@@ -91,11 +88,11 @@ def _plan(fixes: Sequence[Fix]) -> Iterator[str]:
     yield from map(_alternative, fixes[1:])
 
 
-def _alternatives(views: Sequence[ResultView]) -> Iterator[str]:
-    failing = [view for view in views if view.plan.fixes]
-    for view in failing:
-        whose = f"for {view.result.title}, " if len(failing) > 1 else ""
-        for fix in (each for each in view.plan.fixes if not each.changes_releases):
+def _alternatives_to_joint_fixes(views: Sequence[ResultView]) -> Iterator[str]:
+    is_several = len({view.result.title for view in views if view.plan.fixes}) > 1
+    for view in (view for view in views if view.plan.is_joint):
+        whose = f"for {view.result.title}, " if is_several else ""
+        for fix in (each for each in view.plan.fixes if not each.is_joint):
             yield _alternative(replace(fix, advice=whose + fix.advice))
 
 

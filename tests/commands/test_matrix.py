@@ -81,6 +81,16 @@ def test_a_wheel_pinned_to_its_stamp_promises_one_flavor(index, mini, tmp_path, 
     assert document["matrices"][0]["grid"] == {"2.98.0": dict.fromkeys(flavors, "compatible")}
 
 
+def test_the_fix_is_the_maintainers_and_is_given_once(index, wheel_for):
+    wheel = wheel_for("tensorflow>=2.98")
+    failing = report("wheel", wheel, "--matrix", env=index)["results"][-1]
+    fixes = failing["libraries"][0]["findings"][0]["fixes"]
+    changes = [fix["advice"] for fix in fixes if fix["changes_releases"]]
+    assert changes == ["require only what passes: tensorflow>=2.98.0,<2.99"]
+    text = abicheck("wheel", wheel, "--matrix", env=index).stdout
+    assert ("fix:" in text, text.count("tensorflow>=2.98.0,<2.99")) == (False, 1)
+
+
 def test_the_nightly(index, wheel_for):
     (matrix,) = report("wheel", wheel_for("tensorflow==2.98.0"), "--nightly", env=index)["matrices"]
     assert matrix["grid"]["nightly"] == {"tensorflow": "incompatible"}

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
@@ -21,7 +20,7 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs.arguments import Opener
 from abicheck.inputs.environment import Environment
 from abicheck.inputs.installed import Distribution, distributions, file_reader, installed_versions
-from abicheck.results import Finding, Fix, Result, format_fixes
+from abicheck.results import Result
 from abicheck.rules.rule import RuleFlag
 from abicheck.tensorflow.files import ENTRY_POINTS
 from abicheck.tensorflow.host import Host
@@ -149,27 +148,9 @@ def closing_words(
 
         summary, fix = remedy(checked, host, set(map(canonicalize_name, public)))
         if summary:
-            joint = Fix(" ".join(summary).removesuffix(":"), fix or "", changes_releases=True)
-            own = {id(result) for _, result in checked}
-            session.results[:] = [
-                _with_fix(x, joint) if id(x) in own else x for x in session.results
-            ]
+            session.mend_jointly(len(checked), " ".join(summary).removesuffix(":"), fix or "")
     summary += [f"{name} was not checked: all of it is excluded." for name in session.left_out]
     return Closing(summary, fix)
-
-
-def _with_fix(result: Result, joint: Fix) -> Result:
-    """A change that suits one extension may break another, so the one for all takes its place."""
-
-    def changed(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-        return tuple(map(with_joint, findings))
-
-    def with_joint(finding: Finding) -> Finding:
-        fixes = tuple(dict.fromkeys(joint if x.changes_releases else x for x in finding.fixes))
-        return replace(finding, fixes=fixes, help=format_fixes(fixes))
-
-    libraries = tuple(replace(x, findings=changed(x.findings)) for x in result.libraries)
-    return replace(result, findings=changed(result.findings), libraries=libraries)
 
 
 def check_installed(
