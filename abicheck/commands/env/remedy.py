@@ -79,9 +79,7 @@ def remedy(
         if not limits:
             return [], None
         line = destination.line(None, limits=limits)
-        return _closing(
-            f"To keep {host}, install {' and '.join(limits)}:", limits, line, destination
-        )
+        return _closing(f"To keep {host}", limits, limits, line, destination)
     notes: list[str] = []
     match = match_on(here, installed)
     if not match:
@@ -93,21 +91,21 @@ def remedy(
             each.shelve(target, None, ())
     moves = _moves(installed, host, target)
     if match := match or min(moves, key=lambda move: _size(move, host), default=None):
-        lead, fix = _closing(
-            _lead(match), match.pins(destination), match.line(destination), destination
-        )
+        installs = list(map(str, match.changes)) if match.tensorflow.stays else []
+        pins, line = match.pins(destination), match.line(destination)
+        lead, fix = _closing(_goal(match), installs, pins, line, destination)
         return [*notes, *lead], fix
     return [*notes, *_obstacles(installed, host, target)], None
 
 
 def _closing(
-    lead: str, pins: Sequence[str], line: str, destination: Destination
+    goal: str, installs: Sequence[str], pins: Sequence[str], line: str, destination: Destination
 ) -> tuple[list[str], str | None]:
     """No command changes a lock file that no tool is known to keep, so the pins are named."""
     lock = destination.lock
     if lock and not lock.command(pins):
-        return [f"{lead.removesuffix(':')}, with these in {lock.path}: {' '.join(pins)}"], None
-    return [lead], line
+        return [f"{goal}, put these in {lock.path}: {' '.join(pins)}"], None
+    return [f"{goal}, install {' and '.join(installs)}:" if installs else f"{goal}:"], line
 
 
 def _on_the_index(
@@ -138,12 +136,11 @@ def _size(match: Match, host: Host) -> tuple[int, tuple[int, bool], bool]:
     return len(match.changes), distance(release.minor, host.minor), is_switch
 
 
-def _lead(match: Match) -> str:
-    changes = " and ".join(map(str, match.changes))
+def _goal(match: Match) -> str:
     if match.tensorflow.stays:
-        return f"To keep {match.tensorflow.release}, install {changes}:"
-    beside = f", with {changes}," if changes else ""
-    return f"{match.tensorflow.release}{beside} suits every extension here. To switch to it:"
+        return f"To keep {match.tensorflow.release}"
+    beside = f", with {' and '.join(map(str, match.changes))}," if match.changes else ""
+    return f"{match.tensorflow.release}{beside} suits every extension here. To switch to it"
 
 
 def _obstacles(installed: Sequence[_Installed], host: Host, target: TargetPython) -> Iterator[str]:
