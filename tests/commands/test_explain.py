@@ -324,7 +324,8 @@ def test_a_log_as_people_save_it_gives_the_same_answer(tmp_path, line, saved):
 
 
 def test_a_path_that_is_no_log_gets_a_clear_error(good):
-    for path, words in (("absent.log", "No such file"), (good, "abicheck lib")):
+    cases = ("absent.log", "No such file"), (good, "abicheck lib"), (good.parent, "a folder")
+    for path, words in cases:
         done = abicheck("explain", path)
         assert (done.returncode, words in done.stderr) == (2, True)
 

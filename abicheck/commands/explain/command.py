@@ -8,7 +8,7 @@ from abicheck.commands.explain import paste
 from abicheck.commands.explain.compiling import TOPICS, explain_compiling
 from abicheck.commands.explain.context import ErrorContext, context_of
 from abicheck.commands.explain.explanation import Details, Explanation, explained
-from abicheck.commands.explain.kinds import explain_kinds, kinds
+from abicheck.commands.explain.kinds import explain_kinds, explain_op, kinds
 from abicheck.commands.explain.loader import explain_library, explain_version
 from abicheck.commands.explain.on_disk import check_file
 from abicheck.commands.explain.owners import explain_foreign
@@ -35,9 +35,7 @@ def explain(pasted: str, tensorflow: str | None) -> Explanation:
     )
     if text in topics:
         return explained(text, topics[text], Details())
-    # Old releases say only this of an op that a model has, and they have not.
-    op = [text, *re.findall(r"KeyError: u?'([\w>]+)'", text)][-1]
-    context = context_of(f"{text}\nOp type not registered '{op}'" if _is_an_op(op) else text)
+    context = context_of(text)
     if host and tensorflow is None and _is_elsewhere(context, host):
         host = None
     if answer := next(filter(None, _answers(context, host, tensorflow)), None):
@@ -55,9 +53,11 @@ def explain(pasted: str, tensorflow: str | None) -> Explanation:
     )
 
 
-def _is_an_op(text: str) -> bool:
-    packages = (catalogue.read(FLAVORS[0]), *catalogue.extensions()) if text[:1].isupper() else ()
-    return any(text in package.ops for package in packages)
+def _bare_op(text: str) -> str | None:
+    """Return the known op that is all of `text`, or that a KeyError names, as old releases do."""
+    name = [text, *re.findall(r"KeyError: u?'([\w>]+)'", text)][-1]
+    packages = (catalogue.read(FLAVORS[0]), *catalogue.extensions()) if name[:1].isupper() else ()
+    return name if any(name in package.ops for package in packages) else None
 
 
 def _answers(
@@ -66,16 +66,19 @@ def _answers(
     """The most telling first: a failure to load is the cause of whatever follows it."""
     symbols = paste.missing_symbols(context.text)
     yield check_file(context, symbols, tf)
+    foreign = explain_foreign(symbols, context)
     if context.target.system == LINUX:  # where TensorFlow's own files may lack them too
         yield explain_version(context) if context.says(_RUNTIME_VERSION) else None
-        yield None if context.is_linking else explain_foreign(symbols, context)
+        # In a build's log, a compile error may be why the linker lacks a symbol.
+        yield None if context.is_linking else foreign
     yield from explain_kinds(context, is_first=True)
     yield explain_compiling(context, host.minor if host and tf else "")
-    yield explain_foreign(symbols, context)
+    yield foreign
     yield explain_symbols(symbols, context, host) if symbols else None
     yield explain_version(context)
     yield explain_library(context, host)
     yield from explain_kinds(context, is_first=False)
+    yield explain_op(op, context) if (op := _bare_op(context.text)) else None
     # Beside any other error, mangled names are only frames of a stack.
     bare = paste.bare_symbols(context.text)
     yield explain_foreign(bare, context)

@@ -41,12 +41,22 @@ def explain_kinds(context: ErrorContext, is_first: bool) -> Iterator[Explanation
     for kind in kinds():
         is_possible = kind.is_first == is_first and kind.system in ("", context.target.system)
         if is_possible and (match := re.search(kind.pattern, context.text)):
-            details = Details([], [*(kind.causes or ())], fixes_from(kind.fixes or ()))
-            if kind.lookup:
-                lookups.BY_NAME[kind.lookup](match, context, details)
-            details.fixes = [
-                replace(fix, command=fix.command.replace("THE_LIBRARY", context.library))
-                for fix in filter(context.suits, details.fixes)
-            ]
-            about = Rule(kind.name, kind.summary, kind.explanation)
-            yield explained(" ".join(match[0].split())[:200], about, details)
+            name = next(filter(None, match.groups()), "")
+            yield _explained(kind, " ".join(match[0].split())[:200], name, context)
+
+
+def explain_op(op: str, context: ErrorContext) -> Explanation:
+    """Answer for an op's name as for the error that says it is not registered."""
+    kind = next(kind for kind in kinds() if kind.name == "op-not-registered")
+    return _explained(kind, op, op, context)
+
+
+def _explained(kind: ErrorKind, subject: str, name: str, context: ErrorContext) -> Explanation:
+    details = Details([], [*(kind.causes or ())], fixes_from(kind.fixes or ()))
+    if kind.lookup:
+        lookups.BY_NAME[kind.lookup](name, context, details)
+    details.fixes = [
+        replace(fix, command=fix.command.replace("THE_LIBRARY", context.library))
+        for fix in filter(context.suits, details.fixes)
+    ]
+    return explained(subject, Rule(kind.name, kind.summary, kind.explanation), details)

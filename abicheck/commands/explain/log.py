@@ -11,6 +11,7 @@ from abicheck import limits
 from abicheck.binary.formats import is_compiled
 from abicheck.errors import AbicheckError, reason
 
+_IS_A_WORD = re.compile(r"[\w-]+")
 _NAMES_A_LOG = re.compile(r"[^\s:]+\.(log|txt|out|err|jsonl?|ipynb)")
 
 
@@ -18,8 +19,14 @@ def text_of(arguments: Sequence[str]) -> str:
     if list(arguments) == ["-"]:
         return _read(sys.stdin.buffer, "standard input")
     if all(os.path.exists(each) or _NAMES_A_LOG.fullmatch(each) for each in arguments):
-        files = [each for each in arguments if not os.path.isdir(each)]
-        return "\n".join(map(_file, files)) if files else " ".join(arguments)
+        if files := [each for each in arguments if not os.path.isdir(each)]:
+            return "\n".join(map(_file, files))
+        # A folder may share the name of a rule or an op, so only a path is refused.
+        if not _IS_A_WORD.fullmatch(arguments[0]):
+            raise AbicheckError(
+                f"{arguments[0]}: a folder, not a log. Check it with `abicheck env` if it is an "
+                "environment, or else with `abicheck lib`"
+            )
     return " ".join(arguments)
 
 

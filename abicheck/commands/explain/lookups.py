@@ -1,6 +1,8 @@
-"""What the catalogue adds to a kind of error. Each function edits the kind's own details."""
+"""What the catalogue adds to a kind of error.
 
-import re
+Each function is given the name that the kind's pattern captured, and edits the kind's details.
+"""
+
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -18,8 +20,7 @@ from abicheck.rules.missing_op import CALL_PYTHON
 _WSL = Fix("use WSL 2 or a Linux container, where the Linux wheels work")
 
 
-def owner_of_op(match: re.Match[str], context: ErrorContext, details: Details) -> None:
-    op = next(filter(None, match.groups()))
+def owner_of_op(op: str, context: ErrorContext, details: Details) -> None:
     owner = next((each for each in catalogue.extensions() if each.registering(op)), None)
     tensorflow = catalogue.package(FLAVORS[0])
     built_in = {release.minor for release in tensorflow.registering(op)} if tensorflow else set()
@@ -89,8 +90,8 @@ def _advise_loading(op: str, owner: Package, context: ErrorContext, details: Det
     ]
 
 
-def wheels_of(match: re.Match[str], context: ErrorContext, details: Details) -> None:
-    requirement = parse_requirement(next(filter(None, match.groups())))
+def wheels_of(spelled: str, context: ErrorContext, details: Details) -> None:
+    requirement = parse_requirement(spelled)
     package = requirement and catalogue.package(requirement.name)
     if not (requirement and package):
         return
@@ -113,7 +114,7 @@ def wheels_of(match: re.Match[str], context: ErrorContext, details: Details) -> 
         details.fixes.append(get_pair(package, context.target))
 
 
-def on_windows(match: re.Match[str], context: ErrorContext, details: Details) -> None:
+def on_windows(name: str, context: ErrorContext, details: Details) -> None:
     """Add the last Windows release of the package, or of each if the message names none."""
     windows, oldest = TargetPython(system=WINDOWS), releases().builds[0].minor
     package, anyone = context.package, [] if context.module else catalogue.extensions()
@@ -138,14 +139,18 @@ def _newest(package: Package, target: TargetPython) -> tuple[str, Release] | Non
     return next(iter(package.pairs(target).items()), None)
 
 
-def pairs_of_package(match: re.Match[str], context: ErrorContext, details: Details) -> None:
+def pairs_of_package(name: str, context: ErrorContext, details: Details) -> None:
     details.fixes += context.find_it if context.package or not context.built_for else []
     advise_pair(context, details)
     advise_stated(context, details)
 
 
-def absent_file(match: re.Match[str], context: ErrorContext, details: Details) -> None:
-    unbuilt, relative, foreign = details.causes
+def absent_file(name: str, context: ErrorContext, details: Details) -> None:
+    unbuilt = "The op has not been compiled, or its build wrote it somewhere else."
+    relative = "The path is relative, and the program was started in another folder."
+    foreign = (
+        "The file is there, but is for another processor, which the loader words the same way."
+    )
     if context.module:  # whose wheel had its libraries
         details.causes = [foreign, "The package was installed without its libraries."]
         details.fixes.insert(1, Fix("use a platform that the package has wheels for"))
@@ -156,14 +161,14 @@ def absent_file(match: re.Match[str], context: ErrorContext, details: Details) -
         details.fixes.append(Fix("give the file's absolute path"))
 
 
-def hidden_import(match: re.Match[str], context: ErrorContext, details: Details) -> None:
+def hidden_import(name: str, context: ErrorContext, details: Details) -> None:
     if context.package:
         line = f'python -c "import {context.package.modules[0]}" 2>&1 | abicheck explain -'
         details.fixes.append(Fix("see the real error", line))
-    pairs_of_package(match, context, details)
+    pairs_of_package(name, context, details)
 
 
-BY_NAME: dict[str, Callable[[re.Match[str], ErrorContext, Details], None]] = {
+BY_NAME: dict[str, Callable[[str, ErrorContext, Details], None]] = {
     lookup.__name__: lookup
     for lookup in (owner_of_op, wheels_of, on_windows, pairs_of_package, absent_file, hidden_import)
 }
