@@ -78,32 +78,37 @@ def explain_foreign(symbols: Sequence[str], context: ErrorContext) -> Explanatio
     """Answer for symbols that are not TensorFlow's, unless others in the message are."""
     if not symbols or not all(is_foreign(each, context) for each in symbols):
         return None
-    symbol, package, details = symbols[0], context.package, Details()
-    provider = _PROVIDER.search(context.text)
-    owner = owner_of_symbol(symbol) or owner_of_file(
-        provider[provider.lastindex or 0] if provider else ""
-    )
-    owner = owner or (None if context.involves_tensorflow else owner_of_file(context.file))
-    details.evidence += [f"It means {readable(symbol)}"] * (readable(symbol) != symbol)
-    details.evidence += belongs_to(owner)
-    details.evidence += whose(context)
-    broken = published_without(symbols, context)
-    details.evidence += broken
-    # A reference has a version only if the library was linked to something that defined it.
-    _add_causes(owner or Owner("the library that defines it"), bool(provider), context, details)
-    if package and not provider:
-        details.fixes.append(Fix("install another release of the package"))
-    if broken or not (owner or provider):
-        advise_pair(context, details)
-    rule = replace(
-        UNPROVIDED,
-        summary="The missing symbol is not TensorFlow's",
-        explanation=_WHAT_HAPPENED,
-    )
+    symbol = symbols[0]
+    details = Details([f"It means {readable(symbol)}"] * (readable(symbol) != symbol))
+    advise_foreign(symbols, context, details)
+    summary = "The missing symbol is not TensorFlow's"
+    rule = replace(UNPROVIDED, summary=summary, explanation=_WHAT_HAPPENED)
     return explained(symbol, rule, details, symbols)
 
 
-def published_without(symbols: Sequence[str], context: ErrorContext) -> list[str]:
+def advise_foreign(symbols: Sequence[str], context: ErrorContext, details: Details) -> None:
+    """Add the owner, the causes and the fixes for symbols that no TensorFlow will supply."""
+    provider = _PROVIDER.search(context.text)
+    owner = (
+        owner_of_symbol(symbols[0])
+        or owner_of_file(provider[provider.lastindex or 0] if provider else "")
+        or (None if context.involves_tensorflow else owner_of_file(context.file))
+    )
+    broken = _published_without(symbols, context)
+    details.evidence += [*belongs_to(owner), *whose(context), *broken]
+    # A published package that lacks its own symbol is for its maintainers to link again.
+    if owner or provider or not context.package:
+        # A reference has a version only if the library was linked to something that defined it.
+        _add_causes(owner or Owner("the library that defines it"), bool(provider), context, details)
+    if context.module and context.module != "tensorflow" and not (owner or provider):
+        details.fixes += context.find_it
+    if context.package and not provider:
+        details.fixes.append(Fix("install another release of the package"))
+    if broken or not (owner or provider):
+        advise_pair(context, details)
+
+
+def _published_without(symbols: Sequence[str], context: ErrorContext) -> list[str]:
     """Name the releases of the failing package whose own wheels are known to lack a symbol."""
     published = context.package.releases if context.package else ()
     broken = [str(each) for each in published if set(each.lacks) & set(symbols)]

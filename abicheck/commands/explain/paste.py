@@ -82,6 +82,11 @@ def is_whole(symbol: str) -> bool:
     return demangle(symbol) != symbol or names.CLANG18_MANGLING in symbol
 
 
+def is_exact(symbol: str) -> bool:
+    """Whether it is whole and as the loader names it, so that it can be looked up."""
+    return is_whole(symbol) and not {":", "("} & set(symbol)
+
+
 def _symbol_at(text: str, lead: re.Match[str]) -> str:
     if spelled := _SPELLED.match(text, lead.end()):
         return _mangled(spelled[0].strip()) or spelled[0].strip()
