@@ -33,7 +33,7 @@ WORKING_PARTS = ("toolchains", "builds")
 GROWN, IN_USE = ".abicheck-grown", ".abicheck-in-use"
 READY = ".abicheck-ready"  # in a folder that is finished, and will not change
 
-used: set[Path] = set()  # the entries of the working parts that this process has named
+used: set[Path] = set()  # the entries of the working parts that this command has named
 _locks: dict[Path, IO[bytes]] = {}
 
 

@@ -42,6 +42,7 @@ def trim() -> None:
         if grown.exists() or cache.used or VARIABLE in os.environ:
             grown.unlink(missing_ok=True)
             _drop_down_to(limit())
+    cache.used.clear()  # or a program's every later check would measure them again
 
 
 def clear(parts: Sequence[str]) -> None:

@@ -105,6 +105,16 @@ def test_a_check_keeps_to_the_size_and_to_its_result(folder, mini, broken):
     assert not cache.size_of(folder / "profiles")
 
 
+def test_a_program_lets_go_of_a_toolchain_when_its_call_ends(folder, mini, good, monkeypatch):
+    monkeypatch.setenv(eviction.VARIABLE, "0")
+    toolchain = fill("toolchains", 2)
+    cache.keyed("toolchains", "python", 2)
+    check_library(good, mini.prefix)
+    assert toolchain.exists()
+    check_library(good, mini.prefix)
+    assert not toolchain.exists()
+
+
 def test_a_toolchain_that_another_process_is_using_stays(folder):
     toolchain, profile = fill("toolchains", 2), fill("profiles", 1)
     code = "from abicheck import cache; cache.keyed('toolchains', 'python', 2); input('.')"
