@@ -3,15 +3,18 @@
 import bisect
 import heapq
 import json
+import marshal
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from itertools import groupby, islice
-from typing import Any
+from itertools import chain, groupby, islice
+from operator import itemgetter
+from typing import IO, Any
 
 _BLOCK_BYTES = 1 << 15
-_ROWS_IN_MEMORY = 30_000
+_ROWS_IN_MEMORY, _ROWS_IN_BATCH = 30_000, 200
+_KEY, _VALUE = itemgetter(0), itemgetter(1)
 Rows = Iterable[tuple[bytes, str]]  # in any order. The values of one key are joined by spaces
 Contents = tuple[Mapping[str, object], Mapping[str, Rows]]  # what `pack` takes
 
@@ -37,32 +40,35 @@ def pack(facts: object, tables: Mapping[str, Rows], level: int = 1) -> bytes:
 
 
 def _blocks(table: Rows) -> Iterator[bytes]:
-    rows, size = [], 0
-    for key, lines in groupby(_sorted_lines(table), _key_of):
-        rows.append(b"\n%s\t%s" % (key, b" ".join(line[len(key) + 1 : -1] for line in lines)))
-        size += len(rows[-1])
+    lines, size = [], 0
+    for key, rows in groupby(_sorted(table), _KEY):
+        line = b"\n%s\t%s" % (key, " ".join(map(_VALUE, rows)).encode(errors="surrogateescape"))
+        if line.count(b"\n") == line.count(b"\t") == 1:
+            lines.append(line)
+            size += len(line)
         if size >= _BLOCK_BYTES:
-            yield b"".join(rows) + b"\n"
-            rows, size = [], 0
-    if rows:
-        yield b"".join(rows) + b"\n"
+            yield b"".join(lines) + b"\n"
+            lines, size = [], 0
+    if lines:
+        yield b"".join(lines) + b"\n"
 
 
-def _sorted_lines(table: Rows) -> Iterator[bytes]:
+def _sorted(table: Rows) -> Rows:
     """TensorFlow's symbols run to hundreds of megabytes, so they are sorted on disk."""
-    every = (b"%s\t%s\n" % (key, value.encode(errors="surrogateescape")) for key, value in table)
-    lines = (line for line in every if line.count(b"\n") == line.count(b"\t") == 1)
+    rows, runs = iter(table), []
     with ExitStack() as stack:
-        files = []
-        while len(run := sorted(islice(lines, _ROWS_IN_MEMORY), key=_key_of)) == _ROWS_IN_MEMORY:
-            files.append(stack.enter_context(tempfile.TemporaryFile()))
-            files[-1].writelines(run)
-            files[-1].seek(0)
-        yield from heapq.merge(*files, run, key=_key_of)
+        while len(run := sorted(islice(rows, _ROWS_IN_MEMORY), key=_KEY)) == _ROWS_IN_MEMORY:
+            file = stack.enter_context(tempfile.TemporaryFile())
+            runs.append(chain.from_iterable(_set_aside(run, file)))
+        yield from heapq.merge(*runs, run, key=_KEY)
 
 
-def _key_of(line: bytes) -> bytes:
-    return line[: line.index(b"\t")]
+def _set_aside(run: list[tuple[bytes, str]], file: IO[bytes]) -> Iterator[Rows]:
+    """Write the rows to a file now, and give them back in batches as they are asked for."""
+    batches = range(0, len(run), _ROWS_IN_BATCH)
+    sizes = [file.write(marshal.dumps(run[at : at + _ROWS_IN_BATCH])) for at in batches]
+    file.seek(0)
+    return (marshal.loads(file.read(size)) for size in sizes)
 
 
 class Table:
