@@ -221,7 +221,8 @@ def test_any_text_gets_an_answer_or_a_clear_error():
     ],
 )
 def test_a_huge_paste_is_read(unit):
-    done = abicheck("explain", "-", input=unit * 500_000 + "\nIllegal instruction", timeout=60)
+    text = unit * (1_000_000 // len(unit)) + "\nIllegal instruction"  # hours, if it is quadratic
+    done = abicheck("explain", "-", input=text, timeout=30)
     assert done.returncode == 0
 
 

@@ -166,7 +166,7 @@ def test_bazel_test_is_a_gate(python, tmp_path):
     }
     bazel = abicheck("toolchain", "--with-bazel", "--tf", python).stdout.strip() + "/bazel"
     done = subprocess.run(
-        [bazel, "--batch", "test", "//..."],
+        [bazel, "--batch", "--host_jvm_args=-XX:TieredStopAtLevel=1", "test", "//..."],
         cwd=tree(workspace, broken),
         capture_output=True,
         text=True,

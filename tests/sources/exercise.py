@@ -1,4 +1,4 @@
-"""Run in a real TensorFlow: try each library in a process of its own, and print the outcomes."""
+"""Run in a real TensorFlow: for each line of libraries, try each in a fork and print the outcomes."""
 
 import json
 import os
@@ -22,6 +22,7 @@ def outcome(path):
     pid = os.fork()
     if not pid:
         signal.alarm(60)
+        os.dup2(2, 1)
         status = 2
         try:
             ops = tf.load_op_library(path)
@@ -36,4 +37,5 @@ def outcome(path):
     return ["works", "raises", "does not load"][os.WEXITSTATUS(status)]
 
 
-print(json.dumps([outcome(path) for path in sys.argv[1:]]))
+for line in sys.stdin:
+    print(json.dumps(list(map(outcome, json.loads(line)))), flush=True)

@@ -4,9 +4,11 @@ import json
 import os
 import subprocess
 import sys
+from functools import cache
 
 import jsonschema
 
+from tests.support import forked
 from tests.support.build import ROOT, SOURCES
 
 
@@ -21,13 +23,16 @@ def schema_of(command):
 
 
 def abicheck(*arguments, env=None, **options):
-    done = subprocess.run(
-        [sys.executable, "-m", "abicheck", *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        env=os.environ | {name: str(value) for name, value in (env or {}).items()},
-        **options,
-    )
+    """It gets an interpreter of its own where the test is about how a process starts or ends."""
+    words, variables = list(map(str, arguments)), {k: str(v) for k, v in (env or {}).items()}
+    is_for_python = any(name.startswith("PYTHON") for name in variables)
+    if is_for_python or words[:1] == ["run"] or options.keys() - {"cwd", "input"}:
+        command = [sys.executable, "-m", "abicheck", *words]
+        done = subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | variables, **options
+        )
+    else:
+        done = forked.run(words, os.environ | variables, **options)
     assert "Traceback" not in done.stderr or arguments[0] == "run"
     assert "internal error" not in done.stderr
     return done
@@ -52,8 +57,15 @@ def finding(result, rule):
 
 def exercise(python, *libraries):
     """What really happens to each library in real TensorFlow."""
-    done = subprocess.run(
-        [python, SOURCES / "exercise.py", *libraries], capture_output=True, text=True
+    tensorflow = _imported(python)
+    print(json.dumps(list(map(os.path.abspath, libraries))), file=tensorflow.stdin, flush=True)
+    return json.loads(tensorflow.stdout.readline())
+
+
+@cache
+def _imported(python):
+    """Importing TensorFlow takes seconds, so one process serves every test."""
+    command = [python, SOURCES / "exercise.py"]
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd="/"
     )
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
