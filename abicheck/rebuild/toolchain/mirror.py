@@ -41,22 +41,24 @@ class Mirror:
 
 
 def _synchronise(original: Path, copy: Path, ancestors: set[tuple[int, int]]) -> None:
-    if not (original.is_file() or original.is_dir()) or original == cache.cache_dir():
+    is_file = original.is_file()
+    if not (is_file or original.is_dir()) or (not is_file and original == cache.cache_dir()):
         cache.remove(copy)
         return
     status = original.stat()
-    if copy.is_symlink() or copy.is_dir() != original.is_dir():
-        cache.remove(copy)
-    if original.is_file():
-        if not copy.exists() or _version(copy.stat()) != _version(status):
-            copy.unlink(missing_ok=True)
+    if is_file:
+        if not os.path.lexists(copy) or _version(copy.lstat()) != _version(status):
+            cache.remove(copy)
             shutil.copy2(original, copy)
             copy.chmod(status.st_mode | stat.S_IWUSR)
-    elif (inode := (status.st_dev, status.st_ino)) not in ancestors:  # links may form a cycle
+        return
+    if copy.is_symlink() or not copy.is_dir():
+        cache.remove(copy)
+    if (inode := (status.st_dev, status.st_ino)) not in ancestors:  # links may form a cycle
         copy.mkdir(exist_ok=True)
         for name in {*os.listdir(original), *os.listdir(copy)} - {"__pycache__"}:
             _synchronise(original / name, copy / name, ancestors | {inode})
 
 
-def _version(status: os.stat_result) -> tuple[int, int]:
-    return status.st_size, status.st_mtime_ns
+def _version(status: os.stat_result) -> tuple[int, int, int]:
+    return stat.S_IFMT(status.st_mode), status.st_size, status.st_mtime_ns
