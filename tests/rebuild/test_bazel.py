@@ -15,12 +15,11 @@ from abicheck.binary.formats import read_binary
 from tests.support import downloads
 from tests.support.build import (
     EXAMPLE,
-    FRAMEWORK,
     SOURCES,
-    compile_library,
     copy_checkout,
     make_wheel,
 )
+from tests.support.host_builds import HostBuilder
 from tests.support.rebuilding import PLAIN_BUILD, rebuild, snapshot, tree
 from tests.support.running import abicheck, exercise, report, rules
 
@@ -47,9 +46,7 @@ def python():
 
 @pytest.mark.slow
 def test_a_wrong_build_is_mended_and_gives_the_right_numbers(python, tmp_path):
-    package = next(python.parent.parent.glob("lib/*/site-packages/tensorflow"))
-    flags = "-O0", "-D_GLIBCXX_USE_CXX11_ABI=0", f"-I{package}/include", package / FRAMEWORK
-    wrong = compile_library(tmp_path / "wrong.so", EXAMPLE.read_text(), *flags)
+    wrong = HostBuilder(python, tmp_path, "-std=c++17")(EXAMPLE, "-D_GLIBCXX_USE_CXX11_ABI=0")
     assert rules(check_library(wrong, python)) == {"cxx11-abi"}
     wheel = make_wheel(tmp_path, {"demo/python/_scale.so": wrong, "demo/__init__.py": ""})
     files = {"WORKSPACE": "", "demo/BUILD": BUILD, "demo/scale_op.cc": EXAMPLE.read_text()}

@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 
 from abicheck import check_library
+from abicheck.cache import digest
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
 from tests.support import downloads
-from tests.support.build import EXAMPLE, FRAMEWORK, SOURCES, hide_everything
+from tests.support.build import EXAMPLE, SOURCES, hide_everything
+from tests.support.host_builds import HostBuilder
+from tests.support.rebuilding import tree
 from tests.support.running import exercise, finding, rules
 
 pytestmark = pytest.mark.slow
@@ -18,72 +21,42 @@ pytestmark = pytest.mark.slow
 RESOURCE_OP = SOURCES / "resource_op.cc"
 
 
-class Builder:
-    def __init__(self, python, folder, *flags):
-        self.python, self._folder, self._flags, self._objects = python, folder, flags, {}
-        self._package = next(python.parent.parent.glob("lib/*/site-packages/tensorflow"))
-
-    def __call__(self, source, *flags, link=(), linked=True):
-        """Compiling takes ten seconds, so twins that differ in linking share an object."""
-        if (source, flags) not in self._objects:
-            path = self._objects[source, flags] = self._folder / f"{len(self._objects)}.o"
-            usual = ["-c", "-w", "-fPIC", "-DNDEBUG", f"-I{self._package}/include", *self._flags]
-            subprocess.run(["g++", *usual, *flags, source, "-o", path], check=True)
-        library = self._folder / f"{len(list(self._folder.glob('*.so')))}.so"
-        framework = [self._package / FRAMEWORK] if linked else []
-        subprocess.run(
-            [
-                "g++",
-                "-shared",
-                "-s",
-                self._objects[source, flags],
-                *link,
-                *framework,
-                "-o",
-                library,
-            ],
-            check=True,
-        )
-        return library
-
-    def compare(self, cases):
-        """Each case is (library, the rules that it breaks, what really happens)."""
-        predicted = [rules(check_library(library, self.python)) for library, _, _ in cases]
-        observed = exercise(self.python, *(library for library, _, _ in cases))
-        for index, (library, _, outcome) in enumerate(cases):
-            for _ in range(3):  # a wild write sometimes lands where it does no harm
-                if (outcome, observed[index]) == ("crashes", "works"):
-                    (observed[index],) = exercise(self.python, library)
-        assert list(zip(predicted, observed, strict=True)) == [case[1:] for case in cases]
+def compare(python, cases):
+    """Each case is (library, the rules that it breaks, what really happens)."""
+    predicted = [rules(check_library(library, python)) for library, _, _ in cases]
+    observed = exercise(python, *(library for library, _, _ in cases))
+    for index, (library, _, outcome) in enumerate(cases):
+        for _ in range(5):  # a wild write sometimes lands where it does no harm
+            if (outcome, observed[index]) == ("crashes", "works"):
+                (observed[index],) = exercise(python, library, afresh=True)
+    assert list(zip(predicted, observed, strict=True)) == [case[1:] for case in cases]
 
 
 @pytest.fixture(scope="module")
 def new(tmp_path_factory):
-    return Builder(downloads.tensorflow_2_15(), tmp_path_factory.mktemp("new"), "-std=c++17")
+    return HostBuilder(downloads.tensorflow_2_15(), tmp_path_factory.mktemp("new"), "-std=c++17")
 
 
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
     flags = "-std=c++14", "-D_GLIBCXX_USE_CXX11_ABI=0"
-    return Builder(downloads.tensorflow_2_2(), tmp_path_factory.mktemp("old"), *flags)
+    return HostBuilder(downloads.tensorflow_2_2(), tmp_path_factory.mktemp("old"), *flags)
 
 
-def gcc4_headers(folder):
+def gcc4_headers():
     """This compiler's std::function, changed to take its arguments by value as GCC 4's did."""
     listing = subprocess.check_output(["g++", "-xc++", "-M", "-"], input=b"#include <functional>")
     header = Path(re.search(r"\S+/bits/std_function\.h", listing.decode())[0]).read_text()
-    (folder / "bits").mkdir()
-    (folder / "bits/std_function.h").write_text(
-        re.sub(r"(_Any_data&[ \w]*, _ArgTypes)&&", r"\1", header)
-    )
-    return f"-I{folder}"
+    files = {"bits/std_function.h": re.sub(r"(_Any_data&[ \w]*, _ArgTypes)&&", r"\1", header)}
+    return f"-I{tree(downloads.KEPT / 'headers' / digest(files)[:12], files)}"
 
 
 def test_on_2_15(new, tmp_path):
-    clashing = tmp_path / "unique.cc"
-    clashing.write_text(EXAMPLE.read_text().replace('"Scale"', '"Unique"'))
+    clashing = new(RESOURCE_OP)
+    clashing.write_bytes(clashing.read_bytes().replace(b"MakeToken\0", b"Unique\0\0\0\0"))
     hidden = [hide_everything(tmp_path)]
-    new.compare(
+    compare(
+        new.python,
         [
             (new(RESOURCE_OP), set(), "works"),
             (new(RESOURCE_OP, link=hidden), set(), "works"),
@@ -93,22 +66,23 @@ def test_on_2_15(new, tmp_path):
             (new(RESOURCE_OP, "-fno-rtti", link=hidden), {"type-identity"}, "raises"),
             (new(EXAMPLE, "-D_GLIBCXX_USE_CXX11_ABI=0"), {"cxx11-abi"}, "does not load"),
             (new(EXAMPLE, "-D_GLIBCXX_DEBUG"), {"debug-build"}, "crashes"),
-            (new(clashing), {"duplicate-op"}, "raises"),
-        ]
+            (clashing, {"duplicate-op"}, "raises"),
+        ],
     )
 
 
 def test_on_2_2(old, tmp_path):
     static = ["-static-libstdc++", "-Wl,--exclude-libs,ALL"]
-    old.compare(
+    compare(
+        old.python,
         [
             (old(RESOURCE_OP), set(), "works"),
             (old(RESOURCE_OP, link=[hide_everything(tmp_path)]), {"type-identity"}, "raises"),
             (old(RESOURCE_OP, link=static), {"cxx-stdlib"}, "crashes"),
             (old(RESOURCE_OP, "-UNDEBUG"), {"debug-build"}, "crashes"),
-            (old(RESOURCE_OP, gcc4_headers(tmp_path)), {"std-function-abi"}, "crashes"),
+            (old(RESOURCE_OP, gcc4_headers()), {"std-function-abi"}, "crashes"),
             (old(EXAMPLE, "-std=c++17"), {"cxx-standard"}, "does not load"),
-        ]
+        ],
     )
 
 

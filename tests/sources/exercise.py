@@ -21,7 +21,7 @@ def use(ops):
 def outcome(path):
     pid = os.fork()
     if not pid:
-        signal.alarm(60)
+        signal.alarm(20)  # a damaged heap may hang instead
         os.dup2(2, 1)
         status = 2
         try:

@@ -55,9 +55,9 @@ def finding(result, rule):
     return next(finding for _, finding in result.all_findings() if finding.rule == rule)
 
 
-def exercise(python, *libraries):
-    """What really happens to each library in real TensorFlow."""
-    tensorflow = _imported(python)
+def exercise(python, *libraries, afresh=False):
+    """What really happens to each library in real TensorFlow. `afresh`, memory is laid out anew."""
+    tensorflow = _imported.__wrapped__(python) if afresh else _imported(python)
     print(json.dumps(list(map(os.path.abspath, libraries))), file=tensorflow.stdin, flush=True)
     return json.loads(tensorflow.stdout.readline())
 
