@@ -4,13 +4,19 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from functools import cache
 from pathlib import Path
+
+from abicheck.cache import digest, folders
+from tests.support.downloads import KEPT
 
 SOURCES = Path(__file__).parent.parent / "sources"
 ROOT = SOURCES.parent.parent
 EXAMPLE = ROOT / "examples/scale/scale_op.cc"
 FRAMEWORK = "libtensorflow_framework.so.2"
 USES_TENSORFLOW = "int use() { return tensorflow::Version(); }"
+_INCLUDES_MINI = '#include "mini_tensorflow.h"'
+_USUAL = "-fPIC", "-O1", "-w"
 
 
 def copy_checkout(folder):
@@ -20,21 +26,31 @@ def copy_checkout(folder):
 
 def compile_library(path, code, *flags, compiler=("g++",)):
     path.parent.mkdir(parents=True, exist_ok=True)
-    command = [
-        *compiler,
-        "-shared",
-        "-fPIC",
-        "-s",
-        "-O1",
-        "-w",
-        f"-I{SOURCES}",
-        "-xc++",
-        "-",
-        "-xnone",
-    ]
+    command = [*compiler, "-shared", "-s", *_USUAL, f"-I{SOURCES}"]
+    # GCC crashes on a header that was precompiled with other optimisations.
+    is_usual = compiler == ("g++",) and not any(str(flag).startswith("-O") for flag in flags)
+    if is_usual and code.startswith(_INCLUDES_MINI):
+        command += "-include", _precompiled_string() / "prelude.h"
+    command += "-xc++", "-", "-xnone"
     command += ["-Wl,--no-as-needed", *map(str, flags), "-o", path]
     subprocess.run(command, input=code, text=True, check=True)
     return path
+
+
+@cache
+def _precompiled_string():
+    """<string> is most of a small compile. GCC reads the real one where the flags differ."""
+
+    def make(folder):
+        (header := folder / "prelude.h").write_text("#include <string>")
+        subprocess.run(["g++", *_USUAL, header], check=True)
+
+    return folders.make_once(KEPT / "precompiled" / digest([gcc_version(), _USUAL])[:12], make)
+
+
+@cache
+def gcc_version():
+    return subprocess.check_output(["g++", "--version"], text=True)
 
 
 def hide_everything(folder):
@@ -108,9 +124,7 @@ class MiniTensorFlow:
 
     def extension(self, path, code=USES_TENSORFLOW, *flags, linked=True, **options):
         link = [self.package / FRAMEWORK] if linked else []
-        return compile_library(
-            path, f'#include "mini_tensorflow.h"\n{code}', *flags, *link, **options
-        )
+        return compile_library(path, f"{_INCLUDES_MINI}\n{code}", *flags, *link, **options)
 
     def really_loads(self, library):
         """Ask the real dynamic loader, in a process that has loaded this TensorFlow."""

@@ -4,7 +4,7 @@ import subprocess
 
 from abicheck.cache import digest
 from tests.support import downloads
-from tests.support.build import FRAMEWORK
+from tests.support.build import FRAMEWORK, gcc_version
 
 
 class HostBuilder:
@@ -22,7 +22,7 @@ class HostBuilder:
         """Compiling takes ten seconds, so all the tests share what comes of it."""
         usual = "-c", "-w", "-fPIC", "-DNDEBUG", f"-I{self._package}/include", *self._flags
         command = ["g++", *usual, *flags, source]
-        key = command, source.read_text(), subprocess.check_output(["g++", "--version"])
+        key = command, source.read_text(), gcc_version()
 
         def make(folder):
             subprocess.run([*command, "-o", folder / "op.o"], check=True)
