@@ -7,7 +7,16 @@ from typing import TypeVar
 
 from abicheck.abi import names
 from abicheck.binary.model import WORD
-from abicheck.isa.flow.values import UNSET, Allocation, CallSite, ConstantBase, Frame, Node, Value
+from abicheck.isa.flow.values import (
+    UNSET,
+    Access,
+    Allocation,
+    CallSite,
+    ConstantBase,
+    Frame,
+    Node,
+    Value,
+)
 from abicheck.layout import arguments
 from abicheck.layout.model import NUMBER, OPAQUE, POINTER, VTABLE, ClassLayout, Layouts, Signature
 from abicheck.layout.trace import Construction, Lineage, Trace, class_name
@@ -284,7 +293,7 @@ class TypeInference:
     def _suits(self, call: CallSite, method: Signature, vtable: Node) -> bool:
         convention = self._trace.convention
         taken = arguments.by_position(method, convention).keys()
-        if call.given - taken or any(call.arguments[number] is UNSET for number in taken):
+        if {*call.given} - taken or any(call.arguments[number] is UNSET for number in taken):
             return False
         holders = [number for number, value in enumerate(call.arguments) if value == vtable.source]
         return not holders or holders[0] == arguments.receiver_of(method, convention)
@@ -317,7 +326,7 @@ def _is_new(offset: int, seen: dict[Hashable, tuple[int, ...]], key: Hashable) -
     return is_new
 
 
-def _is_left_by_a_callee(node: Node, access: tuple[int, int, bool]) -> bool:
+def _is_left_by_a_callee(node: Node, access: Access) -> bool:
     """Whether it reads a stack slot that its function never writes, as it would a reused one."""
     start, width, _ = access
     writes = ((at, size) for at, size, is_write in node.accesses if is_write)

@@ -157,7 +157,7 @@ class FunctionAnalyzer:
         if symbol in _OPERATOR_NEW and size and size[0] is ZERO:
             program.allocations.append(Allocation(size[1]))
             return program.allocations[-1], 0
-        given = {n for n, r in enumerate(self._convention.arguments) if r in state.given}
+        given = tuple(n for n, r in enumerate(self._convention.arguments) if r in state.given)
         call = CallSite(symbol, arguments, given, state.mention)
         if symbol == _DYNAMIC_CAST:
             call.mention = program.type_at(arguments[2]) if _is_address(arguments[2]) else ""

@@ -107,7 +107,7 @@ class AbstractState:
     def load(self, place: MaybeValue, width: int) -> MaybeValue:
         """The first word, if the load is of one or more."""
         if place is not None and not isinstance(place[0], ConstantBase):
-            place[0].accesses[place[1], width, False] = None
+            place[0].note_access(place[1], width, False)
         return self.word_at(place) if width >= WORD else None
 
     def word_at(self, place: MaybeValue) -> MaybeValue:
@@ -127,7 +127,7 @@ class AbstractState:
         if place is None or isinstance(place[0], ConstantBase):
             return
         node, offset = place
-        node.accesses[offset, width, True] = None
+        node.note_access(offset, width, True)
         if 0 < width <= WORD and not offset % WORD:
             self.memory.pop(place, None)
         else:

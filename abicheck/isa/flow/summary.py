@@ -31,18 +31,11 @@ def apply(
     """Do to the caller's values what the callee does to its parameters, and give its result."""
     actual = dict(zip(summary.parameters, arguments, strict=True))
 
-    def substitute(value: MaybeValue) -> MaybeValue:
-        if value is None or isinstance(value[0], Frame):
-            return None
-        node, offset = value
-        if node in actual:
-            return plus(actual[node], offset)
-        if node.source and root_of(node) in actual:
-            return plus(state.word_at(substitute(node.source)), offset)
-        return value  # the callee's own, and so the same for every caller
-
-    result = substitute(summary.result)
-    stores = [(substitute(place), substitute(value)) for place, value in summary.stores.items()]
+    result = _substitute(summary.result, actual, state)
+    stores = [
+        (_substitute(place, actual, state), _substitute(value, actual, state))
+        for place, value in summary.stores.items()
+    ]
     for parameter, argument in actual.items():
         if argument:
             _bind(argument, parameter, state, _DEEPEST_CAPTURE)
@@ -51,6 +44,20 @@ def apply(
             state.memory[place] = value
     state.mention = summary.mention or state.mention
     return result
+
+
+def _substitute(
+    value: MaybeValue, actual: dict[Node, MaybeValue], state: AbstractState
+) -> MaybeValue:
+    """Return a callee's value as its caller sees it, given each parameter's `actual` value."""
+    if value is None or isinstance(value[0], Frame):
+        return None
+    node, offset = value
+    if node in actual:
+        return plus(actual[node], offset)
+    if node.source and root_of(node) in actual:
+        return plus(state.word_at(_substitute(node.source, actual, state)), offset)
+    return value  # the callee's own, and so the same for every caller
 
 
 def _bind(value: Value, parameter: Node, state: AbstractState, depth: int) -> None:

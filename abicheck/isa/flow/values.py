@@ -1,8 +1,14 @@
 """What the analysis knows of a register or a word of memory."""
 
+from functools import lru_cache
+from types import MappingProxyType
+from typing import Any
+
 # A node plus an offset. None stands for a value of which nothing is known.
 Value = tuple["Node", int]
 MaybeValue = Value | None
+Access = tuple[int, int, bool]  # offset, width, whether it writes
+_NOTHING: Any = MappingProxyType({})
 
 
 class Node:
@@ -12,9 +18,9 @@ class Node:
 
     def __init__(self, source: MaybeValue = None) -> None:
         self.source = source  # where it was loaded from, if it was
-        self.loads: dict[int, Node] = {}  # by offset, the words that are loaded through it
-        self.accesses: dict[tuple[int, int, bool], None] = {}  # offset, width, whether it writes
-        # There are millions of nodes, and most have none of these.
+        # There are millions of nodes, and most have none of these, so each is made on first use.
+        self.loads: dict[int, Node] = _NOTHING  # by offset, the words that are loaded through it
+        self.accesses: dict[Access, None] = _NOTHING
         self.links: list[tuple[int, Node]] | tuple[()] = ()  # by offset, nodes that it flows into
         self.sources: list[Value] | tuple[()] = ()  # the values that flow into it
         self.calls: list[CallSite] | tuple[()] = ()  # those that go to it
@@ -24,8 +30,18 @@ class Node:
     def word_at(self, offset: int) -> "Node":
         found = self.loads.get(offset)
         if found is None:
-            found = self.loads[offset] = Node((self, offset))
+            loads = self.loads = self.loads or {}
+            found = loads[offset] = Node((self, offset))
         return found
+
+    def note_access(self, offset: int, width: int, is_write: bool) -> None:
+        accesses = self.accesses = self.accesses or {}
+        accesses[_shared(offset, width, is_write)] = None
+
+
+@lru_cache(maxsize=1 << 13)
+def _shared(offset: int, width: int, is_write: bool) -> Access:
+    return offset, width, is_write
 
 
 class Frame(Node):
@@ -62,11 +78,11 @@ class CallSite:
     __slots__ = ("arguments", "given", "mention", "outputs", "result", "symbol")
 
     def __init__(
-        self, symbol: str, arguments: list[MaybeValue], given: set[int], mention: str
+        self, symbol: str, arguments: list[MaybeValue], given: tuple[int, ...], mention: str
     ) -> None:
         self.symbol = symbol
         self.arguments = arguments  # each register and stack slot that may be one
-        self.given = given  # the registers that were set for nothing else
+        self.given = given  # the arguments in registers that were set for nothing else
         self.mention = mention  # the last type whose typeinfo the code used
         self.result = Node()
         self.outputs: dict[int, Node] = {}  # by argument, the word that it leaves on the stack

@@ -38,7 +38,7 @@ _INFO = InstructionInfoFactory()
 _width = cache(MemorySizeExt.size)
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(maxsize=1 << 13)
 def step_for(each: Instruction) -> Step:
     """Instructions compare equal wherever they are, unless they name an address."""
     return _MAKERS.get(each.mnemonic, _other)(each)
