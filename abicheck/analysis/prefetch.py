@@ -46,6 +46,8 @@ def _prefetch(jobs: Mapping[LibraryInfo, Job], beside: Sequence[Job], least: int
     is_worthwhile = saved >= least and workers.are_available()
     ordered = sorted(sizes, key=sizes.__getitem__, reverse=True) if is_worthwhile else []
     own: list[Job] = [partial(_entries_after, jobs[library], library) for library in ordered]
+    for library in ordered:
+        library.free_memory()
     outcomes = workers.run_parallel("Reading TensorFlow" if beside else "Reading", [*beside, *own])
     for library, outcome in zip(ordered, outcomes[len(beside) :], strict=True):
         library.cache.packed |= outcome()

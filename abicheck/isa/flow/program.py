@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache
+from itertools import count
 
 from abicheck import limits
 from abicheck.binary.model import WORD, Binary, Pointers
@@ -19,6 +20,7 @@ from abicheck.isa.patterns.instructions import CallInstruction
 # How far the analysis strays from code that is of interest. An accessor is free to enter.
 _CREDIT, _ACCESSOR_BYTES, _SMALL_BYTES, _SMALL_COST, _LARGE_COST = 4, 160, 1024, 1, 3
 _DEEPEST_CALL = 50
+_ENTRIES_IN_MEMORY = 200  # after this many, the pages of the file are given back
 _BYTES_BEFORE_SPARING, _MOST_COPIES = 256 << 10, 8
 
 
@@ -53,6 +55,7 @@ class ProgramAnalyzer:
         different lengths stand for the rest, which are read only where they are called.
         """
         copies: dict[Hashable, set[int]] = defaultdict(set)
+        started = count()
 
         def start(address: int, credit: int) -> None:
             sizes, size = copies[families.get(address, address)], self.code.function_size(address)
@@ -60,6 +63,8 @@ class ProgramAnalyzer:
             is_sparing = limits.ANALYSED_CODE_BYTES - self._budget > _BYTES_BEFORE_SPARING
             if not (is_sparing and is_like_others) and self.summary(address, credit, 0):
                 sizes.add(size)
+            if next(started) % _ENTRIES_IN_MEMORY == 0:
+                self.binary.free_memory()
 
         for entry in entries:
             start(entry, _CREDIT + _LARGE_COST)
