@@ -28,6 +28,10 @@ for name in wheel.namelist():
     if ".so" in name:
         wheel.read(name)
 """
+OPEN = """
+import sys, pathlib, click, packaging.requirements, platformdirs, abicheck.inputs.wheel
+abicheck.inputs.wheel.open_wheel(pathlib.Path(sys.argv[1]))
+"""
 
 
 def abicheck(*arguments: str | Path) -> Command:
@@ -48,6 +52,9 @@ def check(scratch: Path) -> None:
         "unzip, then `ldd -r` on each library": Command(
             ["bash", "-c", LDD_LOOP, text, inputs.package()]
         ),
+        "Importing the dependencies and opening the wheel, with no rule": Command(
+            [sys.executable, "-c", OPEN, text]
+        ),
         "`abicheck wheel`, cached": warm,
         "`abicheck wheel`, new libraries": forgetting(warm, scratch, "libraries"),
         "`abicheck wheel`, empty cache": forgetting(warm, scratch),
@@ -61,7 +68,7 @@ def check(scratch: Path) -> None:
 def fetch(scratch: Path) -> None:
     print("\n| A first check on | Wheel, MB | Fetched, MB | Share | Seconds |\n" + "|---" * 5 + "|")
     for tensorflow in ("tensorflow-cpu==2.8.0", "tensorflow-cpu==2.18.0", "tensorflow==2.18.0",
-                       "tensorflow-cpu==2.22.0", "tensorflow==2.21.0"):  # fmt: skip
+                       "tensorflow-cpu==2.22.0", "tensorflow==2.21.0", "tf-nightly"):  # fmt: skip
         with serving([path := wheel(tensorflow)]) as index:
             words = abicheck("wheel", wheel(TEXT), "--tf", tensorflow).words
             command = forgetting(Command(words, index.variables, statuses=(0, 1)), scratch)
