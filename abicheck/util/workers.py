@@ -58,6 +58,7 @@ def _cores() -> int:
 def _start(jobs: Sequence[Callable[[], Any]]) -> None:
     global _jobs
     _jobs = jobs
+    gc.freeze()  # a collection would copy every page that it shares with its parent
     gc.disable()  # the last job's garbage goes with the process, which is far quicker
     progress.display.set(progress.silent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and ends its workers

@@ -20,7 +20,7 @@ from abicheck.isa.patterns.instructions import CallInstruction
 # How far the analysis strays from code that is of interest. An accessor is free to enter.
 _CREDIT, _ACCESSOR_BYTES, _SMALL_BYTES, _SMALL_COST, _LARGE_COST = 4, 160, 1024, 1, 3
 _DEEPEST_CALL = 50
-_ENTRIES_IN_MEMORY = 200  # after this many, the pages of the file are given back
+_ENTRIES_IN_MEMORY = 100  # after this many, the pages of the file are given back
 _BYTES_BEFORE_SPARING, _MOST_COPIES = 256 << 10, 8
 
 
