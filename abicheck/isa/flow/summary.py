@@ -30,7 +30,6 @@ def apply(
 ) -> MaybeValue:
     """Do to the caller's values what the callee does to its parameters, and give its result."""
     actual = dict(zip(summary.parameters, arguments, strict=True))
-
     result = _substitute(summary.result, actual, state)
     stores = [
         (_substitute(place, actual, state), _substitute(value, actual, state))
