@@ -114,7 +114,8 @@ def parameters(signature: str) -> list[str]:
     return [signature[start + 1 : end].strip() for start, end in pairwise(marks)]
 
 
-def _parameter_marks(signature: str) -> list[int]:
+@lru_cache(maxsize=8192)
+def _parameter_marks(signature: str) -> tuple[int, ...]:
     """Return where the parameter list opens, has a comma, and closes."""
     marks = [max(signature.rfind(")"), 0)]
     depth = 0
@@ -125,7 +126,7 @@ def _parameter_marks(signature: str) -> list[int]:
             marks.insert(0, position)
         if depth < 0:
             break
-    return marks
+    return tuple(marks)
 
 
 @lru_cache(maxsize=8192)

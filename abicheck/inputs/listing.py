@@ -90,7 +90,8 @@ class ProjectWheels(NamedTuple):
     def _for(self, machine: str, choices: Iterable[str]) -> Iterator[tuple[WheelLink, int]]:
         """Yield each with the rank of the first of these Pythons that it is for."""
         target = replace(target_of(None, machine), glibc_minor=None)
-        for link in self.links:
+        taken = set(filter(target.takes, {tag for link in self.links for tag in link.wheels}))
+        for link in (link for link in self.links if not taken.isdisjoint(link.wheels)):
             pythons = target.pythons(link.wheels)
             if ranks := [rank for rank, python in enumerate(choices) if python in pythons]:
                 yield link, ranks[0]
@@ -230,4 +231,4 @@ def _path_of(url: str) -> Path | None:
 
 
 def _file_name(url: str) -> str:
-    return os.path.basename(unquote(urlsplit(url).path))
+    return os.path.basename(unquote(url.partition("#")[0].partition("?")[0]))

@@ -22,6 +22,6 @@ class LoaderCache:
 
     def paths_of(self, name: str) -> Iterator[str]:
         wanted = os.fsencode(name) + b"\0"
-        for key, path in self._entries:
+        for key, path in self._entries if wanted in self._data else ():
             if self._data.startswith(wanted, key):
                 yield os.fsdecode(self._data[path : self._data.find(b"\0", path)])
