@@ -41,6 +41,50 @@ def test_the_job_of_a_worker_that_was_killed_is_done_here():
     assert subprocess.check_output(command(code)) == b"here here here\n"
 
 
+def test_a_job_that_breaks_is_done_here_and_the_others_go_on_elsewhere():
+    code = """
+    def broken(): return 1 // (os.getpid() == parent)
+    def unsendable(): return lambda: os.getpid()
+    first, second, *others = workers.run_parallel("", [broken, unsendable, os.getpid, os.getpid])
+    print(first(), second()() == parent, parent in [each() for each in others])
+    """
+    assert subprocess.check_output(command(code), stderr=subprocess.STDOUT) == b"1 True False\n"
+
+
+@pytest.mark.parametrize(("objects", "processes"), [(10, 2), (500_000, 5)])
+def test_a_worker_is_replaced_only_if_it_has_much_garbage(objects, processes):
+    code = f"""
+    def job():
+        garbage = []
+        garbage += ([garbage] for _ in range({objects}))
+        return os.getpid()
+    print(len({{outcome() for outcome in workers.run_parallel("", [job] * 5)}}))
+    """
+    assert int(subprocess.check_output(command(code))) == processes
+
+
+def test_a_worker_with_nothing_more_to_do_ends_before_the_others():
+    code = """
+    import psutil
+    def outlast():
+        while len(psutil.Process(parent).children()) > 1:
+            time.sleep(0.01)
+        return os.getpid() != parent
+    print(workers.run_parallel("", [os.getpid, outlast])[1]())
+    """
+    assert subprocess.check_output(command(code), timeout=30) == b"True\n"
+
+
+def test_jobs_are_done_in_a_worker_of_the_callers_own_pool():
+    code = """
+    import multiprocessing
+    def task(): return [outcome() for outcome in workers.run_parallel("", [lambda: 1, lambda: 2])]
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        print(pool.apply(task))
+    """
+    assert subprocess.check_output(command(code)) == b"[1, 2]\n"
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_no_worker_and_no_file(tmp_path, number):
     code = """

@@ -1,0 +1,116 @@
+"""A pool of forked workers, each of which ends as soon as its memory is of no more use.
+
+Python seldom gives its heap back, and the standard pools keep a forked worker to the end.
+"""
+
+import gc
+import multiprocessing
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, NamedTuple
+
+from abicheck.errors import AbicheckError
+from abicheck.util import progress
+
+Job = Callable[[], Any]
+_MOST_GARBAGE = 400_000  # objects. A new worker is quicker than collecting this many
+
+
+class _Reply(NamedTuple):
+    result: object
+    error: AbicheckError | None
+    garbage: int  # the objects that its worker's jobs have left
+
+    def outcome(self) -> object:
+        if self.error:
+            raise self.error
+        return self.result
+
+
+class ForkPool:
+    def __init__(self, jobs: Sequence[Job], count: int) -> None:
+        """At most `count` workers run at once."""
+        self._jobs, self._count = jobs, count
+        self._waiting = deque(range(len(jobs)))
+        self._workers: dict[Connection, multiprocessing.process.BaseProcess] = {}
+        self._doing: dict[Connection, int] = {}
+
+    def __enter__(self) -> "ForkPool":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._end(*self._workers)
+
+    def outcomes(self) -> Iterator[tuple[int, Job]]:
+        """Yield a job's number and outcome as each is done, but for those whose worker died."""
+        while self._waiting or self._workers:
+            while self._waiting and len(self._workers) < self._count:
+                self._give_a_job(self._start())
+            for pipe in filter(wait(self._workers).__contains__, list(self._workers)):
+                is_spent = True
+                with suppress(EOFError):
+                    reply: _Reply = pipe.recv()
+                    is_spent = reply.garbage > _MOST_GARBAGE
+                    yield self._doing[pipe], reply.outcome
+                if is_spent or not self._waiting:
+                    self._end(pipe)
+                else:
+                    self._give_a_job(pipe)
+
+    def _start(self) -> Connection:
+        ours, its = multiprocessing.Pipe()
+        worker = multiprocessing.get_context("fork").Process(
+            target=_serve, args=(self._jobs, its, ours)
+        )
+        with its:
+            worker.start()
+        self._workers[ours] = worker
+        return ours
+
+    def _give_a_job(self, pipe: Connection) -> None:
+        self._doing[pipe] = self._waiting.popleft()
+        pipe.send(self._doing[pipe])
+
+    def _end(self, *pipes: Connection) -> None:
+        for pipe in pipes:
+            self._workers[pipe].terminate()
+            pipe.close()  # a signal that comes during the fork is lost
+        for pipe in pipes:
+            self._workers.pop(pipe).join()
+
+
+def _serve(jobs: Sequence[Job], pipe: Connection, parents_end: Connection) -> None:
+    """Do each job whose number arrives, in a worker."""
+    parents_end.close()
+    gc.disable()  # garbage goes with the process, and a collection copies the pages that it shares
+    progress.display.set(progress.silent)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and ends its workers
+    signal.signal(signal.SIGTERM, _leave)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    inherited = gc.get_count()[0]
+    with suppress(Exception):  # the parent does that job again, and meets the fault itself
+        while True:
+            result, error = None, None
+            try:
+                result = jobs[pipe.recv()]()
+            except AbicheckError as raised:
+                error = raised
+            pipe.send(_Reply(result, error, gc.get_count()[0] - inherited))
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed cannot end its workers, and they would keep its output open."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
+def _leave(number: int, frame: object) -> None:
+    """Unwind once, so that temporary files and child processes are cleaned up."""
+    signal.signal(number, signal.SIG_IGN)
+    sys.exit()
