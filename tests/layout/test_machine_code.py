@@ -1,9 +1,11 @@
 """Dating a stripped library by its code, across compilers, optimisation levels and processors."""
 
+import gc
 import io
 import struct
 import subprocess
 import sys
+import weakref
 
 import pytest
 from elftools.elf.elffile import ELFFile
@@ -191,6 +193,18 @@ def test_a_templates_copies_are_sampled_and_its_neighbours_are_not(releases, tmp
     assert matching.best_matching_releases(library, releases) == ["old"]
     methods = read_trace(library.binary, library.pointers, library.code, library.classes).methods
     assert 0 < sum("Copy" in method.line[0] for method in methods) < 10
+
+
+def test_a_trace_keeps_nothing_of_its_reader_while_the_collector_is_paused(tmp_path):
+    library = build(tmp_path, "c->Report(c->num_inputs())", "old")
+    pointers = weakref.ref(library.pointers)
+    gc.disable()
+    try:
+        trace = read_trace(library.binary, library.pointers, library.code, library.classes)
+        library.free_memory()
+        assert trace.methods and pointers() is None
+    finally:
+        gc.enable()
 
 
 def test_too_much_code_is_skipped(releases, tmp_path, monkeypatch):

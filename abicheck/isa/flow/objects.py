@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 
 from abicheck.binary.model import WORD, Pointers
 from abicheck.isa.flow.state import Convention
@@ -16,9 +16,8 @@ class MemberStores:
     """An object is known by its vtable, and all those of one class count as one."""
 
     def __init__(self, pointers: Pointers) -> None:
-        self._pointers = pointers
         self._members: dict[int, dict[tuple[int, Value], None]] = defaultdict(dict)  # by vtable
-        self._methods = cache(self._read_methods)
+        self._methods = cache(partial(_methods_in, pointers))
 
     def note(self, start: Value, table: int, memory: Mapping[Value, Value]) -> list[int]:
         """If the word at `start` is a vtable, remember the members, and give the methods."""
@@ -50,14 +49,15 @@ class MemberStores:
                 for value in values[at]:
                     link(value, node)
 
-    def _read_methods(self, table: int) -> list[int]:
-        found = []
-        for place in range(table, table + WORD * _MOST_SLOTS, WORD):
-            if self._pointers.function_at(place) is None:
-                break
-            pointer = self._pointers.at(place)
-            found += [pointer.address] if pointer and pointer.address is not None else []
-        return found
+
+def _methods_in(pointers: Pointers, table: int) -> list[int]:
+    found = []
+    for place in range(table, table + WORD * _MOST_SLOTS, WORD):
+        if pointers.function_at(place) is None:
+            break
+        pointer = pointers.at(place)
+        found += [pointer.address] if pointer and pointer.address is not None else []
+    return found
 
 
 def _is_member(offset: int, value: Value) -> bool:

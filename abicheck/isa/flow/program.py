@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from itertools import count
 
 from abicheck import limits
@@ -35,17 +35,16 @@ class ProgramAnalyzer:
     ) -> None:
         """The analysis keeps near the functions that call an import which `is_of_interest`."""
         self.binary, self.pointers, self.code, self.processor = binary, pointers, code, processor
-        self._is_of_interest = cache(is_of_interest)
         self.summaries: dict[int, FunctionSummary | None] = {}  # None while it is being read
         self.calls: list[values.CallSite] = []  # to imports
         self.allocations: list[values.Allocation] = []
         self.pending: list[tuple[int, int]] = []
         self.objects = MemberStores(pointers)
-        self.base_of = cache(values.ConstantBase)
-        self.type_at = cache(self._type_at)
+        # None of these refers back to `self`, so that its memory is free as soon as it is dropped.
+        self.type_at = cache(partial(_type_at, binary, pointers))
         self.callee_at = cache(lambda target: code.callee(CallInstruction(target)))
-        self.pointer_at = cache(self._pointer_at)
-        self._is_near = cache(self._calls_an_import_of_interest)
+        self.pointer_at = cache(partial(_pointer_at, pointers, cache(values.ConstantBase)))
+        self._is_near = cache(partial(_calls_an_import, code, cache(is_of_interest)))
         self._budget = limits.ANALYSED_CODE_BYTES
 
     def read(self, entries: Iterable[int], families: Mapping[int, Hashable]) -> None:
@@ -89,24 +88,29 @@ class ProgramAnalyzer:
                 ).read()
         return self.summaries.get(address)
 
-    def _pointer_at(self, address: int) -> values.MaybeValue:
-        pointer = self.pointers.at(address)
-        if pointer and pointer.address is not None:
-            return values.IMAGE, pointer.address
-        return (self.base_of(pointer.symbol), 0) if pointer else None
 
-    def _calls_an_import_of_interest(self, address: int) -> bool:
-        callees = map(self.code.callee, self.code.calls(address))
-        return any(place is None and self._is_of_interest(symbol) for symbol, place in callees)
+def _pointer_at(
+    pointers: Pointers, base_of: Callable[[str], values.ConstantBase], address: int
+) -> values.MaybeValue:
+    pointer = pointers.at(address)
+    if pointer and pointer.address is not None:
+        return values.IMAGE, pointer.address
+    return (base_of(pointer.symbol), 0) if pointer else None
 
-    def _type_at(self, value: values.Value) -> str:
-        """The mangled name of the class whose typeinfo, or typeinfo's name, is here."""
-        base, address = value
-        if isinstance(base, values.ConstantBase) and base.symbol:
-            return base.symbol[4:] if base.symbol.startswith(("_ZTI", "_ZTS")) else ""
-        symbol, name = self.pointers.at(address + WORD) or ("", None)
-        if symbol.startswith("_ZTS"):
-            return symbol[4:]
-        start = address if name is None else name
-        is_name = re.match(rb"\*?N?[1-9]\d?[A-Za-z_]", self.binary.peek(start, 6))
-        return self.binary.text_at(start).lstrip("*") if is_name else ""
+
+def _calls_an_import(code: Code, is_of_interest: Callable[[str], bool], address: int) -> bool:
+    callees = map(code.callee, code.calls(address))
+    return any(place is None and is_of_interest(symbol) for symbol, place in callees)
+
+
+def _type_at(binary: Binary, pointers: Pointers, value: values.Value) -> str:
+    """Return the mangled name of the class whose typeinfo, or typeinfo's name, is at `value`."""
+    base, address = value
+    if isinstance(base, values.ConstantBase) and base.symbol:
+        return base.symbol[4:] if base.symbol.startswith(("_ZTI", "_ZTS")) else ""
+    symbol, name = pointers.at(address + WORD) or ("", None)
+    if symbol.startswith("_ZTS"):
+        return symbol[4:]
+    start = address if name is None else name
+    is_name = re.match(rb"\*?N?[1-9]\d?[A-Za-z_]", binary.peek(start, 6))
+    return binary.text_at(start).lstrip("*") if is_name else ""
