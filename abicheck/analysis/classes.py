@@ -33,7 +33,7 @@ def vtable_mismatches(lib: LibraryContext) -> list[inheritance.Mismatch]:
 
 @analysis
 def candidate_minors(lib: LibraryContext) -> list[str]:
-    return built_for.candidate_minors(lib.info, loading.tf_imports(lib))
+    return built_for.candidate_minors(lib.info, tuple(loading.tf_imports(lib)))
 
 
 @analysis

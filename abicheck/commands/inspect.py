@@ -50,7 +50,8 @@ def describe_artifact(artifact: Artifact) -> Description:
     declared = declared_range(artifact.metadata, libraries[0].binary.architecture.name)
     imports = {library: _tf_imports(library) for library in libraries if _tf_imports(library)}
     open_ = {
-        library: built_for.candidate_minors(library, wanted) for library, wanted in imports.items()
+        library: built_for.candidate_minors(library, tuple(wanted))
+        for library, wanted in imports.items()
     }
     fitting = open_ | {  # layouts are computed for Linux only
         library: matching.best_matching_releases(library, matching.layouts_of(minors))

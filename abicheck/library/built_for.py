@@ -10,9 +10,8 @@ from abicheck.abi.build_profile import LIBCXX, LIBSTDCXX, abseil_of
 from abicheck.abi.header_lines import HeaderLine
 from abicheck.abi.stamp import Stamp
 from abicheck.abi.vtables import VtableLayout
-from abicheck.cxx.classes import Class
 from abicheck.db.releases import releases
-from abicheck.library.info import LibraryInfo
+from abicheck.library.info import LibraryInfo, once_per_library
 from abicheck.library.inheritance import compare, inheritances
 from abicheck.tensorflow.declared_range import DeclaredRange
 
@@ -71,7 +70,7 @@ def infer_releases(
         *stdlib,
         *_from_abseil(symbols),
         *_from_imports(next(iter(imports)).comparable_with_table(symbols)),
-        *_from_vtables([found for library in cxx for found in library.classes]),
+        *_from_vtables(cxx),
         *_from_header_lines(line for library in cxx for line in library.header_lines),
         *([Evidence("machine code", allowed)] if allowed else []),
         *_from_metadata(declared),
@@ -79,13 +78,11 @@ def infer_releases(
     return _combine(evidence, exporters)
 
 
-def candidate_minors(library: LibraryInfo, imports: Sequence[str]) -> list[str]:
+@once_per_library
+def candidate_minors(library: LibraryInfo, imports: tuple[str, ...]) -> list[str]:
     """List the known releases that a library may be for, before its code is decoded."""
-    if (key := tuple(imports)) not in library.candidate_minors:
-        inferred, table = infer_releases({library: imports}), releases()
-        builds = inferred.builds if inferred.evidence else table.everything
-        library.candidate_minors[key] = table.minors(builds)
-    return library.candidate_minors[key]
+    inferred, table = infer_releases({library: imports}), releases()
+    return table.minors(inferred.builds if inferred.evidence else table.everything)
 
 
 def imports_without_host(libraries: Sequence[LibraryInfo]) -> dict[LibraryInfo, list[str]]:
@@ -155,20 +152,26 @@ def _from_imports(imports: Iterable[str]) -> Iterator[Evidence]:
         yield Evidence("imported symbols", builds)
 
 
-def _from_vtables(classes: list[Class]) -> Iterator[Evidence]:
+def _from_vtables(libraries: Iterable[LibraryInfo]) -> Iterator[Evidence]:
+    if builds := reduce(and_, map(_fitting_vtables, libraries), releases().everything):
+        yield Evidence("class layouts", builds)
+
+
+@once_per_library
+def _fitting_vtables(library: LibraryInfo) -> int:
+    """Return the builds whose classes agree with a library's vtables."""
     table = releases()
     builds = table.everything
 
     def any_layout(name: str) -> VtableLayout | None:
         return next((layout for layout, _ in table.vtables(name)), None)
 
-    distinct = {(each.base, each.vtable.slots): each for each in inheritances(classes, any_layout)}
-    for inheritance in distinct.values():
+    found = inheritances(library.classes, any_layout)
+    for inheritance in {(each.base, each.vtable.slots): each for each in found}.values():
         for layout, having in table.vtables(inheritance.base):
             if having & builds and compare(inheritance, layout):
                 builds &= ~having
-    if builds:
-        yield Evidence("class layouts", builds)
+    return builds
 
 
 def _from_header_lines(header_lines: Iterable[HeaderLine]) -> Iterator[Evidence]:
