@@ -1,6 +1,6 @@
 """python -m benchmarks [NAME...], with the dev extra. The names are at the end of this file."""
 
-import compileall
+import os
 import shutil
 import sys
 import tempfile
@@ -143,7 +143,7 @@ def rebuild(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    compileall.compile_dir(Path(cache.__file__).parents[1], quiet=1)  # as an installer would
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the round to warm up compiles, as pip would
     benchmarks = {
         each.__name__: each for each in (check, fetch, matrix, large, scaling, startup, rebuild)
     }
