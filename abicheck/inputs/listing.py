@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.tags import Tag
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
@@ -90,8 +91,7 @@ class ProjectWheels(NamedTuple):
     def _for(self, machine: str, choices: Iterable[str]) -> Iterator[tuple[WheelLink, int]]:
         """Yield each with the rank of the first of these Pythons that it is for."""
         target = replace(target_of(None, machine), glibc_minor=None)
-        taken = set(filter(target.takes, {tag for link in self.links for tag in link.wheels}))
-        for link in (link for link in self.links if not taken.isdisjoint(link.wheels)):
+        for link in self.links:
             pythons = target.pythons(link.wheels)
             if ranks := [rank for rank, python in enumerate(choices) if python in pythons]:
                 yield link, ranks[0]
@@ -195,22 +195,24 @@ def _described(file_name: str, requires_python: str) -> tuple[str, Version, Whee
     if not file_name.endswith(".whl"):
         return (*parse_sdist_filename(file_name), {})
     name, version, _, tags = parse_wheel_filename(file_name)
-    wheels: dict[str, list[str]] = defaultdict(list)
-    for tag in tags:
-        if tag.interpreter.startswith(("cp3", "py3")) and not tag.abi.endswith("t"):
-            wheels[tag.platform] += _pythons(f"{tag.interpreter}-{tag.abi}", requires_python)
-    if not wheels:
+    if not (wheels := _wheels(tags, requires_python)):
         raise ValueError(file_name)
     return name, version, wheels
 
 
-@lru_cache
-def _pythons(tag: str, requires_python: str) -> list[str]:
+@lru_cache(maxsize=1024)
+def _wheels(tags: frozenset[Tag], requires_python: str) -> Wheels:
+    """A project's thousands of files have few different tags, and share the result."""
     try:
         allowed = SpecifierSet(requires_python)
     except InvalidSpecifier:  # which pip ignores
         allowed = SpecifierSet()
-    return [python for python in pythons_of([tag]) if f"{python}.99" in allowed]
+    wheels: dict[str, list[str]] = {}
+    for tag in tags:
+        if tag.interpreter.startswith(("cp3", "py3")) and not tag.abi.endswith("t"):
+            pythons = pythons_of([f"{tag.interpreter}-{tag.abi}"])
+            wheels.setdefault(tag.platform, []).extend(x for x in pythons if f"{x}.99" in allowed)
+    return wheels
 
 
 def _project_page(index: str, project: str) -> str:
@@ -231,4 +233,4 @@ def _path_of(url: str) -> Path | None:
 
 
 def _file_name(url: str) -> str:
-    return os.path.basename(unquote(url.partition("#")[0].partition("?")[0]))
+    return os.path.basename(unquote(urlsplit(url).path))

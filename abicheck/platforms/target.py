@@ -51,7 +51,7 @@ class TargetPython:
         if tag == "any":
             return True
         system, machine = platform_of(tag)
-        is_too_new = (manylinux.glibc_minor([tag]) or 0) > (self.glibc_minor or 99)
+        is_too_new = self.glibc_minor and (manylinux.glibc_minor([tag]) or 0) > self.glibc_minor
         is_for_machine = self.machine in ("", machine) or tag.endswith("universal2")
         return system == self.system and is_for_machine and not is_too_new
 
