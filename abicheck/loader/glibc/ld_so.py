@@ -44,6 +44,7 @@ class LdSo:
         self._unresolved: dict[tuple[SharedObject, frozenset[SharedObject]], list[Import]] = {}
         # By name and version, an object that defines it. A package's libraries import much alike.
         self._definers: dict[tuple[str, str], SharedObject] = {}
+        self._is_taken_over: dict[tuple[str, str], bool] = {}  # they define much alike too
         path = None if system.is_stand_in else inputs.program
         self._program = self._open_all([system.root.real(path)] if path else [])
         others = [*system.preloads, *([] if self._program else _USUAL_INTERPRETER_NEEDS)]
@@ -77,11 +78,10 @@ class LdSo:
 
     def taken_over(self, definitions: Iterable[Import]) -> list[str]:
         hosts = [found.provider for found in self._global if found.role == "host"]
-        return [
-            symbol.name
-            for symbol in (definitions if hosts else ())
-            if any(_satisfies(host.definition(symbol.name), symbol.version) for host in hosts)
-        ]
+        wanted, known = [(x.name, x.version) for x in definitions if hosts], self._is_taken_over
+        for name, version in set(wanted).difference(known):
+            known[name, version] = any(_satisfies(x.definition(name), version) for x in hosts)
+        return [name for name, version in wanted if known[name, version]]
 
     def _open_all(self, names: Iterable[str]) -> list[SharedObject]:
         search, found = self._search, []
