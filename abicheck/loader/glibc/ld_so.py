@@ -1,9 +1,9 @@
 """A Python process that has imported its host package, and what `dlopen` would do in it."""
 
 from collections import ChainMap, deque
-from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import filterfalse
 
 from abicheck import limits
@@ -44,7 +44,6 @@ class LdSo:
         self._unresolved: dict[tuple[SharedObject, frozenset[SharedObject]], list[Import]] = {}
         # By name and version, an object that defines it. A package's libraries import much alike.
         self._definers: dict[tuple[str, str], SharedObject] = {}
-        self._is_taken_over: dict[tuple[str, str], bool] = {}  # they define much alike too
         path = None if system.is_stand_in else inputs.program
         self._program = self._open_all([system.root.real(path)] if path else [])
         others = [*system.preloads, *([] if self._program else _USUAL_INTERPRETER_NEEDS)]
@@ -77,11 +76,15 @@ class LdSo:
         return next(offering, None)
 
     def taken_over(self, definitions: Iterable[Import]) -> list[str]:
+        return [each.name for each in definitions if self._host_offers(each.name, each.version)]
+
+    @cached_property
+    def _host_offers(self) -> Callable[[str, str], bool]:
+        """Whether the host has a name and version in the global scope. Many libraries ask alike."""
         hosts = [found.provider for found in self._global if found.role == "host"]
-        wanted, known = [(x.name, x.version) for x in definitions if hosts], self._is_taken_over
-        for name, version in set(wanted).difference(known):
-            known[name, version] = any(_satisfies(x.definition(name), version) for x in hosts)
-        return [name for name, version in wanted if known[name, version]]
+        return cache(
+            lambda name, version: any(_satisfies(x.definition(name), version) for x in hosts)
+        )
 
     def _open_all(self, names: Iterable[str]) -> list[SharedObject]:
         search, found = self._search, []
