@@ -44,28 +44,29 @@ class ForkPool:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._end(*self._workers)
+        for worker in self._workers.values():
+            worker.terminate()
+        for pipe in list(self._workers):
+            self._end(pipe)
 
     def outcomes(self) -> Iterator[tuple[int, Job]]:
         """Yield a job's number and outcome as each is done, but for those whose worker died."""
         while self._waiting or self._workers:
             while self._waiting and len(self._workers) < self._count:
                 self._give_a_job(self._start())
-            for pipe in filter(wait(self._workers).__contains__, list(self._workers)):
-                is_spent = True
-                with suppress(EOFError):
-                    reply: _Reply = pipe.recv()
-                    is_spent = reply.garbage > _MOST_GARBAGE
+            ready = wait(self._workers)
+            for pipe in [each for each in self._workers if each in ready]:
+                if reply := _receive(pipe):
                     yield self._doing[pipe], reply.outcome
-                if is_spent or not self._waiting:
-                    self._end(pipe)
-                else:
+                if reply and reply.garbage <= _MOST_GARBAGE and self._waiting:
                     self._give_a_job(pipe)
+                else:
+                    self._end(pipe)
 
     def _start(self) -> Connection:
         ours, its = multiprocessing.Pipe()
         worker = multiprocessing.get_context("fork").Process(
-            target=_serve, args=(self._jobs, its, ours)
+            target=_serve, args=(self._jobs, its, [*self._workers, ours])
         )
         with its:
             worker.start()
@@ -76,24 +77,29 @@ class ForkPool:
         self._doing[pipe] = self._waiting.popleft()
         pipe.send(self._doing[pipe])
 
-    def _end(self, *pipes: Connection) -> None:
-        for pipe in pipes:
-            self._workers[pipe].terminate()
-            pipe.close()  # a signal that comes during the fork is lost
-        for pipe in pipes:
-            self._workers.pop(pipe).join()
+    def _end(self, pipe: Connection) -> None:
+        pipe.close()
+        self._workers.pop(pipe).join()
 
 
-def _serve(jobs: Sequence[Job], pipe: Connection, parents_end: Connection) -> None:
-    """Do each job whose number arrives, in a worker."""
-    parents_end.close()
+def _receive(pipe: Connection) -> _Reply | None:
+    """Return None if the worker died."""
+    with suppress(EOFError, OSError):
+        return _Reply(*pipe.recv())
+    return None
+
+
+def _serve(jobs: Sequence[Job], pipe: Connection, parents_ends: Sequence[Connection]) -> None:
+    """Do each job whose number arrives, in a worker, until the parent closes the pipe."""
+    for end in parents_ends:  # a copy would keep a pipe open
+        end.close()
     gc.disable()  # garbage goes with the process, and a collection copies the pages that it shares
     progress.display.set(progress.silent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and ends its workers
     signal.signal(signal.SIGTERM, _leave)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     inherited = gc.get_count()[0]
-    with suppress(Exception):  # the parent does that job again, and meets the fault itself
+    with suppress(Exception):  # a closed pipe, or a fault that the parent will meet for itself
         while True:
             result, error = None, None
             try:

@@ -75,6 +75,15 @@ def test_a_worker_with_nothing_more_to_do_ends_before_the_others():
     assert subprocess.check_output(command(code), timeout=30) == b"True\n"
 
 
+def test_workers_end_without_a_signal():
+    code = """
+    import signal
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    print(len(workers.run_parallel("", [os.getpid, lambda: time.sleep(0.1)])))
+    """
+    assert subprocess.check_output(command(code), timeout=30) == b"2\n"
+
+
 def test_jobs_are_done_in_a_worker_of_the_callers_own_pool():
     code = """
     import multiprocessing
