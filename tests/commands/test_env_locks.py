@@ -284,6 +284,19 @@ def test_a_dependency_that_is_too_new_fails_the_check_and_gets_its_limit(good, t
     assert (found["status"], '"ydf<0.16"' in found["fix"]) == (1, True)
 
 
+def test_the_plan_for_a_requirements_file_names_the_pins_to_put_in_it(good, tmp_path):
+    files = MiniTensorFlow(tmp_path / "old", version="2.19.0").files
+    wheels = [
+        make_wheel(tmp_path, files, "tensorflow", "2.19.0", platform=PLATFORM),
+        make_wheel(tmp_path, {"trees/_ops.so": good}, "trees", "1.0", ["ydf>=0.11"], PLATFORM),
+        make_wheel(tmp_path, {}, "ydf", "0.16.1", platform="any"),
+    ]
+    tree(tmp_path, {"requirements.txt": "tensorflow==2.19.0\ntrees==1.0\nydf==0.16.1"})
+    with serving(wheels) as index:
+        done = abicheck("env", "--offline", "requirements.txt", env=index.variables)
+    assert "To keep tensorflow 2.19.0, put these in requirements.txt: ydf<0.16" in done.stdout
+
+
 def test_the_pre_commit_hook_takes_every_lock_file_at_once(index, tmp_path):
     (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
     files = {
