@@ -58,7 +58,7 @@ def _score(library: LibraryInfo, layouts: list[Layouts]) -> list[str]:
     from abicheck.layout.type_inference import TypeInference
 
     trace = read_trace(library.binary, library.pointers, library.code, library.classes)
-    library.free_memory()  # the inferences need as much as its relocations take, and none of them
+    library.free_memory()  # the inferences need none of its tables, and reuse their memory
     # Few classes differ between neighbouring releases, and most libraries meet none of them.
     keys: dict[TypeInference, list[str]] = {}
     for each in layouts:
