@@ -1,10 +1,9 @@
 """One artifact meeting one TensorFlow: what every analysis and every rule starts from."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from abicheck.abi import names
 from abicheck.binary.model import Architecture
@@ -15,9 +14,8 @@ from abicheck.loader import loader_for
 from abicheck.loader.model import LoaderInput, SharedObject
 from abicheck.tensorflow.declared_range import declared_range
 from abicheck.tensorflow.host import Host
+from abicheck.util.once import once_for_each
 
-T = TypeVar("T")
-Context = TypeVar("Context", "CheckContext", "LibraryContext")
 SuppliedBy = Callable[[str], str]  # from a name to the setting that says users supply it, or ""
 
 
@@ -48,7 +46,7 @@ class CheckContext:
         }
         self.loader = loader_for(self._loader_input())
         self.libraries = [LibraryContext(self, x) for x in for_machine(libraries, host.machine)]
-        self.results: dict[object, Any] = {}
+        self.results: dict[Hashable, Any] = {}
 
     def _loader_input(self) -> LoaderInput:
         """Describe the artifact as installed, beside a TensorFlow that has been imported."""
@@ -80,16 +78,7 @@ class LibraryContext:
         self.context, self.host = context, context.host
         self.info, self.path, self.binary = info, info.path, info.binary
         self.fits_machine = info.path in context.objects
-        self.results: dict[object, Any] = {}
+        self.results: dict[Hashable, Any] = {}
 
 
-def analysis(function: Callable[[Context], T]) -> Callable[[Context], T]:
-    """Decorate a function of a context, so that it runs once for each."""
-
-    @wraps(function)
-    def once(context: Context) -> T:
-        if function not in context.results:
-            context.results[function] = function(context)
-        return context.results[function]  # type: ignore[no-any-return]
-
-    return once
+analysis = once_for_each  # decorates a function of a context, so that it runs once for each

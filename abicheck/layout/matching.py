@@ -9,7 +9,8 @@ from abicheck.cxx.mangling import demangle_type
 from abicheck.layout import scoring
 from abicheck.layout.model import ClassLayout, Layouts, known_layouts
 from abicheck.layout.uses import LayoutChange, LayoutUse, change_of, member_label
-from abicheck.library.info import InfoKind, LibraryInfo, once_per_library
+from abicheck.library.info import InfoKind, LibraryInfo
+from abicheck.util.once import once_for_each
 
 
 def layouts_of(minors: list[str]) -> dict[str, Layouts]:
@@ -35,7 +36,7 @@ def _uses(library: LibraryInfo, layouts: Layouts) -> list[LayoutUse]:
     return library.attempt(InfoKind.CODE, lambda: scoring.layout_uses(library, layouts), [])
 
 
-@once_per_library
+@once_for_each
 def changes(library: LibraryInfo, built: Layouts, here: Layouts) -> list[LayoutChange]:
     """List what a library that was `built` with some layouts gets wrong `here`."""
     found = (change_of(use, built, here) for use in _uses(library, built))

@@ -11,9 +11,10 @@ from abicheck.abi.header_lines import HeaderLine
 from abicheck.abi.stamp import Stamp
 from abicheck.abi.vtables import VtableLayout
 from abicheck.db.releases import releases
-from abicheck.library.info import LibraryInfo, once_per_library
+from abicheck.library.info import LibraryInfo
 from abicheck.library.inheritance import compare, inheritances
 from abicheck.tensorflow.declared_range import DeclaredRange
+from abicheck.util.once import once_for_each
 
 _UNDECLARED = DeclaredRange(())
 
@@ -78,7 +79,7 @@ def infer_releases(
     return _combine(evidence, exporters)
 
 
-@once_per_library
+@once_for_each
 def candidate_minors(library: LibraryInfo, imports: tuple[str, ...]) -> list[str]:
     """List the known releases that a library may be for, before its code is decoded."""
     inferred, table = infer_releases({library: imports}), releases()
@@ -157,7 +158,7 @@ def _from_vtables(libraries: Iterable[LibraryInfo]) -> Iterator[Evidence]:
         yield Evidence("class layouts", builds)
 
 
-@once_per_library
+@once_for_each
 def _fitting_vtables(library: LibraryInfo) -> int:
     """Return the builds whose classes agree with a library's vtables."""
     table = releases()

@@ -4,8 +4,8 @@ import posixpath
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from enum import Enum
-from functools import cached_property, wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
 from abicheck.abi import names
 from abicheck.abi.header_lines import HeaderLine, read_header_lines
@@ -24,7 +24,6 @@ from abicheck.isa.cuda import GpuCode, read_gpu_code
 from abicheck.isa.features import Feature, Features
 
 T = TypeVar("T")
-P = ParamSpec("P")
 
 
 class InfoKind(Enum):
@@ -46,7 +45,7 @@ class LibraryInfo:
         self.path, self.location, self.binary = library.path, library.location, library.binary
         self.file_name = posixpath.basename(library.path)
         self.unreadable: dict[InfoKind, str] = {}
-        self.results: dict[Hashable, Any] = {}  # of the functions that run `once_per_library`
+        self.results: dict[Hashable, Any] = {}  # of the functions that run `once_for_each`
         identity = library.identity and f"{library.identity} {self.binary.architecture}"
         self.cache = CacheEntry("libraries", "library", identity)
         others = (replace(library, binary=each, other_slices=()) for each in library.other_slices)
@@ -161,23 +160,6 @@ class LibraryInfo:
     @cached_property
     def code(self) -> Code:
         return Code(self.binary, self.pointers)
-
-
-def once_per_library(
-    function: Callable[Concatenate[LibraryInfo, P], T],
-) -> Callable[Concatenate[LibraryInfo, P], T]:
-    """Like `functools.cache`, but the results last only as long as the library.
-
-    A library that is checked against many TensorFlows is asked the same things for most of them.
-    """
-
-    @wraps(function)
-    def once(library: LibraryInfo, /, *others: P.args, **named: P.kwargs) -> T:
-        if (key := (function, others, *named.items())) not in library.results:
-            library.results[key] = function(library, *others, **named)
-        return library.results[key]  # type: ignore[no-any-return]
-
-    return once
 
 
 def may_be_tensorflows(found: Class) -> bool:
