@@ -48,7 +48,7 @@ def describe_artifact(artifact: Artifact) -> Description:
         x for each in Checker(artifact, Suppressions(Config())).libraries for x in each.slices
     ]
     declared = declared_range(artifact.metadata, libraries[0].binary.architecture.name)
-    imports = {library: _tf_imports(library) for library in libraries if _tf_imports(library)}
+    imports = {library: wanted for library in libraries if (wanted := _tf_imports(library))}
     open_ = {
         library: built_for.candidate_minors(library, tuple(wanted))
         for library, wanted in imports.items()

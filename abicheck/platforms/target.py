@@ -40,13 +40,13 @@ class TargetPython:
 
     def pythons(self, wheels: Wheels) -> list[str]:
         """List the Pythons that have one of these wheels on this platform."""
-        return in_order(p for tag, pythons in wheels.items() if self.takes(tag) for p in pythons)
+        return in_order(p for tag, pythons in wheels.items() if self._takes(tag) for p in pythons)
 
     def accepts(self, wheels: Wheels) -> bool:
         pythons = self.pythons(wheels)
         return self.python in pythons if self.python else bool(pythons)
 
-    def takes(self, tag: str) -> bool:
+    def _takes(self, tag: str) -> bool:
         """Whether a wheel with this platform tag can be installed here."""
         if tag == "any":
             return True

@@ -84,9 +84,11 @@ class ForkPool:
 
 def _receive(pipe: Connection) -> _Reply | None:
     """Return None if the worker died."""
-    with suppress(EOFError, OSError):
-        return _Reply(*pipe.recv())
-    return None
+    try:
+        reply: _Reply = pipe.recv()
+    except (EOFError, OSError):
+        return None
+    return reply
 
 
 def _serve(jobs: Sequence[Job], pipe: Connection, parents_ends: Sequence[Connection]) -> None:

@@ -1,6 +1,5 @@
 """Dating a stripped library by its code, across compilers, optimisation levels and processors."""
 
-import gc
 import io
 import struct
 import subprocess
@@ -13,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 from abicheck import AbicheckError, limits
 from abicheck.inputs.files import open_path
 from abicheck.isa.flow import program
-from abicheck.layout import matching
+from abicheck.layout import matching, scoring
 from abicheck.layout.compute import compute
 from abicheck.layout.model import LayoutTable
 from abicheck.layout.trace import read_trace
@@ -198,13 +197,10 @@ def test_a_templates_copies_are_sampled_and_its_neighbours_are_not(releases, tmp
 def test_a_trace_keeps_nothing_of_its_reader_while_the_collector_is_paused(tmp_path):
     library = build(tmp_path, "c->Report(c->num_inputs())", "old")
     pointers = weakref.ref(library.pointers)
-    gc.disable()
-    try:
+    with scoring._without_collection():
         trace = read_trace(library.binary, library.pointers, library.code, library.classes)
         library.free_memory()
         assert trace.methods and pointers() is None
-    finally:
-        gc.enable()
 
 
 def test_too_much_code_is_skipped(releases, tmp_path, monkeypatch):
