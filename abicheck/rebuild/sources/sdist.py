@@ -1,10 +1,10 @@
 """Gets source distributions, and unpacks them into the cache."""
 
 import shutil
-import tarfile
 import zipfile
 from pathlib import Path
 
+from backports import tarfile  # Python's own has no `filter` before 3.10.12 and 3.11.4
 from packaging.version import Version
 
 from abicheck import cache
@@ -13,6 +13,7 @@ from abicheck.cache import folders
 from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.index import download
 from abicheck.inputs.listing import ProjectWheels, WheelLink
+from abicheck.util.files import open_regular
 
 SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 
@@ -40,7 +41,7 @@ def unpacked(path: Path) -> Path:
             if path.suffix == ".zip":
                 shutil.unpack_archive(path, folder)
             else:
-                with tarfile.open(path) as archive:
+                with open_regular(path) as file, tarfile.open(fileobj=file) as archive:
                     archive.extractall(folder, filter="data")
         except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
             raise AbicheckError(f"{path.name}: cannot unpack it: {reason(error)}") from error
