@@ -10,6 +10,7 @@ from abicheck.commands.explain.context import ErrorContext, context_of
 from abicheck.commands.explain.explanation import Details, Explanation, explained
 from abicheck.commands.explain.kinds import explain_kinds, explain_op, kinds
 from abicheck.commands.explain.loader import explain_library, explain_version
+from abicheck.commands.explain.long_logs import shortened
 from abicheck.commands.explain.on_disk import check_file
 from abicheck.commands.explain.owners import explain_foreign
 from abicheck.commands.explain.symbols import explain_symbols
@@ -29,7 +30,7 @@ def explain(pasted: str, tensorflow: str | None) -> Explanation:
         raise AbicheckError(
             f"that text is longer than {limits.LOG_BYTES >> 20} MiB: give the part with the error"
         )
-    text, host = paste.cleaned(pasted), host_if_any(tensorflow)
+    text, host = paste.cleaned(shortened(pasted)), host_if_any(tensorflow)
     topics = (
         {k.name: Rule(k.name, k.summary, k.explanation) for k in kinds()} | TOPICS | all_rules()
     )

@@ -10,6 +10,7 @@ from typing import BinaryIO
 from abicheck import limits
 from abicheck.binary.formats import is_compiled
 from abicheck.errors import AbicheckError, reason
+from abicheck.util.files import open_stream
 
 _IS_A_WORD = re.compile(r"[\w-]+")
 _NAMES_A_LOG = re.compile(r"[^\s:]+\.(log|txt|out|err|jsonl?|ipynb)")
@@ -32,7 +33,7 @@ def text_of(arguments: Sequence[str]) -> str:
 
 def _file(path: str) -> str:
     try:
-        with open(path, "rb") as file:
+        with open_stream(path) as file:
             return _read(file, path)
     except OSError as error:
         raise AbicheckError(f"{path}: {reason(error)}") from error
