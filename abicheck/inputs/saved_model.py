@@ -2,16 +2,19 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from google.protobuf import descriptor_pb2, message_factory, text_format
 from google.protobuf.message import DecodeError
 
 from abicheck import limits
 from abicheck.errors import AbicheckError, reason
+from abicheck.inputs.protobuf_wire import without_large_unknown_fields
+from abicheck.util.files import open_regular
 
 # The few fields of TensorFlow's messages that matter: each name, with its number and its type
 _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
@@ -25,6 +28,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "Signature": {"name": (1, "")},
 }
 _FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb")
+_LONG_LINE_BYTES = 1 << 16
 _EXPORT = "Export it first, with model.export(FOLDER)"
 _OTHER_FORMATS = {
     b"PK\3\4": f"it is a zip file, as Keras's own format is, and has no graph. {_EXPORT}",
@@ -83,8 +87,18 @@ def _file(path: Path) -> Path:
 
 
 def _parsed(file: Path) -> Any:
-    with file.open("rb") as stream:
-        head = stream.read(32)
+    with open_regular(file) as stream:
+        _require_readable_format(file, stream.read(32))
+        stream.seek(0)
+        model = _message_class()()
+        if file.suffix == ".pbtxt":
+            return text_format.Parse("".join(_text_lines(stream)), model, allow_unknown_field=True)
+        size = file.stat().st_size
+        model.ParseFromString(without_large_unknown_fields(stream, size, model.DESCRIPTOR))
+        return model
+
+
+def _require_readable_format(file: Path, head: bytes) -> None:
     for sign, why in _OTHER_FORMATS.items():
         if re.match(sign, head):
             raise AbicheckError(f"{file}: {why}")
@@ -93,11 +107,19 @@ def _parsed(file: Path) -> Any:
             f"{file}: abicheck reads no graph that is larger than protobuf's limit of 2 GB, or "
             "that was saved in chunks. Keep large constants in variables"
         )
-    model = _message_class()()
-    if file.suffix == ".pbtxt":
-        return text_format.Parse(file.read_text("utf-8-sig"), model, allow_unknown_field=True)
-    model.ParseFromString(file.read_bytes())
-    return model
+
+
+def _text_lines(stream: BinaryIO) -> Iterator[str]:
+    """Yield the lines of a graph in the text format, less those that hold a large constant."""
+    while line := stream.readline(_LONG_LINE_BYTES):
+        is_long = len(line) == _LONG_LINE_BYTES and not line.endswith(b"\n")
+        if is_long and line.lstrip().startswith(b"tensor_content:"):
+            while line and not line.endswith(b"\n"):
+                line = stream.readline(_LONG_LINE_BYTES)
+            continue
+        if is_long:
+            line += stream.readline()
+        yield line.decode("utf-8-sig")
 
 
 @cache
