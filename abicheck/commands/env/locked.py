@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -92,11 +91,8 @@ class _LockCheck:
                 surveys.append(Survey(package, self._lock, self._machine, indexes))
         problems: dict[Survey, Exception | None] = {}
         if cold := [each for each in surveys if not each.is_cached]:
-            with (
-                progress.task(f"Looking into {len(cold)} wheels"),
-                ThreadPoolExecutor(_AT_ONCE) as pool,
-            ):
-                problems = dict(zip(cold, pool.map(_problem, cold), strict=True))
+            with progress.task(f"Looking into {len(cold)} wheels"):
+                problems = dict(zip(cold, _problems(cold), strict=True))
         for survey, problem in problems.items():
             if isinstance(problem, NoWheel):
                 why = f"{survey.package} was not checked: it has no wheel for {self._target}"
@@ -148,6 +144,17 @@ class _LockCheck:
 
     def _doubt(self, message: str) -> None:
         self._session.doubts.append(f"{self._lock.path}: {message}")
+
+
+def _problems(surveys: Sequence[Survey]) -> list[Exception | None]:
+    """Look into several wheels at once, and return what went wrong with each."""
+    # Unlike an executor's, its threads are not waited for after Ctrl-C.
+    from multiprocessing.pool import ThreadPool
+
+    with ThreadPool(_AT_ONCE) as pool:
+        problems = pool.map(_problem, surveys, chunksize=1)
+    pool.join()  # a process with a second thread cannot fork its workers
+    return problems
 
 
 def _problem(survey: Survey) -> Exception | None:
