@@ -4,12 +4,12 @@ import hashlib
 import mmap
 import os
 import resource
-import stat
 import weakref
 from collections.abc import Iterator
 from typing import IO
 
 from abicheck.errors import AbicheckError, reason
+from abicheck.util.files import open_regular
 
 Buffer = bytes | mmap.mmap
 # A mapping holds a file descriptor, so only large files get one.
@@ -29,9 +29,7 @@ def map_file(file: IO[bytes]) -> Buffer:
 
 def read_file(path: str | os.PathLike[str]) -> Buffer:
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            raise AbicheckError(f"{path}: not a regular file")
-        with open(path, "rb") as file:
+        with open_regular(path) as file:
             return map_file(file)
     except OSError as error:
         raise AbicheckError(f"{path}: {reason(error)}") from error

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from abicheck import limits
 from abicheck.db.releases import FLAVORS
 from abicheck.errors import AbicheckError, reason, require_known
 from abicheck.rules import all_rules
+from abicheck.util.files import read_regular
 
 _LISTS = ("tensorflow", "exclude", "external-libraries", "external-symbols", "ignore", "flavors")
 _PER_LIBRARY = "per-library-ignores"
@@ -65,7 +67,7 @@ def load_config(path: str | os.PathLike[str], *, required: bool = False) -> Conf
 
     path, text = Path(path), ""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = read_regular(path, limits.TEXT_MEMBER_BYTES).decode("utf-8-sig")
         document = tomli.loads(text)
         _refuse_misspelt_tables(document)
         tools = document.get("tool")

@@ -1,7 +1,6 @@
 """A wheel's zip file. Members go to memory or to nameless files, so no name is ever a path."""
 
 import hashlib
-import os
 import re
 import tempfile
 import zipfile
@@ -19,6 +18,7 @@ from abicheck.binary.files import MAP_THRESHOLD, Buffer, map_file
 from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.artifact import Metadata
 from abicheck.inputs.metadata import read_metadata, with_tags
+from abicheck.util.files import open_regular
 
 _CHUNK = 1 << 20
 _ISAL_ERROR = cast(type[Exception], isal_zlib.error)  # its stubs call the class an instance
@@ -37,8 +37,10 @@ class Archive:
         self.label = label or str(path)
         self._file_name = path.name
         with self.reading():
-            if not (stream or os.stat(path).st_size):
-                raise AbicheckError(f"{self.label}: the file is empty")
+            if not stream:
+                with open_regular(path) as file:
+                    if not file.read(1):
+                        raise AbicheckError(f"{self.label}: the file is empty")
             self.zip = zipfile.ZipFile(stream or path)
         self.members = {m.filename: m for m in self.zip.infolist() if not m.filename.endswith("/")}
         if len(self.zip.infolist()) > limits.MEMBERS:

@@ -8,6 +8,7 @@ from abicheck.binary.files import fingerprint, read_file
 from abicheck.binary.formats import HEAD_BYTES, has_library_name, may_be_library
 from abicheck.errors import reason
 from abicheck.inputs.artifact import Artifact
+from abicheck.util.files import open_regular
 from abicheck.util.walk import walk
 
 
@@ -44,11 +45,9 @@ def add_files(artifact: Artifact, files: Iterable[tuple[str, str]]) -> None:
             continue
         try:
             status = os.stat(file)
-            if not (os.path.isfile(file) or os.path.isdir(file)):
-                raise OSError("not a regular file")
             if (status.st_dev, status.st_ino) in seen or os.path.isdir(file):
                 continue
-            with open(file, "rb") as stream:
+            with open_regular(file) as stream:
                 if may_be_library(file, stream.read(HEAD_BYTES)):
                     seen.add((status.st_dev, status.st_ino))
                     _add(artifact, shown, file)

@@ -18,6 +18,7 @@ from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.environment import pth_folders
 from abicheck.inputs.files import add_files
 from abicheck.inputs.metadata import read_metadata
+from abicheck.util.files import open_regular
 from abicheck.util.root import THIS_MACHINE, Root
 from abicheck.util.walk import walk
 
@@ -75,8 +76,8 @@ def file_reader(folder: Path) -> Callable[[str], bytes]:
     """Reads a folder's files by name, an absent one as empty."""
 
     def read(name: str) -> bytes:
-        with suppress(OSError):
-            return (folder / name).read_bytes()
+        with suppress(OSError), open_regular(folder / name) as file:
+            return file.read()
         return b""
 
     return read

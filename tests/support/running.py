@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from functools import cache
@@ -68,4 +69,14 @@ def _imported(python):
     command = [python, SOURCES / "exercise.py"]
     return subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd="/"
+    )
+
+
+def started(*arguments, env=None, **options):
+    """The running command, which heeds Ctrl-C even if the tests are a background job."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "abicheck", *map(str, arguments)],
+        env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **options,
     )

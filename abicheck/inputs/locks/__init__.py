@@ -4,9 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from abicheck import limits
 from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.locks import poetry, pylock, requirements, uv
 from abicheck.inputs.locks.model import LockFile, Selection
+from abicheck.util.files import read_regular
 
 _ELSEWHERE = {
     "pyproject.toml": "it pins nothing. Give its uv.lock, poetry.lock or pylock.toml",
@@ -37,7 +39,9 @@ def read_lock(path: Path, selection: Selection) -> LockFile:
 def _read_toml(path: Path, selection: Selection) -> LockFile:
     import tomli
 
-    document: dict[str, Any] = tomli.loads(path.read_text(encoding="utf-8-sig"))
+    document: dict[str, Any] = tomli.loads(
+        read_regular(path, limits.LOCK_BYTES).decode("utf-8-sig")
+    )
     for key, reader in (("lock-version", pylock), ("metadata", poetry), ("version", uv)):
         if key in document:
             found: LockFile = reader.read(path, document, selection)

@@ -10,9 +10,11 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from abicheck import limits
 from abicheck.errors import AbicheckError
 from abicheck.inputs.locks.files import NOT_FROM_A_WHEEL, links, sha256_in
 from abicheck.inputs.locks.model import LockedPackage, LockFile, Selection
+from abicheck.util.files import open_regular, read_regular
 
 _LOCATIONS = {
     "index_url": "index-url",
@@ -26,7 +28,7 @@ _INPUT = re.compile(r"(?<=\s)\w[\w./-]*\.(?:in|toml|cfg|py)(?!\S)")
 
 def read(path: Path, selection: Selection) -> LockFile:
     selection.require_offered(path, ())
-    with path.open("rb") as file:
+    with open_regular(path) as file:
         header = file.read(_HEADER_BYTES).decode(errors="replace")
     compiled_for = re.search(r"with Python (3\.\d+)|--python-version[= ](3\.\d+)", header)
     python = selection.python or (compiled_for and (compiled_for[1] or compiled_for[2]))
@@ -37,8 +39,8 @@ def read(path: Path, selection: Selection) -> LockFile:
         lock.before_each_pin = ["-P"]
 
     wanted: dict[str, list[Any]] = defaultdict(list)
-    limits: dict[str, SpecifierSet] = defaultdict(SpecifierSet)
-    for line, is_constraint in _lines(path, False, lock, ()):
+    ranges: dict[str, SpecifierSet] = defaultdict(SpecifierSet)
+    for line, is_constraint in _Includes(lock).lines(path):
         if not selection.holds(line.marker and str(line.marker), lock.python):
             continue
         if not line.name:
@@ -46,38 +48,59 @@ def read(path: Path, selection: Selection) -> LockFile:
             if not (is_own and compiled):  # which has listed the project's requirements too
                 lock.packages.append(LockedPackage(line.line, unreadable=NOT_FROM_A_WHEEL))
             continue
-        limits[name := canonicalize_name(line.name)] &= str(line.specifier or "")
+        ranges[name := canonicalize_name(line.name)] &= str(line.specifier or "")
         wanted[name] += [] if is_constraint else [line]
-    lock.packages += [_locked(name, lines, limits[name]) for name, lines in wanted.items() if lines]
+    lock.packages += [_locked(name, lines, ranges[name]) for name, lines in wanted.items() if lines]
     return lock
 
 
-def _lines(
-    path: Path, is_constraint: bool, lock: LockFile, including: tuple[Path, ...]
-) -> Iterator[tuple[Any, bool]]:
-    """Yield each requirement, and whether it only constrains. Options go into `lock`."""
-    from pip_requirements_parser import RequirementsFile
+class _Includes:
+    """Reads a requirements file and those that it includes. Their options go into `lock`."""
 
-    if path.resolve() in including:
-        raise AbicheckError(f"{path}: it includes itself")
-    path.stat()  # the parser has an error of its own for a file that is not there
-    parsed = RequirementsFile.from_file(str(path))
-    for bad in parsed.invalid_lines:
-        lock.unread.append(f"{path}:{bad.line_number}: not a requirement: {bad.line[:200]}")
-    yield from ((line, is_constraint) for line in parsed.requirements)
-    for options in (line.options for line in parsed.options):
-        for key, constrains in (("requirements", False), ("constraints", True)):
-            for name in map(os.path.expandvars, options.get(key, ())):
-                if "://" in name:
-                    lock.unread.append(f"{path}: it includes a URL, which is not fetched")
-                else:
-                    yield from _lines(
-                        path.parent / name, constrains, lock, (*including, path.resolve())
-                    )
+    def __init__(self, lock: LockFile) -> None:
+        self._lock = lock
+        self._bytes_read = 0
+
+    def lines(
+        self, path: Path, is_constraint: bool = False, including: tuple[Path, ...] = ()
+    ) -> Iterator[tuple[Any, bool]]:
+        """Yield each requirement, and whether it only constrains."""
+        if path.resolve() in including:
+            raise AbicheckError(f"{path}: it includes itself")
+        parsed = self._parsed(path)
+        for bad in parsed.invalid_lines:
+            self._lock.unread.append(
+                f"{path}:{bad.line_number}: not a requirement: {bad.line[:200]}"
+            )
+        for line in parsed.requirements:
+            yield line, is_constraint
+        for line in parsed.options:
+            self._take_locations(line.options, path.parent)
+            for key, constrains in (("requirements", False), ("constraints", True)):
+                for name in map(os.path.expandvars, line.options.get(key, ())):
+                    if "://" in name:
+                        self._lock.unread.append(f"{path}: it includes a URL, which is not fetched")
+                    else:
+                        chain = (*including, path.resolve())
+                        yield from self.lines(path.parent / name, constrains, chain)
+
+    def _parsed(self, path: Path) -> Any:
+        from pip_requirements_parser import RequirementsFile
+
+        self._bytes_read += len(read_regular(path, limits.REQUIREMENTS_BYTES))
+        if self._bytes_read > limits.REQUIREMENTS_BYTES:
+            limit = limits.REQUIREMENTS_BYTES >> 20
+            raise AbicheckError(
+                f"{self._lock.path}: with what it includes, larger than the limit of {limit} MiB"
+            )
+        return RequirementsFile.from_file(str(path))
+
+    def _take_locations(self, options: dict[str, Any], folder: Path) -> None:
+        lock = self._lock
         for key, option in _LOCATIONS.items():
             values = options.get(key) or []
             for value in map(os.path.expandvars, [values] if isinstance(values, str) else values):
-                place = value if "://" in value else (path.parent / value).absolute().as_uri()
+                place = value if "://" in value else (folder / value).absolute().as_uri()
                 earlier = "" if key == "index_url" else lock.locations.get(option, "")
                 lock.locations[option] = f"{earlier} {place}".strip()
         lock.locations |= {"no-index": "1"} if options.get("no_index") else {}
