@@ -2,11 +2,16 @@
 
 from collections.abc import Collection
 
+from abicheck.urls import hide_secrets
+
 
 class AbicheckError(Exception):
     """The check could not be made. The message names the input and the cause."""
 
     details: tuple[str, ...] = ()  # lines of another program's output
+
+    def __init__(self, message: str) -> None:
+        super().__init__(hide_secrets(message))  # what the user typed may be a URL
 
 
 class Unreadable(Exception):

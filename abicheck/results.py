@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from abicheck.urls import hide_secrets
+
 Severity = Literal["error", "warning"]
 Verdict = Literal["compatible", "unproven", "incompatible"]
 
@@ -135,6 +137,11 @@ class Failure:
     artifact: str | None = None
     tensorflow: str | None = None
     details: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("message", "artifact", "tensorflow"):  # what the user typed may be a URL
+            if text := getattr(self, name):
+                object.__setattr__(self, name, hide_secrets(text))
 
 
 @dataclass(frozen=True)

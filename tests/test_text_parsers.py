@@ -26,6 +26,7 @@ from abicheck.rebuild.backends.bazel.events import Events
 from abicheck.rebuild.sources.tree import SourceTree
 from abicheck.tensorflow import headers, op_headers
 from abicheck.tensorflow.declared_range import always_required, declared_range
+from abicheck.urls import Url
 from tests.support import downloads
 from tests.support.build import ROOT, SOURCES
 from tests.support.fuzzing import as_bytes, fuzz
@@ -105,7 +106,7 @@ def test_a_distributions_metadata():
 
 def test_an_indexs_page():
     def links(text):
-        return list(listing.links_in(text, "text/html", "https://example.org/a-b/", "a-b"))
+        return list(listing.links_in(text, "text/html", Url("https://example.org/a-b/"), "a-b"))
 
     def check(text):
         listed = listing.ProjectWheels(links(text), [])

@@ -77,5 +77,5 @@ class CacheEntry:
 @once
 def _code_digest() -> str:
     folders = (each for each in _PACKAGE.iterdir() if each.name not in _NEVER_CACHED)
-    files = [_PACKAGE / "limits.py", *(file for each in folders for file in each.rglob("*.py"))]
+    files = [*_PACKAGE.glob("*.py"), *(file for each in folders for file in each.rglob("*.py"))]
     return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(files)))).hexdigest()

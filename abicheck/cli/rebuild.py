@@ -7,6 +7,7 @@ import click
 
 from abicheck.cli.options import TF_HELP, checking
 from abicheck.cli.terminal import announce, show
+from abicheck.urls import Url, hide_secrets
 
 if TYPE_CHECKING:
     from abicheck.engine.config import Config
@@ -87,7 +88,7 @@ def rebuild(config: "Config", dry_run: bool, **options: Any) -> "Report":
     conda.require_supported_machine()
     job = Job(_request(options), Session(config))
     if dry_run:
-        show("".join(f"{command}\n" for command in job.dry_run()))
+        show("".join(f"{hide_secrets(command)}\n" for command in job.dry_run()))
         click.get_current_context().exit()
     return job.run()
 
@@ -103,9 +104,11 @@ def _request(options: dict[str, Any]) -> "Request":
     if options["test_command"] and not options["test"]:
         raise click.UsageError("--test-command and --no-test contradict each other")
     take, passed_on = options.pop, click.get_current_context().meta["bazel"]
+    repository = take("repository")
     return Request(
         config=take("name"),
-        conda=Conda(take("channel"), announce),
+        repository=Url(repository) if repository else None,
+        conda=Conda(Url(take("channel")), announce),
         gpu_architectures=parse_architectures(take("cuda_arch")),
         loose=LooseOptions(
             paths("include"),
@@ -133,4 +136,4 @@ def toolchain(name: str, tensorflow: str | None, with_bazel: bool, channel: str)
 
     conda.require_supported_machine()
     host = Host(locate(tensorflow))
-    show(f"{prepare_toolchain(host, name, conda.Conda(channel, announce), with_bazel)}\n")
+    show(f"{prepare_toolchain(host, name, conda.Conda(Url(channel), announce), with_bazel)}\n")

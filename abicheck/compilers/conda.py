@@ -1,6 +1,7 @@
 """Installs pinned conda-forge packages into the cache."""
 
 import asyncio
+import base64
 import errno
 import importlib.util
 import json
@@ -18,12 +19,15 @@ from abicheck import cache
 from abicheck.cache import folders
 from abicheck.errors import AbicheckError
 from abicheck.inputs import index
+from abicheck.urls import Url
 from abicheck.util import progress
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
+    from rattler.networking import Client
 
 CHANNEL = "conda-forge"
+_CONDA_FORGE = Url(CHANNEL)
 NATIVE = "x86_64"  # the machine that builds run on
 PLATFORMS = {NATIVE: "linux-64", "aarch64": "linux-aarch64"}
 _LICENSES = "conda-meta/licenses"
@@ -64,7 +68,7 @@ def licenses_of(file: Path) -> dict[str, Path]:
 
 @dataclass(frozen=True)
 class Conda:
-    channel: str = CHANNEL
+    channel: Url = _CONDA_FORGE  # or its name
     announce: Callable[[str], None] = lambda message: None
 
     def provide(self, *specs: str, machine: str = NATIVE) -> Path:
@@ -99,7 +103,11 @@ class Conda:
             )
             with progress.task(f"Downloading {what}"):
                 kept = downloads / "packages"
-                asyncio.run(rattler.install(records, prefix, cache_dir=kept, show_progress=False))
+                asyncio.run(
+                    rattler.install(
+                        records, prefix, cache_dir=kept, show_progress=False, client=self._client()
+                    )
+                )
             for record in records:  # the downloads may leave the cache before the prefix does
                 texts = kept / f"{record.name.source}-{record.version}-{record.build}/info/licenses"
                 if texts.is_dir():
@@ -118,15 +126,35 @@ class Conda:
     ) -> list["RepoDataRecord"]:
         import rattler
 
-        gateway, chosen = rattler.Gateway(cache_dir=index), []
+        gateway, chosen = rattler.Gateway(cache_dir=index, client=self._client()), []
+        channels = [str(self.channel)]
         platforms = [rattler.Subdir(name) for name in (PLATFORMS[machine], "noarch")]
         if unneeded:
-            found = await gateway.query([self.channel], platforms, specs[:1], recursive=False)
+            found = await gateway.query(channels, platforms, specs[:1], recursive=False)
             chosen = [max((x for each in found for x in each), key=lambda x: x.build_number)]
             specs = [*specs[1:], *(x for x in chosen[0].depends if x.split()[0] not in unneeded)]
         virtual = rattler.VirtualPackage.detect()
         return chosen + await rattler.solve(
-            [self.channel], specs, gateway=gateway, platforms=platforms, virtual_packages=virtual
+            channels, specs, gateway=gateway, platforms=platforms, virtual_packages=virtual
+        )
+
+    def _client(self) -> "Client | None":
+        """Return a client that adds the channel's secrets, since rattler stores its URLs."""
+        from rattler.networking import Client, middleware
+
+        channel = self.channel
+        if not channel.has_secret:
+            return None
+
+        def login_header(host: str, path: str) -> dict[str, str] | None:
+            if not channel.login or host != channel.host:
+                return None
+            encoded = base64.b64encode(":".join(channel.login).encode()).decode()
+            return {"Authorization": f"Basic {encoded}"}
+
+        mirrors = {str(channel): [channel.without_login().reveal()]}
+        return Client(
+            [middleware.MirrorMiddleware(mirrors), middleware.AddHeadersMiddleware(login_header)]
         )
 
 

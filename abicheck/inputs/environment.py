@@ -31,9 +31,26 @@ class Environment:
         return self.image.root if self.image else THIS_MACHINE
 
     @property
+    def prefix(self) -> Path | None:
+        """The folder that holds its `bin` and `lib`, if it has an interpreter."""
+        return self.python.parent.parent if self.python else None
+
+    @property
     def python_version(self) -> str | None:
         found = (PYTHON_OF_SITE.search(str(site)) for site in self.sites)
         return next((match[1] for match in found if match), None)
+
+
+def abandoned_sites(environment: Environment) -> list[Path]:
+    """List the folders of packages that an environment has for a Python that it no longer has."""
+    prefix = environment.prefix
+    if not prefix or environment.root:
+        return []
+    abandoned = []
+    for site in _existing(sorted(prefix.glob("lib/python3.*/site-packages"))):
+        if site not in environment.sites and not (prefix / "bin" / site.parent.name).exists():
+            abandoned.append(site)
+    return abandoned
 
 
 def active_environment() -> Environment | None:

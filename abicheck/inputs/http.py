@@ -2,24 +2,25 @@
 
 import os
 import queue
+import re
 import ssl
-import subprocess
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import IO, Any
-from urllib.parse import unquote, urlsplit
+from typing import IO, Any, NamedTuple
 
 import requests
 
 from abicheck import __version__, limits
-from abicheck.inputs.index_settings import IndexSettings, without_password
+from abicheck.inputs.index_settings import IndexSettings
+from abicheck.inputs.logins import login_for
+from abicheck.urls import Url
 from abicheck.util import progress
 
 _PAUSES = (1, 3)  # seconds, before asking a busy server again
 _LONGEST_PAUSE = 30
-_KEYRINGS = ("subprocess", "import")  # the values of pip's keyring-provider that turn it on
 
 
 class FetchError(OSError):
@@ -29,6 +30,11 @@ class FetchError(OSError):
         """A `pause`, in seconds, means that it is worth asking again."""
         super().__init__(what)
         self.status, self.pause = status, pause
+
+
+class Answer(NamedTuple):
+    url: Url  # that it came from, after any redirects
+    headers: Mapping[str, str]
 
 
 class Client(requests.Session):
@@ -42,85 +48,89 @@ class Client(requests.Session):
 
     def fetch(
         self,
-        url: str,
+        url: Url,
         into: IO[bytes],
         most: int,
         headers: Mapping[str, str],
         update: progress.Update | None = None,
-    ) -> requests.Response:
+    ) -> Answer:
         """Write at most `most` bytes of body at the file's position. May raise `FetchError`."""
         start, pauses = into.tell(), iter(_PAUSES)
         while True:
             try:
                 into.seek(start)
                 parts = _watched(self._parts(url, headers), self._patience)
-                response: requests.Response = next(parts)
-                total = response.headers.get("Content-Length", "")
+                answer: Answer = next(parts)
+                total = answer.headers.get("Content-Length", "")
                 for chunk in parts:
                     if (size := into.tell() - start + len(chunk)) > most:
                         raise FetchError(f"more than the limit of {most:,} bytes")
                     into.write(chunk)
                     if update:
                         update(size, int(total) if total.isdecimal() else None)
-                return response
+                return answer
             except FetchError as error:
                 if error.pause is None or (pause := next(pauses, None)) is None:
                     raise
                 time.sleep(min(max(pause, error.pause), _LONGEST_PAUSE))
 
-    def _parts(self, url: str, headers: Mapping[str, str]) -> Iterator[Any]:
-        """Yield the response, and then the chunks of its body."""
-        options = self._options(url)
+    def _parts(self, url: Url, headers: Mapping[str, str]) -> Iterator[Any]:
+        """Yield the `Answer`, and then the chunks of its body."""
         try:
-            with self.get(without_password(url), headers=headers, stream=True, **options) as answer:
-                _require_success(answer, 206 if "Range" in headers else 200)
-                yield answer
-                yield from answer.iter_content(limits.STALL_BYTES)
-        except requests.exceptions.SSLError as error:
-            raise FetchError("a certificate that is not trusted") from error
-        except requests.ReadTimeout as error:
-            raise FetchError("no answer") from error
-        except (requests.RequestException, ValueError) as error:
-            raise FetchError("no answer", pause=0) from error
+            url, response = self._follow(url, headers)
+            with response:
+                _require_success(response, 206 if "Range" in headers else 200)
+                yield Answer(url, response.headers)
+                yield from response.iter_content(limits.STALL_BYTES)
+        # Each of these has the whole URL in its message, so none is kept as the cause.
+        except requests.exceptions.SSLError:
+            raise FetchError("a certificate that is not trusted") from None
+        except requests.ReadTimeout:
+            raise FetchError("no answer") from None
+        except (requests.RequestException, ValueError):
+            raise FetchError("no answer", pause=0) from None
 
-    def _options(self, url: str) -> dict[str, Any]:
+    def _follow(self, url: Url, headers: Mapping[str, str]) -> tuple[Url, requests.Response]:
+        """Follow redirects here, as requests would carry one server's trust over to the next."""
+        for _ in range(self.max_redirects):
+            address = url.without_login().reveal()
+            options = self._options(url)
+            response = self.get(
+                address, headers=headers, stream=True, allow_redirects=False, **options
+            )
+            target = self.get_redirect_target(response)
+            if not target:
+                return url, response
+            response.close()
+            url = url.join(target)
+        raise FetchError("too many redirects")
+
+    def _options(self, url: Url) -> dict[str, Any]:
         """Return the options of one request. A session's would yield to the environment's."""
-        options, address = self._settings.options, urlsplit(without_password(url))
-        trusted, proxy = self._settings.words("trusted-host"), options.get("proxy")
+        options = self._settings.options
         bundles = [options.get("cert"), *map(os.getenv, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))]
         bundle = next(filter(None, [*bundles, ssl.get_default_verify_paths().cafile]), True)
-        if (server := f"{address.scheme}://{address.netloc}") not in self._logins:
-            self._logins[server] = self._login(server, url)
+        trusted = options.get("trusted-host", "").lower().split()
+        is_trusted = url.server in trusted or url.host in trusted
+        if is_trusted:  # the user has asked for this, and need not be told at each request
+            warnings.filterwarnings("ignore", f"Unverified HTTPS request .*{re.escape(url.host)}")
+        proxies = {}
+        for proxy in self._settings.urls.get("proxy", []):
+            proxies = dict.fromkeys(("http", "https"), proxy.reveal())
+        if url.login or url.origin not in self._logins:
+            self._logins[url.origin] = login_for(url, self._settings)
         return {
-            "auth": self._logins[server],
-            "verify": {address.hostname, address.netloc}.isdisjoint(trusted) and bundle,
+            "auth": self._logins[url.origin] or _no_login,
+            "verify": False if is_trusted else bundle,
             "cert": options.get("client-cert"),
-            "proxies": {"http": proxy, "https": proxy} if proxy else {},
+            "proxies": proxies,
             "timeout": self._patience,
         }
 
-    def _login(self, server: str, url: str) -> tuple[str, str] | None:
-        """Find the login in a setting for this very server. Without one, .netrc applies."""
-        settings = self._settings
-        known = [url, *settings.preferred_indexes, *settings.indexes, *settings.words("find-links")]
-        for index in (x for x in known if f"{without_password(x)}/".startswith(f"{server}/")):
-            if (address := urlsplit(index)).username is not None:
-                user, password = unquote(address.username), unquote(address.password or "")
-                if not password and settings.options.get("keyring-provider") in _KEYRINGS:
-                    password = _from_keyring([without_password(index), server.split("/")[2]], user)
-                return user, password
-        return None
 
-
-def _from_keyring(services: list[str], user: str) -> str:
-    for service in services:
-        with suppress(OSError, subprocess.SubprocessError):
-            command = ["keyring", "get", service, user]
-            found = subprocess.check_output(
-                command, stdin=subprocess.DEVNULL, text=True, timeout=limits.STALL_SECONDS
-            )
-            return found.rstrip("\n")
-    return ""
+def _no_login(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    """Given no `auth` at all, requests would look in .netrc for itself."""
+    return request
 
 
 def _require_success(answer: requests.Response, wanted: int) -> None:

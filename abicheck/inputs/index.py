@@ -68,8 +68,9 @@ def read_in_parts(link: WheelLink, label: str, reader: Callable[[Archive], T]) -
     if not link.path:
         from abicheck.inputs import remote
 
+        settings = link.settings or index_settings()
         # Whatever goes wrong here, the whole file may do better, or else will show why not.
-        with suppress(AbicheckError), remote.opened(link.url) as stream:
+        with suppress(AbicheckError), remote.opened(link.url, settings) as stream:
             archive = Archive(Path(link.file_name), label, stream)
             archive.verify_directory()
             return reader(archive)
@@ -82,7 +83,7 @@ def _fetch(link: WheelLink, wheel: Path, label: str) -> None:
 
     try:
         with (
-            Client(index_settings()) as client,
+            Client(link.settings or index_settings()) as client,
             wheel.open("wb") as file,
             progress.task(f"Downloading {label}") as update,
         ):

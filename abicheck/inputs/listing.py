@@ -1,15 +1,13 @@
 """Lists a project's files, through the Simple repository API of the user's indexes."""
 
 import io
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import unquote, urljoin, urlsplit
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
@@ -19,13 +17,13 @@ from packaging.version import Version
 from abicheck import limits
 from abicheck.errors import AbicheckError
 from abicheck.inputs.index_settings import (
-    PUBLIC_INDEX,
+    IndexSettings,
     index_settings,
-    local_path,
-    without_password,
 )
 from abicheck.platforms.target import Wheels, in_order, pythons_of, tags_of, target_of
+from abicheck.urls import Url
 from abicheck.util import progress
+from abicheck.util.files import read_regular
 
 if TYPE_CHECKING:
     from abicheck.inputs.http import Client
@@ -36,20 +34,21 @@ _ABSENT = (404, 410)
 
 
 class WheelLink(NamedTuple):
-    url: str
+    url: Url
     version: Version
     wheels: Wheels  # of this one file, and empty if it is an sdist
     sha256: str = ""
     is_yanked: bool = False
+    settings: IndexSettings | None = None  # to fetch it with, if not the usual ones
 
     @property
     def file_name(self) -> str:
-        return _file_name(self.url)
+        return self.url.file_name
 
     @property
     def path(self) -> Path | None:
         """The file's path, if it is on this machine."""
-        return _path_of(self.url)
+        return self.url.path
 
 
 class ProjectWheels(NamedTuple):
@@ -97,26 +96,24 @@ class ProjectWheels(NamedTuple):
                 yield link, ranks[0]
 
 
-def listing(name: str, locations: Mapping[str, str] | None = None) -> ProjectWheels:
-    """An index that is down or refuses is passed over, as pip does, if another one answers.
-
-    `locations` are pip's options for where to look, in place of the user's.
-    """
+def listing(name: str, settings: IndexSettings | None = None) -> ProjectWheels:
+    """List a project's files. As pip does, pass over an index that is down if another answers."""
     from abicheck.inputs.http import Client
 
-    settings, project = index_settings().overridden(locations or {}), canonicalize_name(name)
+    settings, project = settings or index_settings(), canonicalize_name(name)
     with Client(settings) as client, progress.task(f"Listing the releases of {name}"):
         reader = _PageReader(client, project)
-        pages = (_project_page(index, project) for index in settings.preferred_indexes)
+        pages = (index.below(project) for index in settings.preferred_indexes)
         links = next(filter(None, map(reader.links, pages)), [])
         if reader.silent:  # the next index may have a stranger's package of that name
             raise AbicheckError(f"{name}: could not download: {reader.silent[0]}")
-        pooled = [] if links else [_project_page(index, project) for index in settings.indexes]
-        for page in (*pooled, *map(_as_url, settings.words("find-links"))):
+        pooled = [] if links else [index.below(project) for index in settings.indexes]
+        for page in (*pooled, *settings.find_links):
             links += reader.links(page)
     if reader.silent and not (reader.has_answer or links):
         cause = f"the package index cannot be reached: {reader.silent[0]}"
         raise AbicheckError(f"{name}: could not download: {cause}")
+    links = [link._replace(settings=settings) for link in links]
     sdists = [link for link in links if not link.wheels]
     return ProjectWheels([link for link in links if link.wheels], reader.silent, sdists)
 
@@ -127,35 +124,34 @@ class _PageReader:
         self.silent: list[str] = []
         self.has_answer = False
 
-    def links(self, url: str) -> list[WheelLink]:
+    def links(self, url: Url) -> list[WheelLink]:
         from abicheck.inputs.http import FetchError
 
-        shown = without_password(url)
         try:
             return list(self._links(url))
         except FetchError as error:
             if error.status and error.pause is not None:  # only busy: it has what the others lack
-                cause = f"could not download: {shown} gave {error}"
+                cause = f"could not download: {url} gave {error}"
                 raise AbicheckError(f"{self._project}: {cause}") from error
             self.has_answer |= error.status in _ABSENT
-            self.silent += [] if error.status in _ABSENT else [f"{shown} gave {error}"]
+            self.silent += [] if error.status in _ABSENT else [f"{url} gave {error}"]
         except (OSError, ValueError):
-            self.silent.append(f"{shown} gave no list of files")
+            self.silent.append(f"{url} gave no list of files")
         return []
 
-    def _links(self, url: str) -> Iterator[WheelLink]:
-        path = _path_of(url)
-        if _file_name(url).endswith(".whl"):
-            return file_links([{"url": url}], url, self._project)
-        if not path:
+    def _links(self, url: Url) -> Iterator[WheelLink]:
+        if url.file_name.endswith(".whl"):
+            return file_links([{"url": ""}], url, self._project)
+        if not url.path:
             return self._fetched(url)
-        page = path / "index.html" if url.endswith("/") and path.is_dir() else path
+        page = url.path if url.file_name else url.path / "index.html"
         if page.is_file():
-            return links_in(page.read_text(errors="replace"), "text/html", url, self._project)
-        files = [{"url": file.as_uri()} for file in sorted(path.glob("*"))]
+            text = read_regular(page, limits.PAGE_BYTES).decode(errors="replace")
+            return links_in(text, "text/html", url, self._project)
+        files = [{"url": file.as_uri()} for file in sorted(url.path.glob("*"))]
         return file_links(files, url, self._project)
 
-    def _fetched(self, url: str) -> Iterator[WheelLink]:
+    def _fetched(self, url: Url) -> Iterator[WheelLink]:
         from mousebender.simple import ACCEPT_SUPPORTED
 
         body = io.BytesIO()
@@ -165,7 +161,7 @@ class _PageReader:
         return links_in(text, answer.headers.get("Content-Type", ""), answer.url, self._project)
 
 
-def links_in(page: str, content_type: str, url: str, project: str) -> Iterator[WheelLink]:
+def links_in(page: str, content_type: str, url: Url, project: str) -> Iterator[WheelLink]:
     """Read a project's page, in HTML or JSON. Raises `ValueError` if it is neither."""
     from mousebender import simple
 
@@ -176,22 +172,24 @@ def links_in(page: str, content_type: str, url: str, project: str) -> Iterator[W
         raise ValueError(f"{url}: not a list of files") from error
 
 
-def file_links(files: Iterable[Any], page: str, project: str) -> Iterator[WheelLink]:
+def file_links(files: Iterable[Any], page: Url, project: str) -> Iterator[WheelLink]:
     """Read files as the Simple API's JSON lists them. Their URLs may be relative to `page`."""
-    is_local = bool(_path_of(page))
+    page = page.without_login()  # which the settings give for each request
     for file in files:
         with suppress(ValueError):
-            url = file["url"].partition("#")[0]
-            url = url if url.startswith(("https://", "http://")) else urljoin(page, url)
-            name, version, wheels = _described(_file_name(url), file.get("requires-python") or "")
+            url = page.join(file["url"])
+            name, version, wheels = describe_file(url.file_name, file.get("requires-python") or "")
             # A server has no business with this machine's files.
-            if name == project and (is_local or not _path_of(url)):
+            if name == project and (page.scheme == "file" or url.scheme != "file"):
                 digest = str(file.get("hashes", {}).get("sha256", "")).lower()
                 yield WheelLink(url, version, wheels, digest, bool(file.get("yanked")))
 
 
-def _described(file_name: str, requires_python: str) -> tuple[str, Version, Wheels]:
-    """Raises `ValueError` unless it is an sdist, or a wheel that CPython 3 can install."""
+def describe_file(file_name: str, requires_python: str = "") -> tuple[str, Version, Wheels]:
+    """Return the project, version and platforms in the name of an sdist or a wheel.
+
+    Raises `ValueError` for any other file, and for a wheel that CPython 3 cannot install.
+    """
     if not file_name.endswith(".whl"):
         return (*parse_sdist_filename(file_name), {})
     name, version, _, tags = parse_wheel_filename(file_name)
@@ -213,24 +211,3 @@ def _wheels(tags: frozenset[Tag], requires_python: str) -> Wheels:
             pythons = pythons_of([f"{tag.interpreter}-{tag.abi}"])
             wheels.setdefault(tag.platform, []).extend(x for x in pythons if f"{x}.99" in allowed)
     return wheels
-
-
-def _project_page(index: str, project: str) -> str:
-    if index == PUBLIC_INDEX:
-        from pip._internal.models.index import PyPI
-
-        index = PyPI.simple_url
-    return f"{_as_url(index).rstrip('/')}/{project}/"
-
-
-def _as_url(location: str) -> str:
-    return location if "://" in location else Path(local_path(location)).as_uri()
-
-
-def _path_of(url: str) -> Path | None:
-    address = urlsplit(url)
-    return Path(unquote(address.path)) if address.scheme == "file" else None
-
-
-def _file_name(url: str) -> str:
-    return os.path.basename(unquote(urlsplit(url).path))

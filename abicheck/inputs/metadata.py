@@ -8,6 +8,7 @@ from contextlib import suppress
 from packaging.tags import Tag, parse_tag
 
 from abicheck.inputs.artifact import Metadata
+from abicheck.urls import hide_secrets
 
 # Numbers too long for `int`, and nesting too deep for `packaging`, which both fail in other ways.
 _ABSURD = re.compile(r"\d{100}|^(?:[^(]*\(){100}")
@@ -29,7 +30,7 @@ def read_metadata(read: Callable[[str], bytes | None]) -> Metadata:
     metadata = Metadata(
         name="".join(project("Name")[:1]),
         version="".join(project("Version")[:1]),
-        requires=tuple(project("Requires-Dist")),
+        requires=tuple(map(hide_secrets, project("Requires-Dist"))),
     )
     return with_tags(metadata, list(parse_tags(wheel("Tag"))))
 

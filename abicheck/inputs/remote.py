@@ -8,7 +8,8 @@ from typing import IO, TYPE_CHECKING
 
 from abicheck.errors import AbicheckError
 from abicheck.inputs.http import Client
-from abicheck.inputs.index_settings import index_settings
+from abicheck.inputs.index_settings import IndexSettings
+from abicheck.urls import Url
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -18,9 +19,9 @@ _MOST_BLOCKS_AHEAD = 16
 
 
 @contextmanager
-def opened(url: str) -> Iterator[IO[bytes]]:
+def opened(url: Url, settings: IndexSettings) -> Iterator[IO[bytes]]:
     """Open a URL for reading. Raises `AbicheckError` if the server does not give out ranges."""
-    with Client(index_settings()) as client, tempfile.TemporaryFile() as copy:
+    with Client(settings) as client, tempfile.TemporaryFile() as copy:
         try:
             file = _RangedFile(client, url, copy)
         except (OSError, ValueError) as error:
@@ -29,7 +30,7 @@ def opened(url: str) -> Iterator[IO[bytes]]:
 
 
 class _RangedFile(io.RawIOBase):
-    def __init__(self, client: Client, url: str, copy: IO[bytes]) -> None:
+    def __init__(self, client: Client, url: Url, copy: IO[bytes]) -> None:
         self._client, self._url, self._copy = client, url, copy
         self._fetched: set[int] = set()
         self._position, self._next_block, self._ahead = 0, 0, 1

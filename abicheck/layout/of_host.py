@@ -14,6 +14,7 @@ from abicheck.layout.model import ComputedLayouts, Layouts, LayoutTable, known_l
 from abicheck.tensorflow.files import Installer
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.op_headers import read_closure
+from abicheck.urls import Url
 from abicheck.util import progress
 from abicheck.util.table_file import Contents
 
@@ -56,7 +57,9 @@ def _with_any_compiler(host: Host) -> Contents:
     if is_wheel and not compiler.is_ready:
         with suppress(AbicheckError):
             conda.require_supported_machine()
-            compiler.provision(conda.Conda(os.environ.get("ABICHECK_CHANNEL") or conda.CHANNEL))
+            compiler.provision(
+                conda.Conda(Url(os.environ.get("ABICHECK_CHANNEL") or conda.CHANNEL))
+            )
     if not compiler.is_ready:
         command = shlex.join(["abicheck", "toolchain", "--tf", host.source.argument()])
         raise UnreadableForNow(

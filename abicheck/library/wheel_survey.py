@@ -1,9 +1,8 @@
 """Finds the wheel of a locked package, and tells from parts of it if it may be an extension."""
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -15,11 +14,12 @@ from abicheck.db import catalogue
 from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.index import read_in_parts
-from abicheck.inputs.index_settings import without_password
+from abicheck.inputs.index_settings import FIND_LINKS, INDEX, IndexSettings
 from abicheck.inputs.listing import ProjectWheels, WheelLink, listing
 from abicheck.inputs.locks.model import LockedPackage, LockFile
 from abicheck.platforms.target import target_of
 from abicheck.tensorflow.declared_range import requires_tensorflow
+from abicheck.urls import Url
 
 # A library's dynamic symbols and the names of its dependencies come near its start.
 _START_BYTES = 512 << 10
@@ -27,27 +27,32 @@ _USES_TENSORFLOW = re.compile(rb"libtensorflow_framework|_ZNK?10tensorflow|\0TF_
 _MOST_LIBRARIES = 6  # to look into, of a wheel that never mentions TensorFlow
 
 
-class NoWheel(Exception):
+class NoWheel(AbicheckError):
     """The package has none for this Python and platform."""
 
 
-@dataclass(frozen=True)
-class SurveyedWheel:
-    link: WheelLink
+class SurveyedWheel(NamedTuple):
+    address: str  # its URL, or "" if that has a secret and so must not be stored
+    version: str
+    sha256: str
     may_be_extension: bool
-    requires: tuple[str, ...]
+    requires: Sequence[str]
 
 
 class Survey:
     def __init__(
-        self, package: LockedPackage, lock: LockFile, machine: str, indexes: object
+        self, package: LockedPackage, lock: LockFile, machine: str, settings: IndexSettings
     ) -> None:
-        """`indexes` is something that changes whenever the user's do."""
+        """`settings` are the user's, with the lock file's own."""
         self.package, self._lock, self._machine = package, lock, machine
-        listed = [(link.url, link.sha256) for link in package.wheels or ()]
-        origin: object = listed or [sorted(package.hashes), package.index, lock.locations, indexes]
+        self._settings = settings.overridden(_own_locations(package))
+        listed = [(link.url.digest, link.sha256) for link in package.wheels or ()]
+        origin: object = listed or [sorted(package.hashes), self._settings.identity]
         key = [package.name, package.version, lock.python, machine, origin]
         self._entry = CacheEntry("libraries", "library", key if package.version else None)
+        # Before Python 3.12, `cached_property` would make all surveys wait for each other.
+        self._wheel: SurveyedWheel | None = None
+        self._link: WheelLink | None = None
 
     @property
     def is_cached(self) -> bool:
@@ -57,64 +62,83 @@ class Survey:
     def is_tensorflow(self) -> bool:
         return bool(names.DISTRIBUTION.fullmatch(self.package.name))
 
-    @cached_property
+    @property
     def wheel(self) -> SurveyedWheel:
-        """Raises `NoWheel`, or `AbicheckError` if it cannot be read."""
-        facts: list[Any] = (
-            self._entry.get_or_compute("survey", self._look) if self.is_cached else self._look()
-        )
-        url, version, digest, may, requires = facts
-        link = WheelLink(url, Version(version), {}, digest)
-        # A file on this machine may change under the same name, and is quick to look into.
-        if not link.path:
-            self._entry.get_or_compute("survey", lambda: facts)
-            may = may and not self._entry.has("ruled-out")
-        return SurveyedWheel(link, may, tuple(requires))
+        """What is known of the wheel. Raises `NoWheel`, or `AbicheckError` if it cannot be read."""
+        if self._wheel is None:
+            self._wheel = self._remembered() if self.is_cached else self._look()
+        return self._wheel
+
+    @property
+    def link(self) -> WheelLink:
+        """The wheel's link. One that could not be stored is asked of the index again."""
+        if self._link is None and self.is_cached and self.wheel.address:
+            url, version = Url(self.wheel.address), Version(self.wheel.version)
+            self._link = WheelLink(url, version, {}, self.wheel.sha256, settings=self._settings)
+        elif self._link is None:
+            self._link = self._find_link()._replace(settings=self._settings)
+        return self._link
 
     def rule_out(self) -> None:
         """Remember that the whole wheel proved to be no extension."""
         self._entry.get_or_compute("ruled-out", lambda: True)
 
-    def _look(self) -> list[object]:
-        link, package = self._link(), self.package
+    def _remembered(self) -> SurveyedWheel:
+        wheel = SurveyedWheel(*self._entry["survey"].facts["value"])
+        return wheel._replace(may_be_extension=False) if self._entry.has("ruled-out") else wheel
+
+    def _look(self) -> SurveyedWheel:
+        link, package = self.link, self.package
         may, requires = False, list[str]()
         if not self.is_tensorflow:
             may, requires = read_in_parts(link, str(package), self._look_into)
             may |= bool(catalogue.package(package.name))
-        return [without_password(link.url), str(link.version), link.sha256, may, requires]
+        address = "" if link.url.has_secret else str(link.url)
+        wheel = SurveyedWheel(address, str(link.version), link.sha256, may, requires)
+        # A file on this machine may change under the same name, and is quick to look into.
+        if not link.path:
+            self._entry.get_or_compute("survey", lambda: wheel)
+        return wheel
 
-    def _link(self) -> WheelLink:
-        package, lock = self.package, self._lock
-        if package.wheels is None:
-            listed = listing(
-                package.name,
-                lock.locations | ({"index-url": package.index} if package.index else {}),
-            )
-            wanted = SpecifierSet(package.specifier)
-            every = [x for x in (*listed.links, *listed.sdists) if wanted.contains(x.version, True)]
-            if not every:
-                absence = f"{package}: the package index has no such release"
-                raise AbicheckError("; ".join([absence, *listed.index_errors]))
-            wheels = [
-                x for x in every if not (package.hashes and x.sha256) or x.sha256 in package.hashes
-            ]
-            if not wheels:
-                raise AbicheckError(f"{package}: none of its files on the index has a locked hash")
-        else:
-            wheels = list(package.wheels)
-        link = ProjectWheels(wheels, []).best(
-            SpecifierSet(package.specifier), self._machine, lock.python
-        )
+    def _find_link(self) -> WheelLink:
+        package = self.package
+        wheels = self._on_the_index() if package.wheels is None else list(package.wheels)
+        wanted = SpecifierSet(package.specifier)
+        link = ProjectWheels(wheels, []).best(wanted, self._machine, self._lock.python)
         if not link:
-            raise NoWheel
+            raise NoWheel(f"{package}: it has no wheel for this Python and platform")
         if link.path:
             package.require_locked_hash(link, link.path)
         return link
+
+    def _on_the_index(self) -> list[WheelLink]:
+        """List the files of the locked release that can have a locked hash."""
+        package = self.package
+        listed = listing(package.name, self._settings)
+        wanted = SpecifierSet(package.specifier)
+        every = [x for x in (*listed.links, *listed.sdists) if wanted.contains(x.version, True)]
+        if not every:
+            absence = f"{package}: the package index has no such release"
+            raise AbicheckError("; ".join([absence, *listed.index_errors]))
+        if package.hashes:
+            every = [link for link in every if not link.sha256 or link.sha256 in package.hashes]
+        if not every:
+            raise AbicheckError(f"{package}: none of its files on the index has a locked hash")
+        return every
 
     def _look_into(self, archive: Archive) -> tuple[bool, list[str]]:
         requires = list(archive.metadata().requires)
         is_declared = requires_tensorflow(requires, target_of(self._lock.python, self._machine))
         return _may_hold_an_extension(archive, is_declared), requires
+
+
+def _own_locations(package: LockedPackage) -> IndexSettings:
+    """Return where the lock file says that a package comes from, which may be sent a login."""
+    if package.wheels is None:
+        return IndexSettings({INDEX: [package.index]} if package.index else {})
+    # Its links came from its index, which may be https where they are not.
+    named = [package.index] if package.index else [link.url for link in package.wheels]
+    return IndexSettings({FIND_LINKS: named})
 
 
 def _may_hold_an_extension(archive: Archive, needs_tensorflow: bool) -> bool:

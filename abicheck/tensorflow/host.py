@@ -27,6 +27,7 @@ from abicheck.util.root import THIS_MACHINE, Root
 from abicheck.util.table_file import Table
 
 if TYPE_CHECKING:
+    from abicheck.inputs.index_settings import IndexSettings
     from abicheck.inputs.locks.model import LockFile
 
 # Stands for the environment that a TensorFlow wheel would be installed in
@@ -115,6 +116,12 @@ class Host:
         """The version of Python that it is installed for, or else that its wheel is for."""
         tagged = pythons_of(self.metadata.pythons)
         return self.python or (tagged[0] if len(tagged) == 1 else f"3.{sys.version_info.minor}")
+
+    def index_settings(self) -> "IndexSettings":
+        """Read the settings that pip and uv have in its environment."""
+        from abicheck.inputs.index_settings import index_settings
+
+        return index_settings(self.environment.prefix if self.environment else None)
 
     def is_at_least(self, minor: int) -> bool:
         """Whether it is 2.`minor` or later."""

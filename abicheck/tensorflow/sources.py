@@ -105,12 +105,12 @@ class IndexSource(HostSource):
 
         settings = index_settings()
         try:
-            if not settings.indexes:
+            if settings.has_no_index:
                 self._link()
         except AbicheckError:
             with suppress(OSError, ValueError):
                 return self._last_indexes.read_text()
-        return cache.digest(settings.locations)
+        return cache.digest(settings.identity)
 
     def _link(self) -> "WheelLink":
         from abicheck.inputs.index import find_wheel
@@ -130,7 +130,7 @@ class LockedSource(HostSource):
 
     def identity(self) -> object:
         link = self._link
-        return link.sha256 or (fingerprint(str(link.path)) if link.path else link.url)
+        return link.sha256 or (fingerprint(str(link.path)) if link.path else link.url.digest)
 
     def read(self, reader: Callable[[HostFiles], T]) -> T:
         from abicheck.inputs.index import read_in_parts

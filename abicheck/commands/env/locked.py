@@ -43,6 +43,7 @@ class _LockCheck:
     def __init__(self, session: Session, lock: LockFile, machine: str) -> None:
         self._session, self._lock, self._machine = session, lock, machine
         self._target: TargetPython = target_of(lock.python, machine)
+        self._settings = index_settings(_environment_of(lock)).overridden(lock.settings)
 
     def run(self, tensorflow: str | None, offline: bool) -> Closing:
         session, lock, errors = self._session, self._lock, len(self._session.errors)
@@ -73,8 +74,8 @@ class _LockCheck:
             found = {catalogue.normalised(result.name) for _, result in checked}
             for survey in (each for each in likely if each.package.name not in found):
                 survey.rule_out()
-        public = [] if offline else [x.package.name for x in likely if not x.wheel.link.path]
-        summary, fix = closing_words(session, checked, host, public)
+        public = [] if offline else [x.package.name for x in likely if not x.link.path]
+        summary, fix = closing_words(session, checked, host, public, self._settings)
         count = f"{len(checked)} extension{'s' * (len(checked) != 1)}"
         return Closing(
             [f"Checked {count} among the {len(lock.packages)} packages of {heading}.", *summary],
@@ -83,12 +84,12 @@ class _LockCheck:
 
     def _surveyed(self, skips_tensorflow: bool) -> list[Survey]:
         """Return the packages whose wheel could be read, and say why each other could not."""
-        indexes, surveys = index_settings().locations, []
+        surveys = []
         for package in self._lock.packages:
             if package.unreadable:
                 self._leave_out(package.name, f"{package} was not checked: {package.unreadable}")
             elif not (skips_tensorflow and names.DISTRIBUTION.fullmatch(package.name)):
-                surveys.append(Survey(package, self._lock, self._machine, indexes))
+                surveys.append(Survey(package, self._lock, self._machine, self._settings))
         problems: dict[Survey, Exception | None] = {}
         if cold := [each for each in surveys if not each.is_cached]:
             with progress.task(f"Looking into {len(cold)} wheels"):
@@ -123,14 +124,14 @@ class _LockCheck:
         ):
             both = " and ".join(str(each.package) for each in found)
             self._doubt(f"{both} would share one folder. {chosen.package} was checked")
-        if chosen.package.hashes and not (chosen.wheel.link.sha256 or chosen.wheel.link.path):
+        if chosen.package.hashes and not (chosen.link.sha256 or chosen.link.path):
             self._doubt(
                 f"the index lists no hash for {chosen.package}, so its own was not verified"
             )
-        return LockedSource(f"{chosen.package.name}=={chosen.package.version}", chosen.wheel.link)
+        return LockedSource(f"{chosen.package.name}=={chosen.package.version}", chosen.link)
 
     def _open(self, survey: Survey) -> Artifact:
-        package, link = survey.package, survey.wheel.link
+        package, link = survey.package, survey.link
         with download(link, str(package)) as wheel:
             package.require_locked_hash(link, wheel)
             artifact = open_wheel(wheel, "" if link.path else f"{package.name}=={package.version}")
@@ -144,6 +145,12 @@ class _LockCheck:
 
     def _doubt(self, message: str) -> None:
         self._session.doubts.append(f"{self._lock.path}: {message}")
+
+
+def _environment_of(lock: LockFile) -> Path | None:
+    """Find the virtual environment that lies beside a lock file."""
+    folders = (lock.path.parent / name for name in (".venv", "venv"))
+    return next((folder for folder in folders if folder.is_dir()), None)
 
 
 def _problems(surveys: Sequence[Survey]) -> list[Exception | None]:
@@ -160,6 +167,6 @@ def _problems(surveys: Sequence[Survey]) -> list[Exception | None]:
 def _problem(survey: Survey) -> Exception | None:
     try:
         _ = survey.wheel
-    except (NoWheel, AbicheckError) as error:
+    except AbicheckError as error:
         return error
     return None

@@ -21,6 +21,7 @@ from abicheck.platforms.target import LINUX
 from abicheck.rules import all_rules
 from abicheck.rules.rule import Rule
 from abicheck.tensorflow.host import Host, host_if_any
+from abicheck.urls import hide_secrets
 
 _RUNTIME_VERSION = r"version (GLIBC|GLIBCXX|CXXABI)_[\d.]+ not defined"
 
@@ -30,7 +31,7 @@ def explain(pasted: str, tensorflow: str | None) -> Explanation:
         raise AbicheckError(
             f"that text is longer than {limits.LOG_BYTES >> 20} MiB: give the part with the error"
         )
-    text, host = paste.cleaned(shortened(pasted)), host_if_any(tensorflow)
+    text, host = hide_secrets(paste.cleaned(shortened(pasted))), host_if_any(tensorflow)
     topics = (
         {k.name: Rule(k.name, k.summary, k.explanation) for k in kinds()} | TOPICS | all_rules()
     )

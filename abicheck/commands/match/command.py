@@ -21,6 +21,7 @@ from abicheck.db.releases import FLAVORS
 from abicheck.errors import AbicheckError
 from abicheck.inputs.environment import active_environment
 from abicheck.inputs.index import parse_requirement
+from abicheck.inputs.index_settings import index_settings
 from abicheck.platforms.target import TargetPython, in_order, local_machine, spans, target_of
 from abicheck.tensorflow.destination import Destination
 from abicheck.tensorflow.host import Host, host_if_any
@@ -99,7 +100,10 @@ class _MatchSearch:
     ) -> None:
         self._host, self._destination, self._target = host, destination, destination.target
         self._answer = MatchAnswer(self._target)
-        self._wheel_checker = None if offline else WheelChecker(self._target)
+        self._wheel_checker = None
+        if not offline:
+            settings = host.index_settings() if host else index_settings()
+            self._wheel_checker = WheelChecker(self._target, settings)
         self._limits = {name: wanted[name] for name in FLAVORS if name in wanted}
         self._extensions = [self._candidates(n, wanted[n]) for n in wanted if n not in FLAVORS]
         self._extensions.sort(

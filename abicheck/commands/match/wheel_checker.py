@@ -1,7 +1,7 @@
 """Fetches wheels from the index, and checks them against real TensorFlows."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from packaging.specifiers import SpecifierSet
 
@@ -12,6 +12,7 @@ from abicheck.engine.suppression import Suppressions
 from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.index import download, find_wheel, read_in_parts
+from abicheck.inputs.index_settings import IndexSettings
 from abicheck.inputs.listing import WheelLink, listing
 from abicheck.inputs.wheel import open_wheel
 from abicheck.library.built_for import imports_without_host, infer_releases
@@ -23,9 +24,9 @@ from abicheck.tensorflow.host import Host
 
 
 class WheelChecker:
-    def __init__(self, target: TargetPython) -> None:
+    def __init__(self, target: TargetPython, settings: IndexSettings) -> None:
         self._target = target
-        self._listing = cache(listing)
+        self._listing = cache(partial(listing, settings=settings))
         self._requires: dict[str, tuple[str, ...]] = {}
         self._checkers: dict[str, Checker | None] = {}
 

@@ -1,25 +1,23 @@
 """Turns the files that a lock lists into links."""
 
-import os
 from collections.abc import Iterable
-from pathlib import Path
+from contextlib import suppress
 
-from abicheck.inputs.listing import WheelLink, file_links
+from abicheck.inputs.listing import WheelLink, describe_file
+from abicheck.urls import Url
 
 NOT_FROM_A_WHEEL = "it is built from a folder or a repository"
 
 
-def links(name: str, files: Iterable[tuple[str, str]], lock: Path) -> list[WheelLink]:
-    """Each file is a URL, or a path from the lock's folder, and its SHA-256 or ""."""
-    page = Path(os.path.abspath(lock)).as_uri()
-    listed = (
-        {
-            "url": place if "://" in place else Path(os.path.abspath(lock.parent / place)).as_uri(),
-            "hashes": {"sha256": digest},
-        }
-        for place, digest in files
-    )
-    return [link for link in file_links(listed, page, name) if link.wheels]
+def links(name: str, files: Iterable[tuple[Url, str]]) -> list[WheelLink]:
+    """Return the wheels of a project among files, each given with its SHA-256 or ""."""
+    found = []
+    for url, digest in files:
+        with suppress(ValueError):
+            project, version, wheels = describe_file(url.file_name)
+            if project == name and wheels:
+                found.append(WheelLink(url, version, wheels, digest.lower()))
+    return found
 
 
 def sha256_in(text: str) -> str:

@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 from abicheck.errors import AbicheckError
 from abicheck.inputs.locks.files import NOT_FROM_A_WHEEL, links
 from abicheck.inputs.locks.model import LockedPackage, LockFile, Selection, Table
+from abicheck.urls import Url
 
 
 def read(path: Path, document: Table, selection: Selection) -> LockFile:
@@ -32,7 +33,11 @@ def _locked(name: str, package: Table, lock: Path) -> LockedPackage:
     if {"vcs", "directory"} & package.keys():
         return LockedPackage(name, unreadable=NOT_FROM_A_WHEEL)
     files = [*package.get("wheels", []), *filter(None, [package.get("archive")])]
-    places = ((x.get("path") or x["url"], x.get("hashes", {}).get("sha256", "")) for x in files)
-    wheels = links(name, places, lock)
+    places = []
+    for file in files:
+        url = Url.of(file.get("path") or file["url"], lock.parent)
+        places.append((url, file.get("hashes", {}).get("sha256", "")))
+    wheels = links(name, places)
     version = package.get("version") or (wheels and wheels[0].version)
-    return LockedPackage(name, f"=={version}" if version else "", wheels)
+    index = Url(package["index"]) if "index" in package else None
+    return LockedPackage(name, f"=={version}" if version else "", wheels, index=index)
