@@ -16,6 +16,7 @@ INVESTIGATED_SYMBOLS = 10_000  # further missing ones are reported, but not with
 LOG_BYTES = 64 << 20  # of a text to explain
 LOCK_BYTES = 16 << 20
 REQUIREMENTS_BYTES = 2 << 20  # of a requirements file, with all that it includes
+LINKED_FOLDER_BYTES = 1 << 30  # of a larger one outside a project, a build gets only the sources
 PAGE_BYTES = 64 << 20  # an index's list of one project's files
 STALL_BYTES, STALL_SECONDS = 256 << 10, 30  # a download that is slower than this is given up
 SAVED_MODEL_BYTES = 2 << 30  # which is protobuf's own

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from abicheck.compilers.conda import Conda
+from abicheck.urls import Url
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Request:
     output: Path = Path()
     into: Path | None = None
     release: str | None = None  # the requirement or the wheel that is to be mended
-    repository: str | None = None
+    repository: Url | None = None  # or a clone's path
     local_version: bool = False
     machine: str | None = None
     python: str | None = None  # that the result is for, if a wheel has decided that

@@ -27,6 +27,14 @@ def read_regular(path: StrPath, limit: int) -> bytes:
         return file.read()
 
 
+def read_text(path: StrPath) -> str:
+    """Return a regular file's text, or else "". Encoding it with `surrogateescape` undoes this."""
+    if not os.path.isfile(path):
+        return ""
+    with open_regular(path) as file:
+        return file.read().decode(errors="surrogateescape")
+
+
 def open_stream(path: StrPath) -> BinaryIO:
     """Open a file or a pipe, such as a shell's `<(...)`. A FIFO with no writer reads as empty."""
     file = open(path, "rb", opener=_open_without_waiting)  # noqa: SIM115

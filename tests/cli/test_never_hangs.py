@@ -13,6 +13,7 @@ import pytest
 from abicheck.commands.explain.command import explain
 from abicheck.commands.explain.kinds import kinds
 from abicheck.inputs.saved_model import read_saved_model
+from tests.support import downloads
 from tests.support.build import install, make_wheel
 from tests.support.rebuilding import tree
 from tests.support.running import abicheck, started
@@ -171,3 +172,21 @@ def test_ctrl_c_is_heeded_at_once_while_an_index_stalls(mini, good, tmp_path, ar
             finally:
                 run.kill()
             assert time.monotonic() - start < 3  # about 0.1, on an idle machine
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("option", ["--channel", "--repository"])
+def test_ctrl_c_is_heeded_at_once_while_a_channel_or_a_repository_stalls(good, tmp_path, option):
+    tree(tmp_path, {"a.cc": ""})
+    source = "a.cc" if option == "--channel" else make_wheel(tmp_path, {"a.so": good})
+    words = "rebuild", source, "--tf", downloads.tensorflow_2_19(), option
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(120)
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/own"
+        run = started(*words, url, env={"ABICHECK_CACHE_DIR": tmp_path / "cache"})
+        with server.accept()[0]:
+            run.send_signal(signal.SIGINT)
+            try:
+                assert run.wait(timeout=3) == 130
+            finally:
+                run.kill()

@@ -14,6 +14,7 @@ from abicheck.binary.formats import read_binary
 from abicheck.compilers.conda import Conda
 from abicheck.rebuild.packaging.metadata import MetadataChanges
 from abicheck.rebuild.sources.git import Repository
+from abicheck.urls import Url
 from tests.support import downloads
 from tests.support.build import EXAMPLE, compile_library, make_wheel
 from tests.support.rebuilding import rebuild, scale_op, tree
@@ -218,7 +219,7 @@ def test_with_no_sources_it_says_where_it_looked(mini, good, tmp_path):
 )  # fmt: skip
 def test_a_tag_is_known_by_its_version(tmp_path, tag, is_meant):
     commit(tmp_path, BUILDS, tag)
-    assert bool(Repository(str(tmp_path), Conda()).tag_of("demo", Version("1.0"))) == is_meant
+    assert bool(Repository(Url(str(tmp_path)), Conda()).tag_of("demo", Version("1.0"))) == is_meant
 
 
 @pytest.mark.parametrize(
@@ -295,7 +296,7 @@ def test_a_loose_librarys_line_names_the_project_that_builds_it(mini, tmp_path):
 
 def test_only_the_named_folders_of_a_tag_are_checked_out(tmp_path):
     commit(tmp_path / "clone", {"a/wanted/x.h": "1", "a/other/y.h": "2"}, "v1.0")
-    repository = Repository(str(tmp_path / "clone"), Conda())
+    repository = Repository(Url(str(tmp_path / "clone")), Conda())
     sources = repository.checkout(repository.tag_of("demo", Version("1.0")), only=["a/wanted"])
     assert [file.name for file in sources.rglob("*.h")] == ["x.h"]
 

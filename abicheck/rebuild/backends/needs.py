@@ -5,7 +5,8 @@ from pathlib import Path
 
 from abicheck.compilers.compiler import Compiler
 from abicheck.rebuild.request import Request
-from abicheck.rebuild.sources.tree import SourceTree, is_cxx
+from abicheck.rebuild.sources.file_kinds import is_cxx
+from abicheck.rebuild.sources.tree import SourceTree
 from abicheck.rebuild.toolchain.cuda import cuda_for, why_no_cuda
 from abicheck.rebuild.toolchain.sdk import Sdk
 from abicheck.rebuild.toolchain.toolchain import Extras, Toolchain

@@ -17,13 +17,17 @@ from abicheck import cache
 from abicheck.cache import folders
 from abicheck.compilers.conda import Conda
 from abicheck.errors import AbicheckError
+from abicheck.rebuild.processes import run_supervised
+from abicheck.urls import Url
 from abicheck.util import progress
 
 _WEB_ADDRESS = re.compile(r"(?:git\+)?(https?)://([A-Za-z0-9][\w.-]*(?::\d+)?)((?:/[\w.~+-]+)+)/?")
 _FORGES = ("github.com", "www.github.com", "bitbucket.org", "codeberg.org")
 _LISTING_SECONDS, _FETCHING_SECONDS = 60, 1800
-# With one of these, as in a hook, git would write to the user's own repository.
-_ELSEWHERE = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|COMMON_DIR|NAMESPACE)")
+# Gives git a login that is then neither in its arguments, nor in any file or keychain.
+_LOGIN_HELPER = (
+    """!f() { printf 'username=%s\\npassword=%s\\n' "$ABICHECK_USER" "$ABICHECK_PASSWORD"; }; f"""
+)
 
 
 class Tag(NamedTuple):
@@ -43,12 +47,18 @@ def repository_at(link: str) -> str | None:
 
 
 class Repository:
-    def __init__(self, location: str, conda: Conda) -> None:
+    def __init__(self, location: Url, conda: Conda) -> None:
+        """`location` may also be the path of a clone, or an address in the form of scp's."""
         self._location, self._conda = location, conda
+        self._is_on_the_web = location.scheme in ("http", "https")
+        # ssh needs its user's name, and takes no password from a URL.
+        self._remote = str(location) if self._is_on_the_web else location.reveal()
+        if os.path.exists(self._remote):
+            self._remote = os.path.abspath(self._remote)
 
     def tag_of(self, project: str, version: Version) -> Tag | None:
         """Find a tag such as v1.2, 1.2.0 or project-1.2."""
-        listed = self._git("ls-remote", "--tags", "--", self._location, seconds=_LISTING_SECONDS)
+        listed = self._git("ls-remote", "--tags", "--", self._remote, seconds=_LISTING_SECONDS)
         # An annotated tag comes twice, and then with ^{} for its commit.
         rows = re.findall(r"(?m)^(\w+)\trefs/tags/([^\s^]+)", listed)
         commits = {name: commit for commit, name in rows}
@@ -63,7 +73,7 @@ class Repository:
                 # A clone would take a branch that has the tag's name.
                 git, ref = partial(self._git, "-C", str(sources)), f"refs/tags/{tag.name}"
                 self._git("init", "--quiet", str(sources))
-                git("remote", "add", "--", "origin", self._location)
+                git("remote", "add", "--", "origin", self._remote)
                 if only:
                     git("sparse-checkout", "set", *only)
                 filters = ["--filter=blob:none"] if only else []
@@ -74,30 +84,35 @@ class Repository:
                 except AbicheckError as error:  # which the build may not need
                     self._conda.announce(f"Doing without its submodules: {error}")
 
-        entry = cache.keyed("builds", "git-tag", [self._location, tag, only])
+        entry = cache.keyed("builds", "git-tag", [self._remote, tag, only])
         sources = entry / "sources"
         folders.make_once(entry, clone)
         return sources
 
     def _git(self, *arguments: str, seconds: int = _FETCHING_SECONDS) -> str:
         git = shutil.which("git") or str(self._conda.provide("git") / "bin/git")
-        variables = {k: v for k, v in os.environ.items() if not _ELSEWHERE.fullmatch(k)}
+        command = [git]
+        variables = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
+        if self._is_on_the_web and self._location.login:
+            helper = f"credential.{self._location.origin}.helper"
+            command += ["-c", f"{helper}=", "-c", f"{helper}={_LOGIN_HELPER}"]
+            variables["ABICHECK_USER"], variables["ABICHECK_PASSWORD"] = self._location.login
         try:
-            done = subprocess.run(
-                [git, *arguments],
-                env=variables | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
+            done = run_supervised(
+                [*command, *arguments],
+                env=variables,
                 timeout=seconds,
+                keeps_server=True,  # such as git's own cache of logins
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
             )
         except subprocess.TimeoutExpired as error:
             raise AbicheckError(f"git had no answer in {seconds} seconds") from error
         if done.returncode:
-            said = re.findall(r"(?m)^fatal: (.*)", done.stderr) or [done.stderr.strip()]
+            errors = done.stderr.decode(errors="replace")
+            said = re.findall(r"(?m)^fatal: (.*)", errors) or [errors.strip()]
             raise AbicheckError(f"git says: {said[0]}")
-        return done.stdout
+        return done.stdout.decode(errors="replace")
 
 
 def _meant(tag: str, project: str) -> Iterator[Version]:

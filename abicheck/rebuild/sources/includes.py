@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from abicheck.rebuild.sources.tree import SourceTree, is_cxx
+from abicheck.rebuild.sources.file_kinds import is_cxx
+from abicheck.rebuild.sources.tree import SourceTree
 
 _INCLUDE = re.compile(r'(?m)^\s*#\s*(?:include\s*["<]([^">\n]+)|(if|endif)(?:ndef\s+(\w+))?)')
 _NOT_BUILT = re.compile(r"(?i)test|example|bench|third.?party|external|vendor")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from abicheck.errors import AbicheckError
 from abicheck.rebuild.request import LooseOptions
-from abicheck.rebuild.sources.tree import SourceTree, read_text
+from abicheck.rebuild.sources.tree import SourceTree
+from abicheck.util.files import read_text
 
 SOURCES = (".cc", ".cpp", ".cxx", ".c", ".cu", ".S", ".s")
 HEADERS = (".h", ".hh", ".hpp", ".cuh", ".inc")

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from abicheck.db.renames import RENAMES
-from abicheck.rebuild.sources.tree import Rewrites, SourceTree, is_cxx
+from abicheck.rebuild.sources.file_kinds import is_cxx
+from abicheck.rebuild.sources.tree import Rewrites, SourceTree
 from abicheck.tensorflow.host import Host
 
 _USED_AS_STATUS = re.compile(r"\bStatus\b[\s&*]*(?:const\s+)?(\w+)|\b(\w+)(?:\.|->)ok\(\)")

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from abicheck.binary.formats import has_library_name
 from abicheck.inputs.origin import MAKEFILES
-from abicheck.rebuild.sources.tree import SourceTree, is_cxx, op_sources, read_text
+from abicheck.rebuild.sources.file_kinds import is_build_input, is_cxx
+from abicheck.rebuild.sources.tree import SourceTree, op_sources
+from abicheck.util.files import read_text
 
 BuildSystem = Literal["command", "python", "cmake", "make", "script"]
 
@@ -25,7 +26,6 @@ _COMPILES = {
     "make": r"-shared|\.so\s*:|\bcmake\b",
     "script": r"\s-?-shared\b",
 }
-_OTHER_INPUTS = ("", ".a", ".cmake", ".hxx", ".inl", ".ipp", ".mk", ".proto", ".tcc")
 _COMMENT = re.compile(r"(?m)(^|\s)#.*")
 _WILDCARD = re.compile(r"\*\.(cc|cpp|cxx)|(?i:glob)")
 _UPWARDS = re.compile(r"(?:(?<![\w.])|(?<=-[IL]))((?:\.\./)+[\w-][\w.-]*)")
@@ -75,7 +75,9 @@ def with_neighbours(
     ]
     outside = [path for path in named if path.is_file()]
     for folder in filter(os.path.isdir, named):  # which may hold gigabytes of data too
-        outside += [folder / x for x in SourceTree(folder, tree.output).entries if _is_input(x)]
+        outside += [
+            folder / x for x in SourceTree(folder, tree.output).entries if is_build_input(x)
+        ]
     if not (outside or makers):
         return tree, Path(), steps
     root = Path(os.path.commonpath([start, *makers, *(path.parent for path in outside)]))
@@ -95,10 +97,6 @@ def _is_parents_build(path: Path, start: Path, steps: list[BuildStep]) -> bool:
     is_planned = all(step.system != "command" for step in steps)
     is_lacking = path.name == "build" and not path.exists()
     return is_part and is_planned and is_lacking and _compiles(SourceTree(path.parent), _CMAKE)
-
-
-def _is_input(path: Path) -> bool:
-    return is_cxx(path) or has_library_name(path.name) or path.suffix in _OTHER_INPUTS
 
 
 def _steps_in(folder: Path) -> Iterator[BuildStep]:

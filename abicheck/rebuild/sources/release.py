@@ -29,6 +29,7 @@ from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources import git, plan, sdist
 from abicheck.rebuild.sources.tree import SourceTree, op_sources
 from abicheck.tensorflow.host import Host
+from abicheck.urls import Url
 
 _IDENTITY = ("Summary", "Author", "Author-email", "Home-page")
 
@@ -59,6 +60,7 @@ def with_sources(request: Request, host: Host) -> Request:
 
 class _Release:
     def __init__(self, text: str, host: Host) -> None:
+        self._host = host
         self.is_local = text.endswith(".whl")
         self.wheel: Path | None = Path(text)
         if not self.is_local:
@@ -83,7 +85,7 @@ class _Release:
 
     @cached_property
     def listed(self) -> ProjectWheels:
-        return listing(self.name)
+        return listing(self.name, self._host.index_settings())
 
     def _newest(self, wanted: SpecifierSet, text: str) -> Version:
         links = [*self.listed.links, *self.listed.sdists]
@@ -152,7 +154,7 @@ class _SourceSearch:
         repositories = list(dict.fromkeys(filter(None, map(git.repository_at, links))))
         if not repositories:
             self._looked.append("its metadata, which names no repository")
-        yield from self._in_repositories(repositories)
+        yield from self._in_repositories(list(map(Url, repositories)))
 
     def _sdist(self) -> Iterator[tuple[str, Path]]:
         if not (link := sdist.link_to(self._release.listed, self._release.version)):
@@ -175,11 +177,10 @@ class _SourceSearch:
         is_listed = any(link.sha256 == digest for link in release.listed.links)
         return is_listed or (any(ours) and ours == _identity(sdist_metadata))
 
-    def _in_repositories(self, locations: list[str]) -> Iterator[tuple[str, Path]]:
+    def _in_repositories(self, locations: list[Url]) -> Iterator[tuple[str, Path]]:
         release = self._release
         for location in locations:
-            absolute = os.path.abspath(location) if os.path.exists(location) else location
-            repository = git.Repository(absolute, self._request.conda)
+            repository = git.Repository(location, self._request.conda)
             try:
                 if tag := repository.tag_of(release.name, release.version):
                     where = f"{location}, tag {tag.name}, commit {tag.commit[:12]}"

@@ -29,7 +29,7 @@ def downloaded(link: WheelLink) -> Path:
         with download(link, link.file_name) as file:
             shutil.copyfile(file, folder / link.file_name)
 
-    key = [link.url, link.sha256, link.path and fingerprint(str(link.path))]
+    key = [link.url.digest, link.sha256, link.path and fingerprint(str(link.path))]
     return folders.make_once(cache.keyed("builds", "index-file", key), keep) / link.file_name
 
 

@@ -2,40 +2,28 @@
 
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from abicheck import cache
+from abicheck.rebuild.sources.copying import TreeCopier
+from abicheck.rebuild.sources.file_kinds import is_cuda, is_cxx
+from abicheck.util.files import read_text
 from abicheck.util.walk import walk
 
 Rewrites = Mapping[Path, str]  # the text that some files have in the copy
 
-_CXX = re.compile(r"\.(c|cc|cpp|cxx|cu|h|hh|hpp|cuh|inc)$")
 _REGISTRATION = re.compile(
     r"(?m)^\s*REGISTER_(OP|KERNEL_BUILDER|TF_OP_SHIM)\b|\bTF_(InitKernel|NewOpDefinitionBuilder)\b"
 )
 _NOT_SOURCES = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")  # marks of a folder
 
 
-def is_cxx(path: Path) -> bool:
-    return bool(_CXX.search(path.name))
-
-
-def is_cuda(path: Path) -> bool:
-    return path.name.endswith((".cu", ".cu.cc"))
-
-
 def op_sources(tree: "SourceTree") -> list[Path]:
     """List the sources that register an op or a kernel."""
     return [path for path, text in tree.texts(is_cxx) if _REGISTRATION.search(text)]
-
-
-def read_text(path: Path) -> str:
-    """Written back by `write_text`, it gives the same bytes."""
-    return path.read_bytes().decode(errors="surrogateescape") if os.path.isfile(path) else ""
 
 
 def write_text(path: Path, text: str) -> None:
@@ -67,28 +55,17 @@ class SourceTree:
         return any(map(is_cuda, self.entries))
 
     def link_into(self, folder: Path, rewrites: Rewrites) -> None:
-        """Mirror the tree with links, for a build system that writes nothing among sources."""
+        """Mirror the tree with links, for a build that only compiles its files."""
         self._fill(folder, rewrites, lambda path: (folder / path).symlink_to(self.root / path))
 
     def copy_into(self, folder: Path, rewrites: Rewrites, wanted: Callable[[Path], bool]) -> None:
-        def copy(path: Path) -> None:
-            source, copy = self.root / path, folder / path
-            if source.is_symlink():  # which must not lead a build back into the user's tree
-                target, root = Path(os.path.realpath(source)), self.root.resolve()
-                copy.symlink_to(
-                    folder / target.relative_to(root) if target.is_relative_to(root) else target
-                )
-            elif source.is_dir():
-                shutil.copytree(source, copy, symlinks=True)
-            elif source.is_file() and wanted(path):
-                shutil.copy2(source, copy)
-                copy.chmod(source.stat().st_mode | 0o200)
-
-        self._fill(folder, rewrites, copy)
+        """Copy the tree, for a build that may write to any of its files."""
+        self._fill(folder, rewrites, TreeCopier(self.root, folder, wanted).copy)
 
     def _fill(self, folder: Path, rewrites: Rewrites, place: Callable[[Path], None]) -> None:
-        cache.remove(folder)
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        for old in folder.iterdir():  # not the folder itself, or a Bazel server in it would restart
+            cache.remove(old)
         for path in dict.fromkeys([*self.entries, *rewrites]):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             if path not in rewrites:

@@ -9,7 +9,6 @@ from pathlib import Path
 from abicheck import cache
 from abicheck.cache import folders
 from abicheck.compilers.conda import Conda
-from abicheck.inputs.index_settings import index_settings
 from abicheck.platforms.target import tags_of
 from abicheck.rebuild.backends.project.packages import PIP_INSTALL
 from abicheck.rebuild.backends.project.shell import Shell
@@ -26,7 +25,7 @@ class EmulatedPython:
 
     def environment(self) -> dict[str, str]:
         bytecode = cache.keyed("builds", "python", "bytecode")
-        return {**index_settings().pip_variables(), "PYTHONPYCACHEPREFIX": str(bytecode)}
+        return {**self._host.index_settings().pip_variables(), "PYTHONPYCACHEPREFIX": str(bytecode)}
 
     def provision(self) -> None:
         host, conda, machine = self._host, self._conda, self._host.machine

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote, urlparse
 
 from abicheck.errors import AbicheckError
-from abicheck.rebuild.sources.tree import read_text
+from abicheck.util.files import read_text
 
 Event = dict[str, Any]
 

@@ -63,7 +63,7 @@ class Invocation:
         self.toolchain, self._repositories = toolchain, Repositories(host, toolchain, is_local)
         self.overrides = RepositoryOverrides(project, host, self._repositories, forced, request)
         self._rewrites = {**migrated, **self.overrides.rewrites()}
-        self._root = project.root(bool(self._rewrites))
+        self._root = project.root
         self.bazel = Bazel(self._root, request)
         self._supplied = self.bazel.scratch / "repositories"
         self._old_platforms: list[str] = []
@@ -72,7 +72,9 @@ class Invocation:
         self.overrides.complete(None if self.overrides.has_macros else "")
         command = [*self.bazel.startup, "build", *self._build_flags(), "--"]
         command += self._project.targets or ["//..."]
-        return f"cd {shlex.quote(str(self._root))} && {shlex.join(command)}"
+        # The copy is made only for a build, so the user's own command runs in the workspace.
+        folder = self._root if self._rewrites or self._project.loose else self._project.tree.root
+        return f"cd {shlex.quote(str(folder))} && {shlex.join(command)}"
 
     def run(self, targets: Sequence[str], stage: Path, said: set[str]) -> Outcome:
         """Notices that have been `said` are not repeated."""
@@ -107,7 +109,7 @@ class Invocation:
             flags = ["-fopenmp"] if self.toolchain.extras.openmp else []
             flags += ["-DGOOGLE_CUDA=1"] if self.toolchain.cuda else []
             project.lay_out_loose(self._rewrites, self._request.loose, flags)
-        elif self._rewrites:
+        else:
             project.lay_out(self._rewrites)
         listing: str | None = ""
         if overrides.has_macros:

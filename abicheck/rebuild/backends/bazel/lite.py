@@ -11,6 +11,7 @@ from abicheck.compilers.conda import Conda
 from abicheck.errors import AbicheckError
 from abicheck.rebuild.sources.git import Repository
 from abicheck.tensorflow.host import Host
+from abicheck.urls import Url
 
 _REPOSITORY = "https://github.com/tensorflow/tensorflow"
 _FOLDERS = ("tensorflow/lite", "tensorflow/compiler/mlir/lite")
@@ -22,7 +23,7 @@ def lite_sources(host: Host, conda: Conda) -> Path:
     """Return a folder with those of this release, from its tag in TensorFlow's repository."""
 
     def fetch(folder: Path) -> None:
-        repository = Repository(_REPOSITORY, conda)
+        repository = Repository(Url(_REPOSITORY), conda)
         if not (tag := repository.tag_of("tensorflow", Version(host.version))):
             raise AbicheckError(f"{_REPOSITORY} has no tag for {host.version}")
         conda.announce(f"TensorFlow Lite: {_REPOSITORY}, tag {tag.name}, commit {tag.commit[:12]}")

@@ -1,5 +1,6 @@
-"""A Bazel workspace as it is, and the links that stand for one, or for loose sources."""
+"""A Bazel workspace as it is, and the copy of it, or of loose sources, that is built."""
 
+import os
 import re
 import shlex
 import shutil
@@ -14,7 +15,8 @@ from abicheck.rebuild.backends.bazel.stand_ins import TENSORFLOW
 from abicheck.rebuild.request import LooseOptions
 from abicheck.rebuild.sources.find import Workspace
 from abicheck.rebuild.sources.loose import LooseSources
-from abicheck.rebuild.sources.tree import Rewrites, read_text
+from abicheck.rebuild.sources.tree import Rewrites
+from abicheck.util.files import read_text
 
 
 class BazelProject:
@@ -72,34 +74,30 @@ class BazelProject:
         files = (f for f in self.files_matching(pattern) if f.name in ("BUILD", "BUILD.bazel"))
         return sorted({file.parent for file in files if ignored.isdisjoint(file.parents)})
 
-    def root(self, is_rewritten: bool) -> Path:
-        """Return the folder that Bazel runs in."""
+    @property
+    def root(self) -> Path:
+        """The folder that Bazel runs in: a copy, as a rule's command may write to its sources."""
         if self.loose:
             return cache.keyed("builds", "sources", [self.tree.root, self.loose.sources])
-        if not is_rewritten:
-            return self.tree.root
-        return self._links.joinpath(*self.tree.root.parts[-self._levels_up - 1 :])
+        return self._copies.joinpath(*self.tree.root.parts[-self._levels_up - 1 :])
 
     @property
     def sets_a_strategy(self) -> bool:
         return self._has_setting(r"[^#\n]*--(\w*strategy|remote_executor)")
 
     def lay_out(self, rewrites: Rewrites) -> None:
-        root = self.root(True)
-        cache.remove(self._links)
-        self.tree.link_into(root, rewrites)
-        # So that a path like ../library still leads there
-        for link, real in list(zip(root.parents, self.tree.root.parents, strict=False))[
-            : self._levels_up
-        ]:
-            for entry in real.iterdir():
-                if not (link / entry.name).exists():
-                    (link / entry.name).symlink_to(entry)
+        """Copy the workspace, with links beside it so that a path like ../library still works."""
+        self.tree.copy_into(self.root, rewrites, lambda path: True)
+        for level in range(self._levels_up):
+            folder, original = self.root.parents[level], self.tree.root.parents[level]
+            for entry in original.iterdir():
+                if entry.name != ".git" and not os.path.lexists(folder / entry.name):
+                    (folder / entry.name).symlink_to(entry)
 
     def lay_out_loose(self, rewrites: Rewrites, options: LooseOptions, flags: list[str]) -> None:
         """`flags` are for both compiling and linking."""
         assert self.loose
-        root = self.root(True)
+        root = self.root
         self.tree.link_into(root / "src", rewrites)
         (root / "WORKSPACE").touch()
         shutil.copyfile(STARLARK / "repositories/loose_sources/BUILD", root / "BUILD")
@@ -117,8 +115,8 @@ class BazelProject:
         write_settings(root, settings)
 
     @property
-    def _links(self) -> Path:
-        return cache.keyed("builds", "links", self.tree.root)
+    def _copies(self) -> Path:
+        return cache.keyed("builds", "links", [self.tree.root, self._levels_up])
 
     @cached_property
     def _levels_up(self) -> int:

@@ -20,6 +20,7 @@ from abicheck.compilers.conda import Conda
 from abicheck.errors import AbicheckError
 from abicheck.rebuild.backends.bazel.events import Events
 from abicheck.rebuild.backends.failure import BuildError
+from abicheck.rebuild.processes import BuildLog
 from abicheck.rebuild.request import Request
 
 _SPECS = {7: ("bazel=7.7.1", "openjdk=25.0.2"), 8: ("bazel=8.7.0", "openjdk=25.0.2")}
@@ -97,8 +98,11 @@ class Bazel:
         self._keep_server = request.bazel.keep_server
         self.scratch = cache.keyed("builds", "workspace", [workspace, installation])
         self.log = self.scratch / "bazel.log"
+        self._log = BuildLog(self.log)
         self.continues_log = False
         self.startup = [*installation.command, f"--output_base={self.scratch}/output"]
+        # The server's own log would keep each command's options and variables, with any login.
+        self.startup.append(f"--host_jvm_args=-Djava.util.logging.config.file={os.devnull}")
         if not self._keep_server:  # in case abicheck is killed before it can stop the server
             self.startup.append("--max_idle_secs=20")
             # A server that lives for one build never earns back the time of the optimising JIT.
@@ -109,7 +113,7 @@ class Bazel:
         self.scratch.mkdir(parents=True, exist_ok=True)
         with FileLock(self.scratch / "lock"):
             if not self.continues_log:
-                self.log.write_bytes(b"")
+                self._log.clear()
             try:
                 yield
             finally:
@@ -123,18 +127,12 @@ class Bazel:
 
     def output(self, *arguments: str) -> tuple[int, str]:
         """The exit status and the standard output. The rest goes to the log."""
-        command = [*self.startup, *arguments]
-        with self.log.open("ab") as log:
-            log.write(os.fsencode(f"$ {shlex.join(command)}\n"))
-            log.flush()
-            self._last_start = log.tell()
-            done = subprocess.run(
-                command,
-                cwd=self._workspace,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=log,
-            )
+        done = self._log.run(
+            [*self.startup, *arguments],
+            keeps_server=True,
+            cwd=self._workspace,
+            stdout=subprocess.PIPE,
+        )
         return done.returncode, os.fsdecode(done.stdout)
 
     def run(self, *arguments: str) -> str:
@@ -148,14 +146,17 @@ class Bazel:
         return BuildError(self.last_words(), self.log)
 
     def last_words(self) -> str:
-        return self.log.read_bytes()[self._last_start :].decode(errors="replace")
+        return self._log.last_output()
 
     def build(self, *arguments: str) -> tuple[bool, Events]:
         """Whether every target was built, and the details."""
         file = self.scratch / "events.json"
-        file.unlink(missing_ok=True)
         # With a remote cache, the events would name each file by its bytestream:// address.
         local = [f"--build_event_json_file={file}", "--nobuild_event_json_file_path_conversion"]
         end = arguments.index("--")
         flags = [*arguments[:end], *local, "--remote_download_outputs=toplevel"]
-        return self.attempt("build", *flags, *arguments[end:]) is not None, Events(file)
+        file.unlink(missing_ok=True)
+        try:
+            return self.attempt("build", *flags, *arguments[end:]) is not None, Events(file)
+        finally:
+            file.unlink(missing_ok=True)  # it repeats the options and variables, with any login

@@ -18,7 +18,6 @@ from abicheck.db.releases import FLAVORS
 from abicheck.errors import AbicheckError
 from abicheck.inputs.environment import environment_at
 from abicheck.inputs.index import parse_requirement
-from abicheck.inputs.index_settings import index_settings
 from abicheck.rebuild.backends.failure import BuildError
 from abicheck.rebuild.backends.project import packages
 from abicheck.rebuild.backends.project.packages import PIP_INSTALL, VENV
@@ -26,6 +25,7 @@ from abicheck.rebuild.backends.project.shell import Shell
 from abicheck.rebuild.toolchain.old_sources import EXPECTED_FOLDERS
 from abicheck.rebuild.toolchain.sdk import same_release_for
 from abicheck.tensorflow.host import Host
+from abicheck.urls import hide_secrets
 from abicheck.util import progress
 from abicheck.util.writing import write_whole
 
@@ -87,7 +87,7 @@ class BuildPython:
         sites = packages.user_sites(self._target)
         path = os.environ.get("PYTHONPATH", "").split(os.pathsep)
         return {
-            **index_settings().pip_variables(),
+            **self._target.index_settings().pip_variables(),
             "PIP_REQUIRE_HASHES": "0",  # no project lists the hashes of what its build requires
             "VIRTUAL_ENV": str(self.folder),
             "PYTHONPATH": os.pathsep.join(p for p in path if p and Path(p).resolve() not in sites),
@@ -119,6 +119,8 @@ class BuildPython:
         pip: list[str | Path] = [self._python, "-m", "pip", "--no-input"]
         flavors = {"PYTHONPATH": str(self._other_flavors())}
         self._shell.run([*pip, *PIP_INSTALL, *options, *wanted], str(self.folder), flavors)
+        for record in self.site.glob("*.dist-info/direct_url.json"):  # which keeps a signed link
+            record.write_text(hide_secrets(record.read_text()))
         installed = (info.name.partition("-")[0] for info in self.site.glob("*.dist-info"))
         if rivals := list(filter(_is_tensorflow, installed)):
             self._shell.run([*pip, "uninstall", "--yes", *rivals], str(self.folder))
