@@ -13,11 +13,11 @@ import abicheck as api
 from benchmarks.index import serving
 from tests.support import downloads
 from tests.support.build import ROOT, MiniTensorFlow, compile_library, install, make_wheel
+from tests.support.projects import lockers, project, run, uv
 from tests.support.rebuilding import tree
 from tests.support.running import abicheck, report
 
 PLATFORM = "manylinux_2_17_x86_64"
-PYTHON = f"3.{sys.version_info.minor}"
 
 
 @pytest.fixture(scope="module")
@@ -54,31 +54,6 @@ def verdicts(document):
     return {(each["name"], each["version"]): each["verdict"] for each in document["results"]}
 
 
-def project(folder, *dependencies, more=""):
-    lines = f'name = "app"\nversion = "1"\nrequires-python = ">={PYTHON},<4"'
-    text = f"[project]\n{lines}\ndependencies = {list(dependencies)}\n{more}"
-    return tree(folder, {"pyproject.toml": text})
-
-
-def run(*words, index, **options):
-    variables = (
-        os.environ | index.variables | {"UV_DEFAULT_INDEX": index.variables["PIP_INDEX_URL"]}
-    )
-    variables |= {
-        "POETRY_VIRTUALENVS_CREATE": "0",
-        "POETRY_KEYRING_ENABLED": "0",
-        "UV_NO_CACHE": "1",
-    }
-    done = subprocess.run(
-        list(map(str, words)), env=variables, capture_output=True, text=True, **options
-    )
-    assert done.returncode == 0, done.stderr + done.stdout
-
-
-def uv(*words, index):
-    run(sys.executable, "-m", "uv", *words, index=index)
-
-
 def locked_by(tool, folder, pins, index):
     """Have the real tool write its lock file."""
     if tool == "uv":
@@ -96,7 +71,7 @@ def locked_by(tool, folder, pins, index):
             index=index,
         )
         return folder / "requirements.txt"
-    tools = downloads.environment("lockers", "3.11", "poetry>=2.1", "pip>=25.1")
+    tools = lockers()
     if tool == "pip":
         folder.mkdir()
         run(tools, "-m", "pip", "lock", *pins, index=index, cwd=folder)
@@ -159,7 +134,7 @@ def test_the_fix_for_a_published_pair_is_the_tools_own_command(tmp_path):
     downloads.uv("lock")
     found = report("env", "uv.lock")
     assert (found["status"], found["fix"][:7]) == (1, "uv add ")
-    subprocess.run(f"{sys.executable} -m {found['fix']} --no-sync", shell=True, check=True)
+    subprocess.run(f"{sys.executable} -m {found['fix']}", shell=True, check=True)
     assert report("env", "uv.lock")["status"] == 0
 
 

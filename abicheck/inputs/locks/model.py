@@ -1,8 +1,8 @@
 """What every kind of lock file comes down to."""
 
 import re
-import shlex
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,9 +16,11 @@ from packaging.utils import canonicalize_name
 from abicheck.binary.files import digest_of, read_file
 from abicheck.errors import AbicheckError
 from abicheck.inputs.environment import active_environment
+from abicheck.inputs.index_settings import IndexSettings
 from abicheck.inputs.installed import file_reader
 from abicheck.inputs.listing import WheelLink
 from abicheck.platforms.target import marker_environment, pythons_of
+from abicheck.urls import Url
 
 Table = dict[str, Any]  # of TOML
 
@@ -35,7 +37,7 @@ class LockedPackage:
     specifier: str = ""  # ==VERSION if it is pinned
     wheels: Sequence[WheelLink] | None = None  # None if the index has to be asked
     hashes: Collection[str] = ()  # the SHA-256 of each file that may be installed
-    index: str = ""  # its own, in place of the usual ones
+    index: Url | None = None  # its own, in place of the usual ones
     unreadable: str = ""  # why no wheel of it can be had, as for a git URL
     extras: Collection[str] = ()  # of its own, where the file does not list what they bring
 
@@ -101,6 +103,19 @@ class Selection:
             )
 
 
+class PinEditor(ABC):
+    """The tool that keeps a lock file."""
+
+    file: Path  # that declares what is locked
+
+    @abstractmethod
+    def command(self, pins: Sequence[str], replaced: str = "") -> str:
+        """Return the shell line that changes these pins alone, or "" if the tool has none.
+
+        `replaced` names a package that the first of the pins takes the place of.
+        """
+
+
 @dataclass
 class LockFile:
     path: Path
@@ -109,17 +124,13 @@ class LockFile:
     left_out: set[str] = field(default_factory=set)  # locked, but only for an extra or a group
     unread: list[str] = field(default_factory=list)  # why each such line could not be read
     is_complete: bool = True  # a requirements file need not list what its packages require
-    locations: dict[str, str] = field(default_factory=dict)  # its own settings for pip
-    add: Sequence[str] = ()  # the start of its tool's command that changes pins
-    remove: Sequence[str] = ()
-    before_each_pin: Sequence[str] = ()
+    settings: IndexSettings = field(default_factory=IndexSettings)  # its own options for pip
+    editor: PinEditor | None = None  # None where no tool is known to keep it
 
-    def command(self, pins: Sequence[str], without: str = "") -> str:
-        """Return the shell line that changes these pins, or "" if no tool is known to keep it."""
-        if not self.add or (without and not self.remove):
-            return ""
-        line = shlex.join([*self.add, *(x for pin in pins for x in (*self.before_each_pin, pin))])
-        return f"{shlex.join([*self.remove, without])} && {line}" if without else line
+    @property
+    def declaring_file(self) -> Path:
+        """The file to edit by hand, to change a pin."""
+        return self.editor.file if self.editor else self.path
 
 
 def with_extras_decided(text: str, extras: Collection[str]) -> str:
@@ -132,11 +143,6 @@ def with_extras_decided(text: str, extras: Collection[str]) -> str:
         return f'os_name {"==" if is_chosen != is_negated else "!="} "posix"'
 
     return _ASKS_FOR_EXTRA.sub(decided, text)
-
-
-def folder_option(option: str, lock: Path) -> list[str]:
-    """Return the option that sends a tool to a lock file's folder, if that is not this one."""
-    return [] if lock.parent.resolve() == Path.cwd() else [option, str(lock.parent)]
 
 
 def _admits(requires: SpecifierSet, python: str) -> bool:

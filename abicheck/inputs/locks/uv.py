@@ -1,13 +1,16 @@
 """Reads uv.lock: a graph, of which `uv sync` installs what the project's own packages reach."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from abicheck.errors import AbicheckError
-from abicheck.inputs.installed import file_reader
+from abicheck.inputs.locks.declarations import Declaration, Section, declarations, read_project
+from abicheck.inputs.locks.editing import UvEditor
 from abicheck.inputs.locks.files import NOT_FROM_A_WHEEL, links, sha256_in
-from abicheck.inputs.locks.model import LockedPackage, LockFile, Selection, Table, folder_option
+from abicheck.inputs.locks.model import LockedPackage, LockFile, Selection, Table
+from abicheck.urls import Url
 
 
 def read(path: Path, document: Table, selection: Selection) -> LockFile:
@@ -18,22 +21,41 @@ def read(path: Path, document: Table, selection: Selection) -> LockFile:
     graph = _Graph(document, selection, python)
     selection.require_offered(path, graph.extras | graph.groups)
     chosen = set(selection.extras)
-    reached = graph.reached(chosen, chosen | _default_groups(path, graph.groups))
+    project = read_project(path.parent)
+    reached = graph.reached(chosen, chosen | _default_groups(project, graph.groups))
     every = graph.reached(graph.extras, graph.groups)
     optional = {each["name"] for each in every} - {each["name"] for each in reached}
-    project = ["uv", *folder_option("--project", path)]
-    packages = [_locked(each, path) for each in reached]
-    return LockFile(
-        path, python, packages, optional, add=[*project, "add"], remove=[*project, "remove"]
-    )
+    lock = LockFile(path, python, [_locked(each, path) for each in reached], optional)
+    if path.name == "uv.lock":  # any other is a script's
+        lock.editor = _editor(path, document, graph)
+    return lock
 
 
-def _default_groups(lock: Path, every: set[str]) -> set[str]:
-    import tomli
-
-    project = tomli.loads(file_reader(lock.parent)("pyproject.toml").decode("utf-8-sig"))
+def _default_groups(project: Table, every: set[str]) -> set[str]:
     groups = project.get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
     return every if groups == "all" else set(map(canonicalize_name, groups))
+
+
+def _editor(lock: Path, document: Table, graph: "_Graph") -> UvEditor:
+    declared = list(declarations(read_project(lock.parent)))
+    for member, folder in graph.members.items():
+        declared += declarations(read_project(lock.parent / folder), member)
+    declared = [each for each in declared if graph.holds(each.requirement.marker)]
+
+    manifest = document.get("manifest", {})
+    rules = [*manifest.get("overrides", []), *manifest.get("constraints", [])]
+    fixed = {rule["name"] for rule in rules}
+    for package in document.get("package", []):
+        if "registry" not in package["source"]:
+            fixed.add(package["name"])
+
+    def sections_reaching(name: str) -> list[Section]:
+        sections = [each.section for each in declared if name in graph.brought_by(each)]
+        # An extra or a group is installed together with the main list of its project.
+        main = [each for each in sections if not (each.extra or each.group)]
+        return list(dict.fromkeys(main or sections))
+
+    return UvEditor(lock.parent / "pyproject.toml", declared, sections_reaching, fixed)
 
 
 class _Graph:
@@ -54,6 +76,26 @@ class _Graph:
             name for x in self._own for name in x.get("optional-dependencies", {})
         }
 
+    @property
+    def members(self) -> dict[str, str]:
+        """The folder of each project in the workspace, other than the root."""
+        folders = {}
+        for project in self._own:
+            (folder,) = project["source"].values()
+            if folder != ".":
+                folders[project["name"]] = folder
+        return folders
+
+    def holds(self, marker: object, extras: Collection[str] = ()) -> bool:
+        return not marker or self._selection.holds(str(marker), self._python, extras)
+
+    def brought_by(self, declaration: Declaration) -> set[str]:
+        """Name the packages that one requirement installs."""
+        if declaration.name not in self._by_name:
+            return set()
+        edge = {"name": declaration.name, "extra": list(declaration.requirement.extras)}
+        return {package["name"] for package in self._follow([edge], ())}
+
     def reached(self, extras: set[str], groups: set[str]) -> list[Table]:
         """List the packages that these extras and groups install, less the project's own."""
         edges = [{"name": project["name"], "extra": list(extras)} for project in self._own]
@@ -66,10 +108,13 @@ class _Graph:
             for kind, names in (("extra", extras), ("group", groups))
             for name in names
         ]
+        return self._follow(edges, chosen)
+
+    def _follow(self, edges: list[Table], chosen: Collection[str]) -> list[Table]:
         found, seen = {}, set()
         while edges:
             edge = edges.pop()
-            if not self._selection.holds(edge.get("marker"), self._python, chosen):
+            if not self.holds(edge.get("marker"), chosen):
                 continue
             package = self._target(edge)
             found[id(package)] = package
@@ -96,10 +141,12 @@ def _locked(package: Table, lock: Path) -> LockedPackage:
     if not {"registry", "url", "path"} & source.keys():
         return LockedPackage(name, unreadable=NOT_FROM_A_WHEEL)
 
-    def place(wheel: Table) -> str:
+    files = []
+    for wheel in package.get("wheels", []):
         if "path" in wheel:  # of a registry that is a folder
-            return f"{source['registry']}/{wheel['path']}"
-        return str(wheel.get("url") or source["path"])
-
-    files = [(place(x), sha256_in(x.get("hash", ""))) for x in package.get("wheels", [])]
-    return LockedPackage(name, f"=={package['version']}", links(name, files, lock))
+            place = f"{source['registry']}/{wheel['path']}"
+        else:
+            place = wheel.get("url") or source["path"]
+        files.append((Url.of(place, lock.parent), sha256_in(wheel.get("hash", ""))))
+    index = Url.of(source["registry"], lock.parent) if "registry" in source else None
+    return LockedPackage(name, f"=={package['version']}", links(name, files), index=index)
