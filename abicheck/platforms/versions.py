@@ -32,5 +32,6 @@ def runtime_fix(version: str) -> Fix:
     if family == "GLIBC":
         return Fix("run it on a newer Linux distribution: glibc cannot be upgraded alone")
     if family in ("GLIBCXX", "CXXABI", "GCC"):
-        return Fix("get a newer C++ runtime; with conda", "conda install -c conda-forge libstdcxx")
+        # No command: conda's solver moves other packages with this one, even downwards.
+        return Fix("get a newer C++ runtime. With conda, update the package libstdcxx")
     return Fix("install a newer build of that library")

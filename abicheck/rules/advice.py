@@ -73,10 +73,11 @@ def tf_argument(host: Host) -> str:
     return host.source.argument()
 
 
-def install_line(host: Host, pin: str | None, *extensions: Release) -> str:
+def install(host: Host, advice: str, pin: str | None, *extensions: Release) -> Fix:
+    """Return the fix that installs or locks the TensorFlow of `pin`, if any, and these."""
     from abicheck.tensorflow.destination import Destination
 
-    return Destination.of(host).line(pin, extensions)
+    return Destination.of(host).fix(advice, pin, extensions)
 
 
 def other_releases(advice: str, command: str = "") -> Fix:
@@ -92,11 +93,7 @@ def working_release(lib: LibraryContext) -> list[Fix]:
     )
     for release in _made_for(metadata.name, tensorflow, target) if host.is_published else ():
         if release.version != metadata.version:
-            return [
-                other_releases(
-                    f"{release} is made for this TensorFlow", install_line(host, None, release)
-                )
-            ]
+            return [install(host, f"{release} is made for this TensorFlow", None, release)]
     return []
 
 
@@ -138,7 +135,7 @@ def switch_to(builds: int, host: Host, reason: str) -> list[Fix]:
         lambda b: host.python in pythons[b] if host.python else bool(pythons[b])
     )
     if pin := table.pin(builds & installable, names.flavor_of(host.distribution)):
-        return [other_releases(reason, install_line(host, pin))]
+        return [install(host, reason, pin)]
     if others := spans(python for build in table.members(builds) for python in pythons[build]):
         return [
             other_releases(f"{reason}, which has no wheel for Python {host.python}: use {others}")

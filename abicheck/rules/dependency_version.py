@@ -7,7 +7,6 @@ from packaging.version import InvalidVersion
 from abicheck.analysis.context import CheckContext
 from abicheck.db.dependency_limits import DependencyLimit, limits_for
 from abicheck.platforms.target import target_of
-from abicheck.results import Fix
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 from abicheck.tensorflow.declared_range import always_required
 
@@ -27,10 +26,10 @@ def review(context: CheckContext, errors: RuleFlag) -> Iterator[Diagnostic]:
     for limit in broken_limits(context):
         from abicheck.tensorflow.destination import Destination
 
-        line = Destination.of(context.host).line(None, limits=[limit.requirement])
+        advice = f"it works with {limit.requirement}"
         yield Diagnostic(
             f"cannot be imported with {limit.package} {context.versions[limit.package]}",
-            [Fix(f"it works with {limit.requirement}", line, changes_releases=True)],
+            [Destination.of(context.host).fix(advice, None, limits=[limit.requirement])],
             [f"Its libraries may load, but its import of {limit.through} ends in {limit.symptom}."],
         )
 

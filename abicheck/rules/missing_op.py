@@ -65,9 +65,7 @@ def _of_an_extension(ops: list[str], package: Package, host: Host) -> Diagnostic
     having = [each for each in available if package.ops_of(each) >= set(ops)]
     for release in catalogue.surest_first(having, host.minor):
         if host.is_published and release.works_with(host.distribution, host.version):
-            fix = advice.other_releases(
-                f"{release} is made for this TensorFlow", advice.install_line(host, None, release)
-            )
+            fix = advice.install(host, f"{release} is made for this TensorFlow", None, release)
             return Diagnostic(message, [fix], symbols=ops)
     tensorflow = advice.tf_argument(host)
     fixes = [

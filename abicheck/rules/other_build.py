@@ -34,9 +34,7 @@ def check_flavor(lib: LibraryContext) -> Iterator[Diagnostic]:
         full = host.distribution.removesuffix("-cpu")
         message = f'needs parts of "{full}" that "{host.distribution}" leaves out'
         pin = f"{full}=={host.version}"
-        switch = switch or [
-            advice.other_releases(f"switch to {full}", advice.install_line(host, pin))
-        ]
+        switch = switch or [advice.install(host, f"switch to {full}", pin)]
     else:
         message = f"built for another build of TensorFlow than this {host.installer.value} one"
     is_gpu = all(names.is_gpu_symbol(info.symbol) for info in missing)

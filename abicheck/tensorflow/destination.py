@@ -3,9 +3,8 @@
 import os
 import re
 import shlex
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,14 +18,17 @@ from abicheck.db.dependency_limits import limits_for
 from abicheck.db.releases import FLAVORS
 from abicheck.inputs.environment import Environment
 from abicheck.platforms.target import TargetPython, local_machine, target_of
+from abicheck.results import Fix
+from abicheck.tensorflow.conda_removal import conda_removal
 from abicheck.tensorflow.declared_range import always_required
 from abicheck.tensorflow.files import Installer
 from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.pip_command import PipCommand
 
 if TYPE_CHECKING:
     from abicheck.inputs.locks.model import LockFile
 
-_IN_HAND = "tensorflow-wheels"  # a folder for the replacement, while the old one is removed
+_DOWNLOAD_DIR = "tensorflow-wheels"  # holds the replacement while the old one is removed
 _KERAS = "tf-keras"  # which has a release for each of TensorFlow's
 _REQUIRING_TENSORFLOW = (_KERAS, "tensorflow-hub", "keras-nlp", "keras-hub", "tfx-bsl")
 
@@ -36,8 +38,8 @@ class Destination:
     target: TargetPython
     tensorflow: Release | None = None  # the one that is there
     installer: Installer = Installer.PIP
-    by_uv: bool = False
-    python: Path | None = None
+    pip: PipCommand = field(default_factory=PipCommand)
+    prefix: Path | None = None  # the environment's folder on this machine
     rivals: tuple[str, ...] = ()  # other distributions in that TensorFlow's folder
     is_new: bool = False  # the line has to make it
     lock: "LockFile | None" = None  # that pins what is there, with nothing installed
@@ -49,7 +51,7 @@ class Destination:
             return Destination(target)
         folders = (f"tf-env{number or ''}" for number in count())
         folder = next(name for name in folders if not os.path.lexists(name))
-        return Destination(target, python=Path(folder, "bin/python"), is_new=True)
+        return Destination(target, pip=PipCommand(Path(folder, "bin/python")), is_new=True)
 
     @staticmethod
     def of(host: Host) -> "Destination":
@@ -58,30 +60,44 @@ class Destination:
             target_of(host.python, host.machine),
             Release(host.distribution, host.version),
             host.installer,
-            bool(files and files.by_uv),
-            Path(host.root.inner(host.program)) if host.program else None,
+            PipCommand.of(host.environment, is_uv=bool(files and files.by_uv)),
+            Path(host.site).parent.parent.parent,
             files.rivals if files else (),
             lock=host.lock,
         )
 
     @staticmethod
     def without_tensorflow(environment: Environment, target: TargetPython) -> "Destination":
-        by_uv = bool(environment.python) and not any(
-            (site / "pip").is_dir() for site in environment.sites
-        )
-        return Destination(target, None, Installer.PIP, by_uv, environment.python)
+        return Destination(target, pip=PipCommand.of(environment))
+
+    def fix(
+        self,
+        advice: str,
+        pin: str | None,
+        extensions: Sequence[Release] = (),
+        limits: Sequence[str] = (),
+    ) -> Fix:
+        """Return `line` as a fix, or say which file to edit where there is no such line."""
+        line = self.line(pin, extensions, limits)
+        if self.lock and not line:
+            pins = " ".join(self.pins(pin, extensions, limits))
+            advice += f", so put this in {self.lock.declaring_file}: {pins}"
+            if replaced := self._replaced_by(pin):
+                advice += f", in place of {replaced}"
+        elif self.pip.is_in_image:
+            advice += ". In the image"
+        return Fix(advice, line, changes_releases=True)
 
     def line(
         self, pin: str | None, extensions: Sequence[Release] = (), limits: Sequence[str] = ()
     ) -> str:
         """Installs these beside the TensorFlow of `pin`, or with none, the one that is there.
 
-        `limits` are more requirements, for what stays.
+        `limits` are more requirements, for what stays. A lock file may have no such line.
         """
-        if self.lock and (
-            line := self.lock.command(self.pins(pin, extensions, limits), self._replaced_by(pin))
-        ):
-            return line
+        if self.lock:
+            pins, editor = self.pins(pin, extensions, limits), self.lock.editor
+            return editor.command(pins, self._replaced_by(pin)) if editor else ""
         tensorflow = pin or (self.tensorflow.pin if self.tensorflow else "")
         pin = tensorflow if self.rivals else pin
         is_on_index = bool(pin) or (self.installer is Installer.PIP and self._has_a_flavor)
@@ -99,10 +115,10 @@ class Destination:
         # Naming it keeps the installer from moving it, or the packages that it limits.
         resolved = [tensorflow, *resolved] if pin or (resolved and is_on_index) else resolved
         steps = list(self._replace(resolved) if pin and self._is_in_the_way(pin) else ())
-        steps = steps or ([self._run("install", _words(resolved))] if resolved else [])
-        steps += [self._run("install", "--no-deps", _words(bare))] if bare else []
-        if self.is_new and self.python:
-            steps.insert(0, f"python{self.target.python} -m venv {self.python.parent.parent}")
+        steps = steps or ([self.pip("install", _words(resolved))] if resolved else [])
+        steps += [self.pip("install", "--no-deps", _words(bare))] if bare else []
+        if self.is_new and self.pip.python:
+            steps.insert(0, f"python{self.target.python} -m venv {self.pip.python.parent.parent}")
         return " && ".join(steps)
 
     def pins(
@@ -128,10 +144,10 @@ class Destination:
         """Installs a wheel in place of any release of it, and leaves the TensorFlow as it is."""
         resolved, bare = self.wheel_needs(requires)
         is_on_index = self.installer is Installer.PIP and self._has_a_flavor
-        if self.tensorflow and is_on_index and (resolved or not self.python):
+        if self.tensorflow and is_on_index and (resolved or not self.pip.python):
             resolved.insert(0, self.tensorflow.pin)
-        steps = [self._run("install", _words(resolved))] if resolved else []
-        steps += [self._run("install", "--no-deps", _words(bare))] if bare else []
+        steps = [self.pip("install", _words(resolved))] if resolved else []
+        steps += [self.pip("install", "--no-deps", _words(bare))] if bare else []
         return " && ".join([*steps, self.reinstall(str(wheel))])
 
     def wheel_needs(self, requires: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -145,7 +161,7 @@ class Destination:
         return [*map(str, safe), *self._limits(requires)], list(bare)
 
     def reinstall(self, pin: str) -> str:
-        return self._run("install", "--force-reinstall", "--no-deps", _words([pin]))
+        return self.pip("install", "--force-reinstall", "--no-deps", _words([pin]))
 
     @property
     def _has_a_flavor(self) -> bool:
@@ -162,32 +178,18 @@ class Destination:
         """Nothing is removed until all of its replacement has been fetched."""
         assert self.tensorflow
         wanted, name = _words(requirements), shlex.join([self.tensorflow.name, *self.rivals])
-        if self.by_uv:  # which has no way to download but into its cache
-            yield self._run("install", "--target", _IN_HAND, wanted)
-            yield self._run("uninstall", name)
-            yield self._run("install", wanted)
+        if self.pip.is_uv:  # which has no way to download but into its cache
+            yield self.pip("install", "--target", _DOWNLOAD_DIR, wanted)
+            yield self.pip("uninstall", name)
+            yield self.pip("install", wanted)
             return
-        yield self._run("wheel", "-w", _IN_HAND, wanted)
-        is_conda = self.installer is Installer.CONDA
-        yield self._conda_removal() if is_conda else self._run("uninstall", "-y", name)
-        yield self._run("install", "--no-index", "-f", _IN_HAND, wanted)
-
-    def _conda_removal(self) -> str:
-        prefix = self.python and self.python.parent.parent
-        is_active = not prefix or _is_same(os.environ.get("CONDA_PREFIX"), prefix)
-        where = "" if is_active else f" -p {shlex.quote(str(prefix))}"
-        return f"conda remove -y{where} tensorflow-base"
-
-    def _run(self, verb: str, *words: str) -> str:
-        """A bare `pip` or `uv` may well belong to another environment."""
-        python = shlex.quote(str(self.python))
-        if self.by_uv:
-            prefix = self.python and self.python.parent.parent
-            is_active = not prefix or _is_same(os.environ.get("VIRTUAL_ENV"), prefix)
-            return " ".join(["uv pip", verb, *([] if is_active else ["--python", python]), *words])
-        on_path = os.path.dirname(shutil.which("pip") or "")
-        is_active = not self.python or _is_same(on_path, self.python.parent)
-        return " ".join(["pip" if is_active else f"{python} -m pip", verb, *words])
+        yield self.pip("wheel", "-w", _DOWNLOAD_DIR, wanted)
+        if self.installer is Installer.CONDA and self.prefix:
+            named_as = self.pip.python.parent.parent if self.pip.python else self.prefix
+            yield from conda_removal(self.prefix, str(named_as))
+        else:
+            yield self.pip("uninstall", "-y", name)
+        yield self.pip("install", "--no-index", "-f", _DOWNLOAD_DIR, wanted)
 
 
 def _is_tensorflow(requirement: Requirement) -> bool:
@@ -224,7 +226,3 @@ def _words(requirements: Iterable[str]) -> str:
         f'"{text}"' if re.fullmatch(r"[\w.,*<>=~+\[\]-]+", text) else shlex.quote(text)
         for text in dict.fromkeys(requirements)
     )
-
-
-def _is_same(path: str | None, folder: Path) -> bool:
-    return bool(path) and os.path.realpath(path or "") == os.path.realpath(folder)

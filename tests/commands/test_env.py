@@ -11,6 +11,7 @@ import pytest
 from abicheck import check_wheel
 from tests.support import downloads
 from tests.support.build import FRAMEWORK, MiniTensorFlow, compile_library, install, make_wheel
+from tests.support.rebuilding import tree
 from tests.support.running import abicheck, report
 from tests.support.snippets import registers
 
@@ -219,11 +220,10 @@ def test_a_conda_install_gets_condas_advice(good, tmp_path):
     framework = tf.package / FRAMEWORK
     framework.symlink_to(framework.rename(tf.prefix / "lib" / FRAMEWORK))
     for_release(tf, good, "a", "1.0", "2.15")
-    assert report("env", env={"CONDA_PREFIX": tf.prefix})["fix"].split(" && ") == [
-        'pip wheel -w tensorflow-wheels "tensorflow==2.15.1"',
-        "conda remove -y tensorflow-base",
-        'pip install --no-index -f tensorflow-wheels "tensorflow==2.15.1"',
-    ]
+    fix = report("env", env={"CONDA_PREFIX": tf.prefix})["fix"]
+    assert f"conda remove --force -p {tf.prefix} tensorflow tensorflow-base" in fix.replace(
+        "micromamba", "conda"
+    )
     (described,) = report("inspect", tf.prefix)["tensorflows"]
     assert (described["installer"], described["python"]) == ("conda", "3.11")
 
@@ -248,3 +248,11 @@ def test_two_flavors_in_one_folder_get_a_line_that_mends_them(mini, tmp_path):
     assert (done.returncode, "tensorflow-cpu 2.99.0 is installed in" in done.stderr) == (2, True)
     run(done.stderr.partition("put them back: ")[2])
     assert abicheck("env", "v", "--strict").returncode == 0
+
+
+def test_an_extension_left_behind_by_a_change_of_python_is_no_pass(mini, good, tmp_path):
+    prefix = tree(tmp_path / "env", {"bin/python3.6": "", "lib/python3.6/site-packages/a.py": ""})
+    (prefix / "bin/python3").symlink_to("python3.6")
+    install(make_wheel(tmp_path, {"demo/a.so": good}), prefix / "lib/python3.11/site-packages")
+    done = abicheck("env", prefix, "--strict")
+    assert (done.returncode, "a Python that is gone" in done.stdout + done.stderr) == (1, True)

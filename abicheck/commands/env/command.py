@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from abicheck.commands.env.extensions import Closing, candidates, check_installed
+from abicheck.commands.env.extensions import Closing, candidates, check_installed, stranded
 from abicheck.db import catalogue
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
@@ -112,6 +112,7 @@ def _check_environment(
         if not environment.sites or any(candidates(environment)):
             raise
         session.found_nothing()
+        session.doubts += stranded(environment)
         return Closing(
             [f"Neither TensorFlow nor an extension is installed in {environment.label}."]
         )

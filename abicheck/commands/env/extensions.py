@@ -18,7 +18,8 @@ from abicheck.engine.checker import Checker, NothingToCheck
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
 from abicheck.inputs.arguments import Opener
-from abicheck.inputs.environment import Environment
+from abicheck.inputs.environment import Environment, abandoned_sites
+from abicheck.inputs.index_settings import IndexSettings
 from abicheck.inputs.installed import Distribution, distributions, file_reader, installed_versions
 from abicheck.results import Result
 from abicheck.rules.rule import RuleFlag
@@ -59,6 +60,13 @@ def candidates(environment: Environment) -> Iterator[Distribution]:
                 or (_may_hide_an_extension(distribution))
             ):
                 yield distribution
+
+
+def stranded(environment: Environment) -> Iterator[str]:
+    """Describe each extension that was left behind when the environment's Python changed."""
+    for site in abandoned_sites(environment):
+        for package in candidates(Environment(str(site), (site,), None)):
+            yield f"{package.metadata.name} is installed in {site}, for a Python that is gone"
 
 
 def _may_hide_an_extension(distribution: Distribution) -> bool:
@@ -139,14 +147,22 @@ def check_together(
 
 
 def closing_words(
-    session: Session, checked: Sequence[Checked], host: Host, public: Collection[str]
+    session: Session,
+    checked: Sequence[Checked],
+    host: Host,
+    public: Collection[str],
+    settings: IndexSettings | None = None,
 ) -> Closing:
-    """`public` names the packages whose other releases may be looked for on the index."""
+    """Say what mends the extensions that fail.
+
+    `public` names those whose other releases may be looked for on the index. The `settings` for
+    that are by default those of the host's environment.
+    """
     summary, fix = list[str](), None
     if not all(result.passes() for _, result in checked):
         from abicheck.commands.env.remedy import remedy  # a sound environment need not wait for it
 
-        summary, fix = remedy(checked, host, set(map(canonicalize_name, public)))
+        summary, fix = remedy(checked, host, set(map(canonicalize_name, public)), settings)
         if summary:
             session.mend_jointly(len(checked), " ".join(summary).removesuffix(":"), fix or "")
     summary += [f"{name} was not checked: all of it is excluded." for name in session.left_out]
@@ -166,7 +182,7 @@ def check_installed(
         summary.append(
             f"No TensorFlow extension is installed beside {host} in {environment.label}."
         )
-    session.doubts += source.warnings
+    session.doubts += [*source.warnings, *stranded(environment)]
     if source.installed and source.installed.rivals and not fix:
         from abicheck.tensorflow.destination import Destination
 

@@ -14,6 +14,7 @@ from abicheck.db import catalogue
 from abicheck.db.catalogue import Release
 from abicheck.db.releases import releases
 from abicheck.errors import AbicheckError
+from abicheck.inputs.index_settings import IndexSettings
 from abicheck.platforms.target import TargetPython, in_order, spans
 from abicheck.results import Result
 from abicheck.rules import flags_of
@@ -68,7 +69,10 @@ class _Installed:
 
 
 def remedy(
-    checked: Sequence[tuple[CheckContext, Result]], host: Host, public: Collection[str]
+    checked: Sequence[tuple[CheckContext, Result]],
+    host: Host,
+    public: Collection[str],
+    settings: IndexSettings | None,
 ) -> tuple[list[str], str | None]:
     """An explanation, and the command if there is one. The index is asked only of `public` ones."""
     destination = Destination.of(host)
@@ -84,7 +88,8 @@ def remedy(
     match = match_on(here, installed)
     if not match:
         try:
-            match = _on_the_index(installed, here, target, public)
+            wheel_checker = WheelChecker(target, settings or host.index_settings())
+            match = _on_the_index(installed, here, target, public, wheel_checker)
         except AbicheckError as error:
             notes.append(f"The index was not searched: {error}.")
         for each in installed:
@@ -101,11 +106,14 @@ def remedy(
 def _closing(
     goal: str, installs: Sequence[str], pins: Sequence[str], line: str, destination: Destination
 ) -> tuple[list[str], str | None]:
-    """No command changes a lock file that no tool is known to keep, so the pins are named."""
-    lock = destination.lock
-    if lock and not lock.command(pins):
-        return [f"{goal}, put these in {lock.path}: {' '.join(pins)}"], None
-    return [f"{goal}, install {' and '.join(installs)}:" if installs else f"{goal}:"], line
+    """Return the words that lead to the line, or that name the pins where there is no line."""
+    if destination.lock and not line:
+        return [f"{goal}, put these in {destination.lock.declaring_file}: {' '.join(pins)}"], None
+    if installs:
+        goal += f", install {' and '.join(installs)}"
+    if destination.pip.is_in_image:
+        goal += ". In the image"
+    return [f"{goal}:"], line
 
 
 def _on_the_index(
@@ -113,8 +121,8 @@ def _on_the_index(
     here: CandidateTensorFlow,
     target: TargetPython,
     public: Collection[str],
+    wheel_checker: WheelChecker,
 ) -> Match | None:
-    wheel_checker = WheelChecker(target)
     for each in (each for each in installed if each.needs_mending and each.name in public):
         listed = wheel_checker.listing(each.name)
         if any(release.version == each.release.version for release in listed):

@@ -54,14 +54,16 @@ def advise_stated(context: ErrorContext, details: Details) -> None:
     if not context.package:
         line = "pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation PACKAGE"
         details.fixes.insert(0, Fix("if pip compiles it, reinstall it for this TensorFlow", line))
-    details.fixes.append(Fix("go back to that TensorFlow", f'pip install "tensorflow=={built}.*"'))
+    # A line from here might put a second flavor into the folder of the installed one.
+    details.fixes.append(Fix(f"go back to TensorFlow {built}, in the flavor that is installed"))
 
 
 def get_pair(package: Package, target: TargetPython, limit: str = "") -> Fix:
     """Advise `match`, which alone can see the installed flavor and print a safe line."""
     if target.system != LINUX and not limit and (found := package.pairs(target)):
         minor, release = next(iter(found.items()))
-        line = f'pip install "tensorflow=={minor}.*" "{release.pin}"'
+        pip = r"tf-env\Scripts\pip" if target.system == WINDOWS else "tf-env/bin/pip"
+        line = f'python -m venv tf-env && {pip} install "tensorflow=={minor}.*" "{release.pin}"'
         return Fix("install the newest pair in a new environment", line)
     line = shlex.join(["abicheck", "match", package.name + limit])
     return Fix("get the line that installs the newest pair", line)
