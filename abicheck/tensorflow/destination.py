@@ -121,6 +121,15 @@ class Destination:
             steps.insert(0, f"python{self.target.python} -m venv {self.pip.python.parent.parent}")
         return " && ".join(steps)
 
+    def caveats(self, line: str) -> list[str]:
+        """Say what else has to be known before a line is run."""
+        if self.installer is not Installer.CONDA or _DOWNLOAD_DIR not in line:
+            return []
+        return [
+            "pip's TensorFlow loads the system's libstdc++, which may be too old for conda's "
+            f"packages. Afterwards, run Python with LD_LIBRARY_PATH={self.prefix}/lib."
+        ]
+
     def pins(
         self, pin: str | None, extensions: Sequence[Release], limits: Sequence[str]
     ) -> list[str]:

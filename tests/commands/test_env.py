@@ -220,7 +220,9 @@ def test_a_conda_install_gets_condas_advice(good, tmp_path):
     framework = tf.package / FRAMEWORK
     framework.symlink_to(framework.rename(tf.prefix / "lib" / FRAMEWORK))
     for_release(tf, good, "a", "1.0", "2.15")
-    fix = report("env", env={"CONDA_PREFIX": tf.prefix})["fix"]
+    document = report("env", env={"CONDA_PREFIX": tf.prefix})
+    assert f"LD_LIBRARY_PATH={tf.prefix}/lib" in document["summary"][0]
+    fix = document["fix"]
     assert f"conda remove --force -p {tf.prefix} tensorflow tensorflow-base" in fix.replace(
         "micromamba", "conda"
     )

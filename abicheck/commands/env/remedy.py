@@ -113,7 +113,7 @@ def _closing(
         goal += f", install {' and '.join(installs)}"
     if destination.pip.is_in_image:
         goal += ". In the image"
-    return [f"{goal}:"], line
+    return [*destination.caveats(line), f"{goal}:"], line
 
 
 def _on_the_index(
