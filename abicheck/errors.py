@@ -15,7 +15,12 @@ class AbicheckError(Exception):
 
 
 class Unreadable(Exception):
-    """A structure that one check needs cannot be read, so that check is reported as skipped."""
+    """Something that one check needs cannot be read, so that check counts as not examined."""
+
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        """`remedy` says what would let abicheck look."""
+        super().__init__(hide_secrets(reason))
+        self.remedy = remedy
 
 
 class UnreadableForNow(Unreadable):

@@ -50,7 +50,7 @@ class CacheEntry:
             facts, tables = make()
         except Unreadable as error:
             is_lasting = not isinstance(error, UnreadableForNow)
-            facts, tables = {"unreadable": str(error), "is_lasting": is_lasting}, {}
+            facts, tables = {"unreadable": [str(error), error.remedy], "is_lasting": is_lasting}, {}
         self.packed[name] = pack({**facts, "label": self._label(name)}, tables)
         self._open[name] = TableFile(self.packed[name])
         if self._folder and is_lasting:
@@ -59,7 +59,7 @@ class CacheEntry:
     def __getitem__(self, name: str) -> TableFile:
         file = self._open[name]
         if why := file.facts.get("unreadable"):
-            raise (Unreadable if file.facts["is_lasting"] else UnreadableForNow)(why)
+            raise (Unreadable if file.facts["is_lasting"] else UnreadableForNow)(*why)
         return file
 
     def get_or_compute(self, name: str, make: Callable[[], object]) -> Any:

@@ -1,9 +1,13 @@
-"""Mangled C++ names: demangling by the system's runtime, and cheap looks at a name's parts."""
+"""Mangled C++ names: demangling, and cheap looks at a name's parts."""
 
+import importlib
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import pairwise
+
+from abicheck.errors import UnreadableForNow
 
 _NESTED = re.compile(r"_Z(?:T[hv][n\d_]+)?N[rVK]*[RO]?")
 _LENGTH = re.compile(r"[1-9]\d{0,3}")
@@ -14,33 +18,17 @@ _VIEW = r"basic_string_view<char, std::(?:__1::)?char_traits<char>>"
 
 
 @cache
-def _runtime_demangler() -> Callable[[bytes], bytes | None]:
-    import ctypes
-
-    for runtime in ("libstdc++.so.6", "libc++abi.dylib"):
-        try:
-            function = ctypes.CDLL(runtime)["__cxa_demangle"]
-            break
-        except (OSError, AttributeError):
-            continue
-    else:
-        return lambda name: None
-    function.restype = ctypes.c_void_p
-    free = ctypes.CDLL(None).free
-
-    def call(name: bytes) -> bytes | None:
-        result = function(name, None, None, None)
-        if not result:
-            return None
-        text = ctypes.string_at(result)
-        free(ctypes.c_void_p(result))
-        return text
-
-    return call
+def _demangler() -> Callable[[str], str]:
+    """Return LLVM's demangler, or on a machine with no libstdc++, one that needs none."""
+    for module in ("pydemumble", "cpp_demangle"):
+        with suppress(ImportError):
+            function: Callable[[str], str] = importlib.import_module(module).demangle
+            return function
+    raise UnreadableForNow("no demangler can be loaded", "install libstdc++")
 
 
 def _may_explode(name: str) -> bool:
-    """Back-references can double the output at every step, and the runtime sets no bound."""
+    """Back-references can double the output at every step, and no demangler sets a bound."""
     references = _BACK_REFERENCE.findall(name)
     return len(name) > 1000 or len(references) - len(set(references)) > 18
 
@@ -50,8 +38,12 @@ def demangle(name: str) -> str:
     """The C++ spelling of a symbol, or the symbol itself if it has none."""
     if not name.startswith("_Z") or not name.isascii() or _may_explode(name):
         return name
-    text = _runtime_demangler()(name.encode())
-    return text.decode(errors="replace") if text else name
+    try:
+        text = _demangler()(name) or name
+    except ValueError:
+        return name
+    # Debug information, and the patterns in users' settings, have GCC's "> >".
+    return re.sub(r"(?<!operator)>(?=>)", "> ", text)
 
 
 def demangle_type(name: str) -> str:

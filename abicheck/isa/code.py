@@ -1,9 +1,10 @@
 """Finds calls and their constant arguments in machine code, by pattern instead of disassembly."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cache, cached_property
 
 from abicheck.binary.model import AARCH64, X86_64, Architecture, Binary, Pointers
+from abicheck.errors import Unreadable
 from abicheck.isa.patterns import aarch64, x86_64
 from abicheck.isa.patterns.instructions import CallInstruction, Constant, InstructionSet
 
@@ -21,6 +22,17 @@ class Code:
     @cached_property
     def function_size(self) -> Callable[[int], int]:
         return cache(self._binary.read_functions().size)
+
+    def require_bounds(self, functions: Iterable[int]) -> None:
+        """Raise `Unreadable` if it is not known where one of these functions ends."""
+        areas = [range(start, start + len(code)) for start, code in self._binary.code_areas()]
+        # A vtable with no symbol may seem to go on into a table of strings.
+        in_code = (each for each in functions if any(each in area for area in areas))
+        if not all(map(self.function_size, in_code)):
+            raise Unreadable(
+                "some of its functions have no unwind tables to show where they end",
+                "build it without -fno-asynchronous-unwind-tables",
+            )
 
     def steps(self, function: int) -> Iterator[CallInstruction | Constant]:
         code = self._binary.peek(function, self.function_size(function))

@@ -10,7 +10,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from abicheck.binary.model import AARCH64, X86_64, Binary, Functions
-from abicheck.isa.decoders import decoder_needed
 
 _MOST_CANDIDATES = 100_000
 _RUN_UP = 32  # bytes from which a decoder nearly always falls in step with the instructions
@@ -23,17 +22,16 @@ class Feature(NamedTuple):
 
 
 SVE = Feature("SVE", "-mcpu=native or -march=armv8-a+sve")
-# By the start of the decoder's name for each, the newest first
-_X86 = {
-    "AMX": Feature("AMX", "-march=native"),
-    "AVX512": Feature("AVX-512", "-march=native or -mavx512f"),
-    "AVX_VNNI": Feature("AVX-VNNI", "-march=native"),
-    "AVX2": Feature("AVX2", "-march=native, -march=haswell or -mavx2"),
-    "FMA4": Feature("FMA4", "-march=native or -mfma4"),
-    "FMA": Feature("FMA", "-march=native or -mfma"),
-    "BMI2": Feature("BMI2", "-march=native or -mbmi2"),
-    "BMI1": Feature("BMI1", "-march=native or -mbmi"),
-    "F16C": Feature("F16C", "-march=native or -mf16c"),
+_X86 = {  # by the decoder's name for each, the newest first
+    "amx": Feature("AMX", "-march=native"),
+    "avx512": Feature("AVX-512", "-march=native or -mavx512f"),
+    "avx_vnni": Feature("AVX-VNNI", "-march=native"),
+    "avx2": Feature("AVX2", "-march=native, -march=haswell or -mavx2"),
+    "fma4": Feature("FMA4", "-march=native or -mfma4"),
+    "fma": Feature("FMA", "-march=native or -mfma"),
+    "bmi2": Feature("BMI2", "-march=native or -mbmi2"),
+    "bmi": Feature("BMI1", "-march=native or -mbmi"),
+    "fc16": Feature("F16C", "-march=native or -mf16c"),  # as Capstone spells it
 }
 
 
@@ -93,32 +91,33 @@ class Features:
         binary = self._binary
         if binary.has_resolvers or any(map(binary.symbols.mentions, _ASKS)):
             return True
-        return self._processor == X86_64 and any(self._confirmed(_CPUID, ("CPUID",)))
+        return self._processor == X86_64 and any(self._confirmed(_CPUID, ("cpuid",)))
 
     @cached_property
     def _functions(self) -> Functions:
         return self._binary.read_functions()
 
     def _confirmed(self, pattern: bytes, wanted: tuple[str, ...]) -> Iterator[str]:
-        """Data among the code can look like anything, so only a function's instructions count."""
+        """Yield the `wanted` instruction set of each real instruction that the pattern finds.
+
+        Data among the code can look like anything, so only a function's instructions count.
+        """
         for origin, code in self._binary.code_areas():
             for match in islice(re.finditer(pattern, code, re.DOTALL), _MOST_CANDIDATES):
                 at = match.start()
-                if not _named(_feature_at(code, max(at - _RUN_UP, 0), at), wanted):
+                if not _set_at(code, max(at - _RUN_UP, 0), at, wanted):
                     continue
                 start = self._functions.start_of(origin + at)
-                if start is not None and start >= origin and self._budget > 0:
-                    self._budget -= origin + at - start
-                    yield from _named(_feature_at(code, start - origin, at), wanted)[:1]
+                if start is None or start < origin or self._budget <= 0:
+                    continue
+                self._budget -= origin + at - start
+                if name := _set_at(code, start - origin, at, wanted):
+                    yield name
 
 
-def _named(features: list[str], wanted: tuple[str, ...]) -> list[str]:
-    return [name for name in wanted if any(each.startswith(name) for each in features)]
+def _set_at(code: memoryview, start: int, at: int, wanted: tuple[str, ...]) -> str:
+    """Name the first `wanted` set that the instruction at `at` is in, decoding from `start`."""
+    from abicheck.isa.x86_decoder import instruction_sets_at  # small libraries seldom need it
 
-
-def _feature_at(code: memoryview, start: int, at: int) -> list[str]:
-    """Name the instruction sets of the instruction at `at`, decoding from `start`."""
-    with decoder_needed():  # late, since small libraries seldom need it
-        from abicheck.isa.x86_features import features_at
-
-    return features_at(bytes(code[start : at + 15]), at - start)
+    found = instruction_sets_at(bytes(code[start : at + 15]), at - start)
+    return next((name for name in wanted if name in found), "")

@@ -1,6 +1,5 @@
 """Reads the code of a library that can touch TensorFlow's classes."""
 
-import importlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,11 +7,11 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from abicheck.abi import names
-from abicheck.binary.model import WORD, Binary, Pointers
+from abicheck.binary.model import AARCH64, WORD, X86_64, Architecture, Binary, Pointers
 from abicheck.cxx.classes import Class
 from abicheck.cxx.mangling import demangle_type
 from abicheck.isa.code import Code
-from abicheck.isa.decoders import decoder_needed
+from abicheck.isa.flow import aarch64, x86_64
 from abicheck.isa.flow.processor import Processor
 from abicheck.isa.flow.program import ProgramAnalyzer
 from abicheck.isa.flow.state import Convention
@@ -22,6 +21,7 @@ from abicheck.isa.flow.values import IMAGE, Allocation, CallSite, ConstantBase, 
 _ELEMENT = re.compile(
     r"\b((un)?signed ?|bool|char|short|int|long ?|float|double|\d+u?l*|Eigen::(half|bfloat16))+\b"
 )
+_PROCESSORS: dict[Architecture | None, Processor] = {X86_64: x86_64, AARCH64: aarch64}
 # A line of descent: the names of a class and of the bases that start it, as C++ spells them
 Lineage = tuple[str, ...]
 
@@ -58,9 +58,7 @@ class Trace:
 
 
 def read_trace(binary: Binary, pointers: Pointers, code: Code, classes: list[Class]) -> Trace:
-    # Each decoder is slow to import, and most checks need neither.
-    with decoder_needed():
-        processor: Processor = importlib.import_module(f"abicheck.isa.flow.{binary.architecture}")
+    processor: Processor = _PROCESSORS[binary.architecture.processor]
     vtables, entries = {}, []
     for found in classes:
         for offset, vtable in found.vtables.items():
@@ -69,6 +67,7 @@ def read_trace(binary: Binary, pointers: Pointers, code: Code, classes: list[Cla
                 pointer = pointers.at(vtable.address + WORD * slot)
                 if pointer and pointer.address is not None:
                     entries.append((line, slot, pointer.address))
+    code.require_bounds(address for _, _, address in entries)
     families = {at: (_ELEMENT.sub("", "".join(line[:1])), slot) for line, slot, at in entries}
     program = ProgramAnalyzer(binary, pointers, code, processor, names.is_tf_symbol)
     program.read([*(address for _, _, address in entries), *pointers.initializers()], families)

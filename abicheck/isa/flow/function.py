@@ -1,12 +1,14 @@
 """Reads one function: every block once, in an order that lets paths meet."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING, TypeGuard
+from typing import Protocol, TypeGuard
 
-from abicheck.binary.model import WORD
-from abicheck.isa.flow.processor import blocks_in_order
+from abicheck.binary.model import WORD, Binary
+from abicheck.isa.code import Code
+from abicheck.isa.flow.objects import MemberStores
+from abicheck.isa.flow.processor import Processor, blocks_in_order
 from abicheck.isa.flow.state import STACK_ARGUMENTS, AbstractState
 from abicheck.isa.flow.summary import FunctionSummary, apply, root_of
 from abicheck.isa.flow.values import (
@@ -23,9 +25,6 @@ from abicheck.isa.flow.values import (
     merge,
 )
 
-if TYPE_CHECKING:
-    from abicheck.isa.flow.program import ProgramAnalyzer
-
 _NEVER_RETURNS = re.compile(
     r"abort|_?exit|__stack_chk_fail|__assert_fail|_Unwind_Resume|_ZSt9terminatev|_ZSt\d+__throw_"
     r"|__cxa_(re)?throw|__cxa_bad_|_ZN.*LogMessageFatalD|_ZN4absl.*(Throw|5Crash)"
@@ -35,12 +34,28 @@ _MOST_STORES = 32
 _NONE_ON_THE_STACK = [None] * STACK_ARGUMENTS
 
 
-class FunctionAnalyzer:
-    """The surroundings of one function's machines."""
+class Program(Protocol):
+    """The library around a function: what it can be asked, and where results are gathered."""
 
-    def __init__(
-        self, program: "ProgramAnalyzer", address: int, size: int, credit: int, depth: int
-    ) -> None:
+    binary: Binary
+    code: Code
+    processor: Processor
+    objects: MemberStores
+    summaries: dict[int, FunctionSummary | None]
+    calls: list[CallSite]
+    allocations: list[Allocation]
+    pending: list[tuple[int, int]]  # functions yet to be read, each with its credit
+    type_at: Callable[[Value], str]
+    callee_at: Callable[[int], tuple[str, int | None]]
+    pointer_at: Callable[[int], MaybeValue]
+
+    def summary(self, address: int, credit: int, depth: int) -> FunctionSummary | None: ...
+
+
+class FunctionAnalyzer:
+    """Runs one function on abstract values, and handles its calls, jumps and returns."""
+
+    def __init__(self, program: Program, address: int, size: int, credit: int, depth: int) -> None:
         self._program, self._convention = program, program.processor.CONVENTION
         self._addresses, self._credit, self._depth = range(address, address + size), credit, depth
         self._summary = FunctionSummary(

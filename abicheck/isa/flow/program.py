@@ -11,7 +11,7 @@ from abicheck.binary.model import WORD, Binary, Pointers
 from abicheck.errors import Unreadable
 from abicheck.isa.code import Code
 from abicheck.isa.flow import values
-from abicheck.isa.flow.function import FunctionAnalyzer
+from abicheck.isa.flow.function import FunctionAnalyzer, Program
 from abicheck.isa.flow.objects import MemberStores
 from abicheck.isa.flow.processor import Processor
 from abicheck.isa.flow.summary import FunctionSummary
@@ -24,7 +24,7 @@ _ENTRIES_IN_MEMORY = 100  # after this many, the pages of the file are given bac
 _BYTES_BEFORE_SPARING, _MOST_COPIES = 256 << 10, 8
 
 
-class ProgramAnalyzer:
+class ProgramAnalyzer(Program):
     def __init__(
         self,
         binary: Binary,

@@ -1,20 +1,19 @@
-"""x86-64, decoded by iced-x86, with the System V calling convention."""
+"""x86-64, with the System V calling convention."""
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress, count
-from operator import attrgetter, not_
-
-from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic, Register
 
 from abicheck.binary.model import WORD
+from abicheck.isa import x86_decoder
+from abicheck.isa.flow import x86_64_operands as operands
 from abicheck.isa.flow.processor import Disassembly
 from abicheck.isa.flow.state import AbstractState, Convention
-from abicheck.isa.flow.x86_64_steps import REGISTERS, RSP, step_for
+from abicheck.isa.flow.x86_64_operands import R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI, RSP
+from abicheck.isa.flow.x86_64_steps import CONDITIONS, step_for
+from abicheck.isa.x86_decoder import Instruction
 
-RAX, RCX, RDX, _, _, _, RSI, RDI, R8, R9, R10, R11 = range(12)
 CONVENTION = Convention(
-    registers=REGISTERS,
+    registers=operands.REGISTERS,
     arguments=(RDI, RSI, RDX, RCX, R8, R9),
     results=(RAX, RDX),
     clobbered=(RCX, RSI, RDI, R8, R9, R10, R11),
@@ -24,45 +23,57 @@ CONVENTION = Convention(
     copies_go_by_address=False,
 )
 _TABLE_DISTANCE, _MOST_CASES = 10, 512
-_STRAIGHT = frozenset([FlowControl.NEXT, FlowControl.CALL, FlowControl.INDIRECT_CALL])
-_ADDRESS, _FLOW = attrgetter("ip"), attrgetter("flow_control")
+_BRANCHES = {"jrcxz", "loop", *(f"j{condition}" for condition in CONDITIONS)}
+_JUMPS = {"jmp", "notrack jmp", "bnd jmp"}
+_ENDS = {"ret", "repz ret", "bnd ret", "ud2", "hlt", "int3"}
+_EXITS = _BRANCHES | _JUMPS | _ENDS
 
 
 def decode(code: bytes, address: int, peek: Callable[[int, int], bytes]) -> Disassembly:
-    instructions = list(Decoder(64, code, ip=address))
-    rows = dict(zip(map(_ADDRESS, instructions), count()))
+    instructions = list(x86_decoder.decode(code, address))
+    rows = {instruction[0]: row for row, instruction in enumerate(instructions)}
     exits: dict[int, Sequence[int]] = {}
-    are_straight = map(_STRAIGHT.__contains__, map(_FLOW, instructions))
-    for row in compress(count(), map(not_, are_straight)):
-        flow = (each := instructions[row]).flow_control
-        if flow == FlowControl.CONDITIONAL_BRANCH:
-            exits[row] = (each.near_branch_target, each.next_ip)
-        elif flow == FlowControl.UNCONDITIONAL_BRANCH:
-            exits[row] = (each.near_branch_target,)
-        elif flow == FlowControl.INDIRECT_BRANCH:
-            exits[row] = sorted(
-                set(_cases(instructions[max(row - _TABLE_DISTANCE, 0) : row], rows, peek))
-            )
-        else:
+    for row, (here, size, name, text) in enumerate(instructions):
+        if name not in _EXITS:
+            continue
+        if name in _BRANCHES:
+            exits[row] = (int(text, 0), here + size)
+        elif name in _ENDS:
             exits[row] = ()
+        elif text[0].isdecimal():
+            exits[row] = (int(text, 0),)
+        else:
+            before = instructions[max(row - _TABLE_DISTANCE, 0) : row]
+            exits[row] = sorted(set(_cases(before, rows, peek)))
     return Disassembly(instructions, rows, exits)
 
 
 def _cases(
     before: list[Instruction], rows: dict[int, int], peek: Callable[[int, int], bytes]
 ) -> Iterator[int]:
-    """A switch jumps by a table of distances from the table itself."""
-    tables = [i for i in before if i.mnemonic == Mnemonic.LEA and i.memory_base == Register.RIP]
-    for table in (each.memory_displacement for each in tables[-1:]):
-        entries = peek(table, 4 * _MOST_CASES)
-        for (distance,) in struct.iter_unpack("<i", entries[: len(entries) & ~3]):
-            if table + distance not in rows:
-                break
-            yield table + distance
+    """Yield where a switch can jump: by a table of distances from the table itself."""
+    table = _last_address_taken(before)
+    if table is None:
+        return
+    entries = peek(table, 4 * _MOST_CASES)
+    for (distance,) in struct.iter_unpack("<i", entries[: len(entries) & ~3]):
+        if table + distance not in rows:
+            break
+        yield table + distance
+
+
+def _last_address_taken(instructions: list[Instruction]) -> int | None:
+    for here, size, name, text in reversed(instructions):
+        if name == "lea":
+            source = operands.parse_operands(text, here + size)[1]
+            if isinstance(source, operands.Memory) and source.is_in_image:
+                return source.displacement
+    return None
 
 
 def execute(instructions: Sequence[Instruction], state: AbstractState) -> None:
-    for step in map(step_for, instructions):
-        step(state)
+    for here, size, name, text in instructions:
+        # An instruction means the same wherever it is, unless it counts from its own address.
+        step_for(name, text, here + size if "rip" in text else 0)(state)
         if state.is_stopped:
             return

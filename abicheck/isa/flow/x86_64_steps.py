@@ -3,128 +3,77 @@
 An instruction's operands are examined once, to make a step. Most instructions recur, and reuse it.
 """
 
+import re
 from collections.abc import Callable
-from functools import cache, lru_cache
-from typing import Any
-
-from iced_x86 import (
-    Instruction,
-    InstructionInfoFactory,
-    MemorySizeExt,
-    Mnemonic,
-    OpAccess,
-    OpKind,
-    Register,
-    RegisterExt,
-)
+from functools import lru_cache
 
 from abicheck.binary.model import WORD
+from abicheck.isa.flow import x86_64_access as access
 from abicheck.isa.flow.state import AbstractState, plus, use_as_number
-from abicheck.isa.flow.values import IMAGE, ZERO, MaybeValue, merge
+from abicheck.isa.flow.values import IMAGE, ZERO, merge
+from abicheck.isa.flow.x86_64_access import Reader, Step
+from abicheck.isa.flow.x86_64_operands import (
+    GENERAL,
+    RAX,
+    RBP,
+    RBX,
+    RCX,
+    RDI,
+    RDX,
+    RSI,
+    RSP,
+    Immediate,
+    Memory,
+    Operand,
+    Register,
+    parse_operands,
+)
+from abicheck.isa.x86_decoder import UNKNOWN
 
-Step = Callable[[AbstractState], object]
-Operand = Callable[[AbstractState], MaybeValue]
-Words = tuple[MaybeValue, MaybeValue]
+Maker = Callable[[str, list[Operand]], Step]  # from a mnemonic and its operands
 
-RSP, RBP = 4, 5
-_GENERAL, _VECTORS = 16, 16
-_IGNORED = _GENERAL + 2 * _VECTORS  # two more, which stand for every other register
-REGISTERS = _IGNORED + 2
+CONDITIONS = "a ae b be e g ge l le ne no np ns o p s".split()
+_WITHOUT_EFFECT = {"nop", "endbr64", UNKNOWN, *(f"j{each}" for each in CONDITIONS)} - {"je", "jne"}
 _LARGEST_COUNT = 4096  # no pointer is compared with a constant up to this, but for zero
 _DYNAMIC_STACK = -(1 << 24)  # stands for the size of an `alloca`
-_WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
-_REGISTER, _MEMORY = OpKind.REGISTER, OpKind.MEMORY
-_INFO = InstructionInfoFactory()
-_width = cache(MemorySizeExt.size)
+
+# What an instruction with no maker of its own does with its first operand, and with the flags
+_ONLY_READS = re.compile(r"bt$|v?u?comis|v?ptest|i?div$|mul$|fi?(ld|add|sub|mul|div)|v?ldmxcsr")
+_ONLY_WRITES = re.compile(
+    r"v|mov|set|cvt|pextr|pmov|extract|fi?st|fnst|stmxcsr|(pop|lz|tz)cnt|bs[fr]|s(hl|hr|ar)x|rorx"
+)
+_WRITES_BOTH = ("xchg", "xadd")
+_SETS_FLAGS = re.compile(
+    r"(ad[dc]|s[ub]b|andn?|x?or|inc|dec|neg|sh[lr]d?|sa[lr]|r[oc][lr]|i?mul|i?div|bt[crs]?|bs[fr]"
+    r"|(pop|lz|tz)cnt|xadd|cmpxchg\w*|v?u?comis[sd]|v?ptest|fu?comp?i|bls\w+|bzhi|bextr)$"
+)
+_STRING_OPERATION = re.compile(r"(movs|stos|lods|scas|cmps)[bwdq]$")
+# The registers that an instruction changes without naming them
+_ALSO_CHANGES = {
+    **dict.fromkeys(["div", "idiv", "mul", "rdtsc", "xgetbv"], (RAX, RDX)),
+    **dict.fromkeys(["cdq", "cqo", "cwd"], (RDX,)),
+    **dict.fromkeys(["cdqe", "cwde", "cbw", "cmpxchg"], (RAX,)),
+    "cpuid": (RAX, RBX, RCX, RDX),
+}
+_READS_EAX = ("cdq", "cdqe")
 
 
-@lru_cache(maxsize=1 << 13)
-def step_for(each: Instruction) -> Step:
-    """Instructions compare equal wherever they are, unless they name an address."""
-    return _MAKERS.get(each.mnemonic, _other)(each)
+@lru_cache(maxsize=1 << 14)
+def step_for(mnemonic: str, text: str, next_address: int) -> Step:
+    name = mnemonic.rpartition(" ")[2]  # without a prefix such as `lock`
+    if name in _WITHOUT_EFFECT:
+        return _nothing
+    return _MAKERS.get(name, _other)(name, parse_operands(text, next_address))
 
 
-@cache
-def _register(register: Any) -> tuple[int, int]:
-    """Return a register's number in the model, and its width."""
-    full, width = RegisterExt.full_register(register), RegisterExt.size(register)
-    if RegisterExt.is_gpr64(full):
-        return full - Register.RAX, width
-    if RegisterExt.is_zmm(full) and full - Register.ZMM0 < _VECTORS:
-        return _GENERAL + 2 * (full - Register.ZMM0), width
-    return _IGNORED, 0
+def _move(name: str, operands: list[Operand]) -> Step:
+    return access.assign(operands[0], access.value_of(operands[1]))
 
 
-def _signed(number: int) -> int:
-    return number - (1 << 64) if number >> 63 else number
-
-
-def _always(value: MaybeValue) -> Operand:
-    return lambda state: value
-
-
-def _place(each: Instruction) -> Operand:
-    """The address of its operand in memory."""
-    if each.memory_base == Register.RIP:
-        return _always((IMAGE, each.memory_displacement))
-    if each.memory_index or not each.memory_base:
-        used = [_register(x)[0] for x in (each.memory_base, each.memory_index) if x]
-        return lambda state: state.given.difference_update(used)
-    base, amount = _register(each.memory_base)[0], _signed(each.memory_displacement)
-
-    def place(state: AbstractState) -> MaybeValue:
-        state.given.discard(base)
-        return plus(state.registers[base], amount) if amount else state.registers[base]
-
-    return place
-
-
-@cache
-def _in_register(register: int, width: int) -> Operand:
-    def whole(state: AbstractState) -> MaybeValue:
-        state.given.discard(register)
-        return state.registers[register]
-
-    def part(state: AbstractState) -> MaybeValue:
-        value = state.read(register)
-        if value is None or value[0] is ZERO:
-            return value
-        if width == 4:  # a pointer's low byte is tested for alignment, but never its low half
-            use_as_number(value)
-        return None
-
-    return whole if width == WORD else part
-
-
-def _source(each: Instruction, operand: int) -> Operand:
-    """The value of an operand that is no vector register."""
-    kind = each.op_kind(operand)
-    if kind == _REGISTER:
-        return _in_register(*_register(each.op_register(operand)))
-    if kind == _MEMORY:
-        place, width = _place(each), _width(each.memory_size)
-        return lambda state: state.load(place(state), width)
-    return _always((ZERO, _signed(each.immediate(operand))))
-
-
-def _into_register(register: int, source: Operand) -> Step:
-    def step(state: AbstractState) -> None:
-        state.registers[register] = source(state)
-        state.given.add(register)
-
-    return step
-
-
-def _move(each: Instruction) -> Step:
-    source = _source(each, 1)
-    if each.op0_kind == _REGISTER:
-        return _into_register(_register(each.op0_register)[0], source)
-    place, width = _place(each), _width(each.memory_size)
-    return lambda state: state.store(place(state), width, source(state))
-
-
-def _move_if(each: Instruction) -> Step:
-    register, source = _register(each.op0_register)[0], _source(each, 1)
+def _move_if(name: str, operands: list[Operand]) -> Step:
+    target, source = operands[0], access.value_of(operands[1])
+    assert isinstance(target, Register)
+    register = target.number
 
     def step(state: AbstractState) -> None:
         value = source(state)
@@ -133,52 +82,58 @@ def _move_if(each: Instruction) -> Step:
     return step
 
 
-def _load_address(each: Instruction) -> Step:
-    (register, width), place = _register(each.op0_register), _place(each)
-    if width != WORD:
-        return _into_register(register, lambda state: use_as_number(place(state)))
-    if each.memory_base == Register.RIP:
-        address = each.memory_displacement
-        return _into_register(register, lambda state: state.address(address))
-    return _into_register(register, place)
+def _load_address(name: str, operands: list[Operand]) -> Step:
+    target, memory = operands
+    assert isinstance(target, Register) and isinstance(memory, Memory)
+    address = access.address_of(memory)
+    if target.width != WORD:
+        return access.assign(target, lambda state: use_as_number(address(state)))
+    if memory.is_in_image:
+        return access.assign(target, lambda state: state.address(memory.displacement))
+    return access.assign(target, address)
 
 
-def _add(each: Instruction) -> Step:
-    register, width = _register(each.op0_register)
-    if width != WORD:
-        return _other(each)
-    source, sign = _source(each, 1), 1 if each.mnemonic == Mnemonic.ADD else -1
+def _add(name: str, operands: list[Operand]) -> Step:
+    target = operands[0]
+    if not isinstance(target, Register) or target.width != WORD:
+        return _other(name, operands)
+    register, source = target.number, access.value_of(operands[1])
+    sign = 1 if name == "add" else -1
 
     def step(state: AbstractState) -> None:
         value, amount = state.read(register), source(state)
         if amount and amount[0] is ZERO:
             value = plus(value, sign * amount[1])
+        elif register == RSP:
+            value = plus(value, _DYNAMIC_STACK)
         else:
-            value = plus(value, _DYNAMIC_STACK) if register == RSP else None
+            value = None
         state.registers[register], state.tested = value, None
 
     return step
 
 
-def _mask(each: Instruction) -> Step:
-    otherwise = _other(each)
-    if each.op0_register != Register.RSP or each.op1_kind != OpKind.IMMEDIATE8TO64:
+def _mask(name: str, operands: list[Operand]) -> Step:
+    """Follow the `and` that aligns the stack."""
+    target, mask = operands
+    otherwise = _other(name, operands)
+    if not (isinstance(mask, Immediate) and target == Register(RSP, WORD)):
         return otherwise
-    mask = _signed(each.immediate(1))
 
     def step(state: AbstractState) -> None:
         if stack := state.registers[RSP]:
-            state.registers[RSP] = stack[0], stack[1] & mask
+            state.registers[RSP] = stack[0], stack[1] & mask.number
         else:
             otherwise(state)
 
     return step
 
 
-def _exclusive_or(each: Instruction) -> Step:
-    if not (each.op0_kind == each.op1_kind == _REGISTER and each.op0_register == each.op1_register):
-        return _other(each)
-    register = _register(each.op0_register)[0]
+def _exclusive_or(name: str, operands: list[Operand]) -> Step:
+    target, source = operands
+    if not (isinstance(target, Register) and target == source):
+        return _other(name, operands)
+    register = target.number
 
     def step(state: AbstractState) -> None:
         # It is not `given`: a register is often cleared only to break a false dependency.
@@ -187,8 +142,8 @@ def _exclusive_or(each: Instruction) -> Step:
     return step
 
 
-def _compare(each: Instruction) -> Step:
-    left, right = _source(each, 0), _source(each, 1)
+def _compare(name: str, operands: list[Operand]) -> Step:
+    left, right = map(access.value_of, operands)
 
     def step(state: AbstractState) -> None:
         first, second = left(state), right(state)
@@ -199,8 +154,8 @@ def _compare(each: Instruction) -> Step:
     return step
 
 
-def _test(each: Instruction) -> Step:
-    left, right = _source(each, 0), _source(each, 1)
+def _test(name: str, operands: list[Operand]) -> Step:
+    left, right = map(access.value_of, operands)
 
     def step(state: AbstractState) -> None:
         first = left(state)
@@ -221,8 +176,8 @@ def _nothing(state: AbstractState) -> None:
     pass
 
 
-def _push(each: Instruction) -> Step:
-    source = _source(each, 0)
+def _push(name: str, operands: list[Operand]) -> Step:
+    source = access.value_of(operands[0])
 
     def step(state: AbstractState) -> None:
         value = source(state)
@@ -232,12 +187,13 @@ def _push(each: Instruction) -> Step:
     return step
 
 
-def _pop(each: Instruction) -> Step:
-    register = _register(each.op0_register)[0]
+def _pop(name: str, operands: list[Operand]) -> Step:
+    target = operands[0]
 
     def step(state: AbstractState) -> None:
         top = state.registers[RSP]
-        state.registers[register] = state.word_at(top)
+        if isinstance(target, Register):
+            state.registers[target.number] = state.word_at(top)
         state.registers[RSP] = plus(top, WORD)
 
     return step
@@ -247,125 +203,115 @@ def _leave(state: AbstractState) -> None:
     state.registers[RSP] = plus(state.registers[RBP], WORD)
 
 
-def _target(each: Instruction) -> Operand:
-    if each.op0_kind in (_REGISTER, _MEMORY):
-        return _source(each, 0)
-    return _always((IMAGE, each.near_branch_target))
+def _target(operand: Operand) -> Reader:
+    if isinstance(operand, Immediate):
+        return access.constant((IMAGE, operand.number))
+    return access.value_of(operand)
 
 
-def _call(each: Instruction) -> Step:
-    target = _target(each)
+def _call(name: str, operands: list[Operand]) -> Step:
+    target = _target(operands[0])
     return lambda state: state.hooks.call(state, target(state))
 
 
-def _jump(each: Instruction) -> Step:
-    target = _target(each)
+def _jump(name: str, operands: list[Operand]) -> Step:
+    target = _target(operands[0])
     return lambda state: state.hooks.jump(state, target(state))
 
 
-def _words(each: Instruction, operand: int) -> Callable[[AbstractState], Words]:
-    """The low two of any operand. Compilers move pairs of pointers through vector registers."""
-    if each.op_kind(operand) == _MEMORY:
-        place, width = _place(each), _width(each.memory_size)
-
-        def loaded(state: AbstractState) -> Words:
-            at = place(state)
-            return state.load(at, width), state.word_at(plus(at, WORD)) if width > WORD else None
-
-        return loaded
-    register = _register(each.op_register(operand))[0]
-    if register < _GENERAL:
-        source = _source(each, operand)
-        return lambda state: (source(state), None)
-    return lambda state: (state.registers[register], state.registers[register + 1])
+def _move_vector(name: str, operands: list[Operand]) -> Step:
+    return access.assign_words(operands[0], access.words_of(operands[1]))
 
 
-def _set_words(each: Instruction, source: Callable[[AbstractState], Words]) -> Step:
-    if each.op0_kind == _MEMORY:
-        place, width = _place(each), _width(each.memory_size)
-        return lambda state: state.store(place(state), width, *source(state)[: width // WORD])
-    register = _register(each.op0_register)[0]
-    count = 1 if register < _GENERAL else 2 if register < _IGNORED else 0
-
-    def step(state: AbstractState) -> None:
-        state.registers[register : register + count] = source(state)[:count]
-
-    return step
-
-
-def _pair(each: Instruction) -> Step:
-    """Joins two low words. The AVX forms have an operand more, and PINSRQ says which word."""
-    is_insert = each.mnemonic in (Mnemonic.PINSRQ, Mnemonic.VPINSRQ)
-    last = each.op_count - 1 - is_insert
-    if each.op0_kind == _MEMORY:
-        source = _words(each, 1)
-        return _set_words(each, lambda state: (source(state)[1], None))
-    if is_insert and not each.immediate(last + 1):
-        return _other(each)
-    low, high = _words(each, last - 1), _words(each, last)
-    return _set_words(each, lambda state: (low(state)[0], high(state)[0]))
+def _pair(name: str, operands: list[Operand]) -> Step:
+    """Join two low words. The AVX forms have an operand more, and `pinsrq` says which word."""
+    target = operands[0]
+    if isinstance(target, Memory):  # `movhps` stores the high word
+        source = access.words_of(operands[1])
+        return access.assign_words(target, lambda state: (source(state)[1], None))
+    sources = operands
+    if name.endswith("pinsrq"):
+        *sources, position = operands
+        if position == Immediate(0):
+            return _other(name, operands)
+    low, high = map(access.words_of, sources[-2:])
+    return access.assign_words(target, lambda state: (low(state)[0], high(state)[0]))
 
 
-def _other(each: Instruction) -> Step:
-    """Whatever it writes becomes unknown."""
-    info, sets_flags = _INFO.info(each), bool(each.rflags_modified)
-    operands = (n for n in range(each.op_count) if each.op_kind(n) == _MEMORY)
-    accesses = [x for x in map(info.op_access, operands) if x != OpAccess.NO_MEM_ACCESS]
-    place, size = _place(each) if accesses else _always(None), _width(each.memory_size)
-    effects = []
-    for used in info.used_registers():
-        (register, width), access = _register(used.register), used.access
-        is_number = width == 4 and access in (OpAccess.READ, OpAccess.READ_WRITE)
-        effects.append((register, is_number, access in _WRITES and register != RSP))
+def _other(name: str, operands: list[Operand]) -> Step:
+    """Make the step of an instruction that is not followed: whatever it writes becomes unknown."""
+    read, written = _read_and_written(name, operands)
+    loads = [(access.address_of(x), x.width) for x in read if isinstance(x, Memory)]
+    stores = [(access.address_of(x), x.width) for x in written if isinstance(x, Memory)]
+    registers_read = [each for each in read if isinstance(each, Register)]
+    changed = [x.number for x in written if isinstance(x, Register) and x.number != RSP]
+    changed += [number + 1 for number in changed if number >= GENERAL]
+    sets_flags = bool(_SETS_FLAGS.match(name))
 
     def step(state: AbstractState) -> None:
-        registers = state.registers
         if sets_flags:
             state.tested = None
-        for access in accesses:
-            at = place(state)
-            if access != OpAccess.WRITE:
-                state.load(at, size)
-            if access in _WRITES:
-                state.store(at, size)
-        for register, is_number, is_written in effects:
-            state.given.discard(register)
-            if is_number:
-                use_as_number(registers[register])
-            if is_written:
-                registers[register] = None
-                if register >= _GENERAL:
-                    registers[register + 1] = None
+        for address, width in loads:
+            state.load(address(state), width)
+        for address, width in stores:
+            state.store(address(state), width)
+        for number, width in registers_read:
+            value = state.read(number)
+            if width == 4:
+                use_as_number(value)
+        for number in changed:
+            state.given.discard(number)
+            state.registers[number] = None
 
     return step
 
 
-def _makers() -> dict[int, Callable[[Instruction], Step]]:
-    conditions = "A AE B BE E G GE L LE NE NO NP NS O P S".split()
-    vectors = "MOVAPS MOVUPS MOVAPD MOVUPD MOVDQA MOVDQU MOVQ".split()
-    pairs = "PUNPCKLQDQ MOVLHPS MOVHPS PINSRQ UNPCKLPD".split()
-    groups: list[tuple[list[str], Callable[[Instruction], Step]]] = [
-        (["MOV", "MOVZX", "MOVSX", "MOVSXD"], _move),
-        ([f"CMOV{condition}" for condition in conditions], _move_if),
-        (["LEA"], _load_address),
-        (["ADD", "SUB"], _add),
-        (["AND"], _mask),
-        (["XOR"], _exclusive_or),
-        (["CMP"], _compare),
-        (["TEST"], _test),
-        (["PUSH"], _push),
-        (["POP"], _pop),
-        (["LEAVE"], lambda each: _leave),
-        (["CALL"], _call),
-        (["JMP"], _jump),
-        (["RET"], lambda each: lambda state: state.hooks.leave(state)),
-        ([*vectors, *(f"V{x}" for x in vectors)], lambda each: _set_words(each, _words(each, 1))),
-        ([*pairs, *(f"V{name}" for name in pairs)], _pair),
-        (["NOP", "ENDBR64", *(f"J{condition}" for condition in conditions)], lambda each: _nothing),
-        (["JE"], lambda each: _null_if_taken),
-        (["JNE"], lambda each: _null_if_not_taken),
+def _read_and_written(name: str, operands: list[Operand]) -> tuple[list[Operand], list[Operand]]:
+    is_on_vectors = any(isinstance(x, Register) and x.number >= GENERAL for x in operands)
+    if _STRING_OPERATION.match(name) and not is_on_vectors:
+        return [Register(RAX, WORD)], [Register(number, WORD) for number in (RDI, RSI, RCX)]
+    if name.startswith("prefetch"):
+        return [], []
+    if name == "imul" and len(operands) == 1:
+        name = "mul"
+    read, written = list(operands), operands[:1]
+    if _ONLY_READS.match(name):
+        written = []
+    elif _ONLY_WRITES.match(name) or (name == "imul" and len(operands) == 3):
+        read = operands[1:]
+    elif name in _WRITES_BOTH:
+        written = list(operands)
+    if name in _READS_EAX:
+        read.append(Register(RAX, 4))
+    written += [Register(number, WORD) for number in _ALSO_CHANGES.get(name, ())]
+    return read, written
+
+
+def _makers() -> dict[str, Maker]:
+    vector_moves = "movaps movups movapd movupd movdqa movdqu movq".split()
+    pairings = "punpcklqdq movlhps movhps pinsrq unpcklpd".split()
+    groups: list[tuple[list[str], Maker]] = [
+        (["mov", "movabs", "movzx", "movsx", "movsxd"], _move),
+        ([f"cmov{condition}" for condition in CONDITIONS], _move_if),
+        (["lea"], _load_address),
+        (["add", "sub"], _add),
+        (["and"], _mask),
+        (["xor"], _exclusive_or),
+        (["cmp"], _compare),
+        (["test"], _test),
+        (["push"], _push),
+        (["pop"], _pop),
+        (["leave"], lambda *_: _leave),
+        (["call"], _call),
+        (["jmp"], _jump),
+        (["ret"], lambda *_: lambda state: state.hooks.leave(state)),
+        ([*vector_moves, *(f"v{name}" for name in vector_moves)], _move_vector),
+        (["vmovdqa64", "vmovdqu64", "vmovdqu8"], _move_vector),
+        ([*pairings, *(f"v{name}" for name in pairings)], _pair),
+        (["je"], lambda *_: _null_if_taken),
+        (["jne"], lambda *_: _null_if_not_taken),
     ]
-    return {getattr(Mnemonic, name): maker for names, maker in groups for name in names}
+    return {name: maker for names, maker in groups for name in names}
 
 
 _MAKERS = _makers()

@@ -4,11 +4,11 @@ import re
 import struct
 from collections.abc import Iterator, Set
 
-from abicheck.isa.decoders import decoder_needed
 from abicheck.isa.patterns.instructions import CallInstruction, Constant
 
 _INT32 = struct.Struct("<i").unpack_from
 _LEA = 0x8D
+_FIRST_REGISTERS = "ax cx dx bx sp bp si di".split()
 _RIP_RELATIVE = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
 # Operands are matched by look-ahead, so that a misreading cannot swallow a real instruction.
 # A call reaches up to a gigabyte, as in libtensorflow_cc.
@@ -68,11 +68,16 @@ def _register(code: bytes, prefix: int) -> int:
 
 def _only_reads(code: bytes, register: int) -> bool:
     """Whether this is whole instructions, none of which has the register as its destination."""
-    with decoder_needed():
-        from iced_x86 import Decoder, Register
+    from abicheck.isa.x86_decoder import UNKNOWN, decode  # which is slow to import
 
-    forms = Register.RAX + register, Register.EAX + register
-    return not any(each.is_invalid or each.op0_register in forms for each in Decoder(64, code))
+    if register < len(_FIRST_REGISTERS):
+        forms = f"r{_FIRST_REGISTERS[register]}", f"e{_FIRST_REGISTERS[register]}"
+    else:
+        forms = f"r{register}", f"r{register}d"
+    for _, _, name, operands in decode(code, 0):
+        if name == UNKNOWN or operands.partition(",")[0] in forms:
+            return False
+    return True
 
 
 def calls(code: bytes, address: int) -> Iterator[CallInstruction]:

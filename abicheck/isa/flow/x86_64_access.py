@@ -1,0 +1,106 @@
+"""Makes the functions that read and write one operand of an x86-64 instruction."""
+
+from collections.abc import Callable
+from functools import cache
+
+from abicheck.binary.model import WORD
+from abicheck.isa.flow.state import AbstractState, plus, use_as_number
+from abicheck.isa.flow.values import IMAGE, ZERO, MaybeValue
+from abicheck.isa.flow.x86_64_operands import GENERAL, IGNORED, Immediate, Memory, Operand, Register
+
+Step = Callable[[AbstractState], object]
+Reader = Callable[[AbstractState], MaybeValue]
+WordsReader = Callable[[AbstractState], tuple[MaybeValue, MaybeValue]]
+
+
+def constant(value: MaybeValue) -> Reader:
+    return lambda state: value
+
+
+def address_of(memory: Memory) -> Reader:
+    if memory.is_in_image:
+        return constant((IMAGE, memory.displacement))
+    base, displacement, used = memory.base, memory.displacement, memory.used
+    if base is None:
+        return lambda state: state.given.difference_update(used)
+
+    def address(state: AbstractState) -> MaybeValue:
+        state.given.discard(base)
+        return plus(state.registers[base], displacement)
+
+    return address
+
+
+def value_of(operand: Operand) -> Reader:
+    """Read an operand that is no vector register."""
+    if isinstance(operand, Register):
+        return _value_in(operand)
+    if isinstance(operand, Immediate):
+        return constant((ZERO, operand.number))
+    address, width = address_of(operand), operand.width
+    return lambda state: state.load(address(state), width)
+
+
+@cache
+def _value_in(register: Register) -> Reader:
+    number, width = register
+
+    def whole(state: AbstractState) -> MaybeValue:
+        state.given.discard(number)
+        return state.registers[number]
+
+    def part(state: AbstractState) -> MaybeValue:
+        value = state.read(number)
+        if value is None or value[0] is ZERO:
+            return value
+        if width == 4:  # a pointer's low byte is tested for alignment, but never its low half
+            use_as_number(value)
+        return None
+
+    return whole if width == WORD else part
+
+
+def assign(operand: Operand, source: Reader) -> Step:
+    if isinstance(operand, Memory):
+        address, width = address_of(operand), operand.width
+        return lambda state: state.store(address(state), width, source(state))
+    number = operand.number
+
+    def step(state: AbstractState) -> None:
+        state.registers[number] = source(state)
+        state.given.add(number)
+
+    return step
+
+
+def words_of(operand: Operand) -> WordsReader:
+    """Read the low two words. Compilers move pairs of pointers through vector registers."""
+    if isinstance(operand, Memory):
+        address, width = address_of(operand), operand.width
+
+        def loaded(state: AbstractState) -> tuple[MaybeValue, MaybeValue]:
+            at = address(state)
+            low = state.load(at, width)
+            return low, state.word_at(plus(at, WORD)) if width > WORD else None
+
+        return loaded
+    number = operand.number
+    if isinstance(operand, Immediate) or number < GENERAL:
+        source = value_of(operand)
+        return lambda state: (source(state), None)
+    return lambda state: (state.registers[number], state.registers[number + 1])
+
+
+def assign_words(operand: Operand, source: WordsReader) -> Step:
+    if isinstance(operand, Memory):
+        address, width = address_of(operand), operand.width
+        return lambda state: state.store(address(state), width, *source(state)[: width // WORD])
+    number = operand.number
+    if number >= IGNORED:
+        return source
+    count = 1 if number < GENERAL else 2
+
+    def step(state: AbstractState) -> None:
+        state.registers[number : number + count] = source(state)[:count]
+
+    return step
