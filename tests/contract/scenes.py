@@ -2,9 +2,9 @@
 
 import sys
 
-from tests.support.build import MiniTensorFlow, install, make_wheel
+from tests.support.build import MiniTensorFlow, compile_library, install, make_wheel
 from tests.support.running import abicheck
-from tests.support.snippets import KERNEL, registers
+from tests.support.snippets import KERNEL, WITHOUT_UNWIND_TABLES, registers
 
 
 def play(folder):
@@ -13,11 +13,12 @@ def play(folder):
     changed = MiniTensorFlow(folder / "changed", "-DINSERTED", version="2.16.0")
     files = {
         "demo/kernel.so": tf.extension(folder / "a.so", KERNEL + registers("Mine", "Unique")),
-        "demo/odd.so": tf.extension(folder / "b.so", registers("Odd"), "-Wl,--no-eh-frame-hdr"),
+        "demo/odd.so": tf.extension(folder / "b.so", registers("Odd"), *WITHOUT_UNWIND_TABLES),
         "demo/broken.so": tf.extension(folder / "c.so", "int gone(); int f() { return gone(); }"),
         "demo/left_out.so": "junk",
     }
     wheel = make_wheel(folder, files, requires=["tensorflow>=2.15,<2.17"]).name
+    plain = make_wheel(folder, {"a.so": compile_library(folder / "d.so", "")}, "plain").name
     files.pop("demo/left_out.so")
     readable = make_wheel(folder, files, version="2.0", requires=["tensorflow==2.15.*"]).name
     install(folder / readable, changed.site)
@@ -28,7 +29,7 @@ def play(folder):
     quiet = "--exclude=left_out.so", "--ignore=undefined-symbol"
     crash = "import ctypes; ctypes.string_at(0)"
     scenes = {
-        "wheel": ["wheel", wheel, "absent.whl", "--tf=changed/env", *quiet],
+        "wheel": ["wheel", wheel, "absent.whl", plain, "--tf=changed/env", *quiet],
         "matrix": [
             "wheel",
             wheel,
@@ -36,6 +37,8 @@ def play(folder):
             *quiet,
             "--exclude=absent.so",
             "--external-symbol=gone()",
+            "--ignore=member-layout",
+            "--ignore=duplicate-op",
         ],
         "env": ["env", "changed/env"],
         "run": ["run", "--", sys.executable, "-c", crash],

@@ -1,6 +1,6 @@
-"""What each release promised. A folder named after its commit holds what it had and wrote.
+"""What released versions have promised. `released/` has their interface, and files that they wrote.
 
-Those files never change: a later release adds a folder of its own, with `record.py`.
+`make_record.py` brings it up to date at a release. Nothing is ever taken out of it.
 """
 
 import dataclasses
@@ -21,12 +21,11 @@ from tests.contract.scenes import play
 from tests.support.build import ROOT, USES_TENSORFLOW, make_wheel, stamp_note
 from tests.support.running import abicheck, schema_of
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
-each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+RECORD = Path(__file__).parent / "released"
 
 
-def promised(release, key):
-    return json.loads((release / "interface.json").read_text())[key]
+def promised(key):
+    return json.loads((RECORD / "interface.json").read_text())[key]
 
 
 def options_of(command):
@@ -61,23 +60,20 @@ def key_paths(value, path=""):
             yield from key_paths(inner, f"{path}[]")
 
 
-@each_release
-def test_commands_and_options(release):
-    for name, options in promised(release, "commands").items():
+def test_commands_and_options():
+    for name, options in promised("commands").items():
         assert set(options) <= set(options_of(cli.commands[name])), name
     assert abicheck("--version").stdout.startswith("abicheck, version ")
 
 
-@each_release
-def test_rule_names(release):
-    assert set(promised(release, "rules")) <= set(all_rules())
+def test_rule_names():
+    assert set(promised("rules")) <= set(all_rules())
 
 
-@each_release
-def test_the_python_api(release):
-    assert set(promised(release, "names")) <= set(api.__all__)
+def test_the_python_api():
+    assert set(promised("names")) <= set(api.__all__)
     assert issubclass(api.AbicheckError, Exception)
-    for path, then in promised(release, "signatures").items():
+    for path, then in promised("signatures").items():
         now = parameters_of(attrgetter(path)(api))
         assert [name for name in now if name in then] == then, path
         positional = [name for name in then if not name.startswith("*")]
@@ -85,10 +81,9 @@ def test_the_python_api(release):
         assert all(name.endswith("=") for name in now if name not in then), path
 
 
-@each_release
-def test_what_the_api_returns(release, mini, broken):
+def test_what_the_api_returns(mini, broken):
     result = api.check_library(broken, mini.prefix)
-    assert set(promised(release, "result")) <= set(
+    assert set(promised("result")) <= set(
         key_paths(json.loads(json.dumps(dataclasses.asdict(result))))
     )
     assert (result.title, result.passes(strict=False)) == (str(broken), False)
@@ -100,11 +95,10 @@ def test_what_the_api_returns(release, mini, broken):
     )
 
 
-@each_release
-def test_starlark(release):
+def test_starlark():
     exported = re.findall(r"(?m)^(\w+) = ", (ROOT / "toolchains/defs.bzl").read_text())
     private = "".join(path.read_text() for path in (ROOT / "toolchains/private").glob("*.bzl"))
-    for name, arguments in promised(release, "defs.bzl").items():
+    for name, arguments in promised("defs.bzl").items():
         assert name in exported
         definition = re.search(rf"(?ms)^def {name}\(.*?\):|^{name} = rule\(.*?^\)", private)[0]
         assert all(re.search(rf'\b{argument}( = |": attr)', definition) for argument in arguments)
@@ -116,23 +110,23 @@ def scenes(tmp_path_factory):
     return play(folder)
 
 
-@each_release
-def test_json_keys_and_exit_statuses(release, scenes):
-    for name, status in promised(release, "statuses").items():
+def test_json_keys_and_exit_statuses(scenes):
+    """A result has the same keys in every report, so any scene may show one."""
+    of_results = set(key_paths({"results": json.loads(scenes["wheel"].stdout)["results"]}))
+    for name, status in promised("statuses").items():
         then, now = (
-            json.loads((release / f"{name}.json").read_text()),
+            json.loads((RECORD / f"{name}.json").read_text()),
             json.loads(scenes[name].stdout),
         )
-        assert set(key_paths(then)) - set(key_paths(now)) == set(), name
+        assert set(key_paths(then)) - set(key_paths(now)) - of_results == set(), name
         assert scenes[name].returncode == status, name
         jsonschema.validate(now, schema_of(name.removeprefix("no-")))
 
 
-@each_release
-def test_stored_reports_still_fit_the_schema(release):
-    for name in promised(release, "statuses"):
+def test_stored_reports_still_fit_the_schema():
+    for name in promised("statuses"):
         jsonschema.validate(
-            json.loads((release / f"{name}.json").read_text()), schema_of(name.removeprefix("no-"))
+            json.loads((RECORD / f"{name}.json").read_text()), schema_of(name.removeprefix("no-"))
         )
 
 
@@ -149,16 +143,14 @@ def test_each_verdicts_exit_status(mini, good, broken, tmp_path):
     ]
 
 
-@each_release
-def test_a_stored_config_opens_whole(release):
-    config = api.load_config(release / "config.toml")
-    for field, value in promised(release, "config").items():
+def test_a_stored_config_opens_whole():
+    config = api.load_config(RECORD / "config.toml")
+    for field, value in promised("config").items():
         assert json.loads(json.dumps(getattr(config, field))) == value
 
 
-@each_release
-def test_a_stored_stamp_opens_whole(release, mini, tmp_path):
-    library = mini.extension(tmp_path / "a.so", USES_TENSORFLOW, stamp_note(release / "stamp.json"))
+def test_a_stored_stamp_opens_whole(mini, tmp_path):
+    library = mini.extension(tmp_path / "a.so", USES_TENSORFLOW, stamp_note(RECORD / "stamp.json"))
     (artifact,) = json.loads(abicheck("inspect", library, "--format=json").stdout)["artifacts"]
-    assert artifact["libraries"][0]["stamp"] == promised(release, "stamp")
+    assert artifact["libraries"][0]["stamp"] == promised("stamp")
     assert api.check_library(library, mini.prefix).verdict == "unproven"
