@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     )
     from abicheck.engine.config import Config, load_config
     from abicheck.errors import AbicheckError
-    from abicheck.results import Finding, LibraryResult, Report, Result
+    from abicheck.outcomes import Finding
+    from abicheck.results import LibraryResult, Report, Result
 else:
 
     def __getattr__(name: str) -> object:
@@ -36,7 +37,7 @@ else:
         import importlib
 
         if name in __all__:
-            for module in ("errors", "results", "engine.config", "commands.api"):
+            for module in ("errors", "outcomes", "results", "engine.config", "commands.api"):
                 if found := getattr(importlib.import_module(f"abicheck.{module}"), name, None):
                     return found
         raise AttributeError(f"module 'abicheck' has no attribute '{name}'")

@@ -14,6 +14,7 @@ DEBUG_BYTES = 128 << 20  # past it, a library is judged by its machine code alon
 DEBUG_UNIT_BYTES = 8 << 20  # how much of its .debug_info is read
 INVESTIGATED_SYMBOLS = 10_000  # further missing ones are reported, but not with their nearest
 LOG_BYTES = 64 << 20  # of a text to explain
+NATIVE_FILE_BYTES = 1 << 30  # of one source or library in an sdist
 LOCK_BYTES = 16 << 20
 REQUIREMENTS_BYTES = 2 << 20  # of a requirements file, with all that it includes
 LINKED_FOLDER_BYTES = 1 << 30  # of a larger one outside a project, a build gets only the sources

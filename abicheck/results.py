@@ -1,59 +1,12 @@
 """What a check returns. `docs/report.md` describes the JSON that mirrors these classes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
+from abicheck import gate
+from abicheck.gate import Verdict
+from abicheck.outcomes import Finding, NotApplicable, NotExamined, Suppressed
 from abicheck.urls import hide_secrets
-
-Severity = Literal["error", "warning"]
-Verdict = Literal["compatible", "unproven", "incompatible"]
-
-
-@dataclass(frozen=True)
-class Fix:
-    """One way to mend a fault. The fixes of a finding are alternatives, the best first."""
-
-    advice: str = ""
-    command: str = ""  # for a shell, if there is one
-    aside: str = ""
-    changes_releases: bool = False  # of TensorFlow or of the extension
-    is_joint: bool = False  # it is for several results at once, and closes their report
-
-
-def format_fixes(fixes: Sequence[Fix]) -> str:
-    lines = []
-    for number, fix in enumerate(fixes):
-        lines.append("or " * bool(number) + ": ".join(filter(None, [fix.advice, fix.command])))
-        lines += [f"({fix.aside})"] if fix.aside else []
-    return "\n".join(lines)
-
-
-@dataclass(frozen=True)
-class Finding:
-    rule: str
-    severity: Severity
-    message: str
-    help: str  # the fixes, worded
-    evidence: tuple[str, ...] = ()
-    symbols: tuple[str, ...] = ()  # mangled, and all of them: the evidence shows a sample
-    fixes: tuple[Fix, ...] = ()
-    # Its library is one that the package can do without, or it is a warning for maintainers alone.
-    is_peripheral: bool = False
-
-
-@dataclass(frozen=True)
-class Skipped:
-    check: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Suppressed:
-    rule: str
-    library: str | None
-    entry: str  # the setting that hid it
-    would_fail: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,15 +15,18 @@ class LibraryResult:
     loads: bool
     uses_tensorflow: bool
     findings: tuple[Finding, ...] = ()
-    skipped: tuple[Skipped, ...] = ()
+    skipped: tuple[NotExamined, ...] = ()
     loads_after: tuple[str, ...] = ()  # what its package loads first, if it cannot load alone
+    not_applicable: tuple[NotApplicable, ...] = ()
 
 
 @dataclass(frozen=True)
 class TensorFlow:
-    distribution: str
-    version: str
-    location: str
+    """All of it is empty in the result for something that was not examined against any."""
+
+    distribution: str = ""
+    version: str = ""
+    location: str = ""
 
     def __str__(self) -> str:
         return f"{self.distribution} {self.version}"
@@ -105,10 +61,12 @@ class Result:
     suppressed: tuple[Suppressed, ...] = ()
     is_advisory: bool = False  # of a TensorFlow that is yet to come: it never fails the gate
     ops: tuple[OpProvider, ...] = ()  # a model's
+    skipped: tuple[NotExamined, ...] = ()  # of the artifact as a whole
+    is_published: bool = False  # it is a release on an index, whose files never change
 
     @property
     def title(self) -> str:
-        return f"{self.name} {self.version}" if self.name else self.artifact
+        return f"{self.name} {self.version}".strip() or self.artifact
 
     def all_findings(self) -> Iterator[tuple[str | None, Finding]]:
         """Yield each finding with its library's path, or None if it is about the artifact."""
@@ -116,17 +74,30 @@ class Result:
             yield from ((library.path, finding) for finding in library.findings)
         yield from ((None, finding) for finding in self.findings)
 
+    def all_skipped(self) -> Iterator[tuple[str | None, NotExamined]]:
+        """Like `all_findings`, for the checks that could not be made."""
+        for library in self.libraries:
+            yield from ((library.path, skipped) for skipped in library.skipped)
+        yield from ((None, skipped) for skipped in self.skipped)
+
+    def all_outcomes(self) -> Iterator[tuple[str | None, Finding | NotExamined]]:
+        yield from self.all_findings()
+        yield from self.all_skipped()
+
+    def outcomes(self) -> list[Finding | NotExamined]:
+        return [outcome for _, outcome in self.all_outcomes()]
+
     @property
     def uses_tensorflow(self) -> bool:
         """With no libraries, it is a model or TensorFlow itself."""
         return not self.libraries or any(library.uses_tensorflow for library in self.libraries)
 
     def passes(self, strict: bool = False) -> bool:
-        is_proven = self._is_clean() and self.uses_tensorflow
-        return self.verdict == "compatible" and (is_proven or not strict)
-
-    def _is_clean(self) -> bool:
-        return not (any(self.all_findings()) or any(x.skipped for x in self.libraries))
+        has_warnings = bool(self.outcomes()) or not self.uses_tensorflow
+        status = gate.exit_status(
+            [self.verdict], has_errors=False, has_warnings=has_warnings, strict=strict
+        )
+        return status == gate.PASSED
 
 
 @dataclass(frozen=True)
@@ -163,11 +134,14 @@ class Report:
     summary: tuple[str, ...] = ()  # closing words about all the results together
     fix: str | None = None  # one shell command that mends them
     doubts: tuple[str, ...] = ()  # the warnings that fail a strict gate
+    strict: bool = False  # whether the check was asked to be
 
-    def exit_status(self, strict: bool = False) -> int:
-        if self.errors:
-            return 2
+    def exit_status(self, strict: bool | None = None) -> int:
+        """Return the command's exit status, or the one that it would have if it were `strict`."""
         binding = [result for result in self.results if not result.is_advisory]
-        if strict and (self.doubts or not all(result._is_clean() for result in binding)):
-            return 1
-        return 0 if all(result.passes() for result in binding) else 1
+        return gate.exit_status(
+            [result.verdict for result in binding],
+            has_errors=bool(self.errors),
+            has_warnings=bool(self.doubts) or any(result.outcomes() for result in binding),
+            strict=self.strict if strict is None else strict,
+        )

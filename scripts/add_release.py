@@ -2,23 +2,25 @@
 
 Name them as `--tf` does: wheels, or requirements like tensorflow-cpu==2.23.0. With no arguments it
 adds those on the index that are newer than the table's. Of a nightly, only the layouts and the
-headers are added.
+headers are added, and of a wheel for macOS only the layouts. A requirement stands for both wheels.
 """
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from packaging.version import Version
 
 from abicheck.db import catalogue
 from abicheck.db.releases import FLAVORS, releases
+from abicheck.errors import AbicheckError
 from abicheck.inputs.index import download, find_wheel
-from abicheck.inputs.listing import listing
+from abicheck.inputs.listing import WheelLink, listing
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.sources import WheelSource
 from scripts import make_catalogue, make_compatibility_page
-from scripts.tables import headers, layouts, precomputed
+from scripts.tables import frameworks, headers, layouts, precomputed
 from scripts.tables.releases import ReleaseData
 
 
@@ -33,10 +35,14 @@ def add(wheel: Path) -> None:
     patches = (Version(b.version) for b in releases().builds if b.minor == host.minor)
     is_newest = host.is_nightly or all(each <= Version(host.version) for each in patches)
     layouts.add(host, is_newest)
+    if not host.platform.is_in_release_table:
+        print(f"added the layouts of {host} for {host.platform.name}")
+        return
     if is_newest:
         headers.add(host)
     if not host.is_nightly:
         precomputed.add(host)
+        frameworks.add(host)
         (data := ReleaseData()).add(host)
         data.save()
         _add_to_catalogue(host)
@@ -58,13 +64,21 @@ def _add_to_catalogue(host: Host) -> None:
         catalogue.read.cache_clear()
 
 
+def _wheels_of(requirement: str) -> Iterator[WheelLink]:
+    yield find_wheel(requirement, "x86_64")
+    with suppress(AbicheckError):  # only `tensorflow` has one for a Mac, and it may come later
+        if requirement.startswith(f"{FLAVORS[0]}=="):
+            yield find_wheel(requirement, "macosx_arm64")
+
+
 def main() -> None:
     for text in sys.argv[1:] or list(unlisted()):
         if text.endswith(".whl"):
             add(Path(text))
         else:
-            with download(find_wheel(text, "x86_64"), text) as wheel:
-                add(wheel)
+            for link in _wheels_of(text):
+                with download(link, text) as wheel:
+                    add(wheel)
     make_compatibility_page.PAGE.write_text(make_compatibility_page.make_page())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from abicheck.advice import choice
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Package, Release
 from abicheck.db.releases import FLAVORS, releases
@@ -50,7 +51,7 @@ def row(minor: str, release: Release) -> str:
 def section(package: Package) -> Iterator[str]:
     yield f"## {package.name}"
     head = ["| TensorFlow | Release | Python | Other platforms |", "|---|---|---|---|"]
-    yield "\n".join([*head, *(row(*pair) for pair in package.pairs(X86).items())])
+    yield "\n".join([*head, *(row(*pair) for pair in choice.pairs(package, X86).items())])
     if faulty := [release.version for release in package.releases if release.fault]:
         yield f"These have a library that fails on every TensorFlow: {', '.join(faulty)}."
 

@@ -7,7 +7,7 @@ import json
 from importlib import resources
 from typing import Any
 
-from abicheck.platforms.manylinux import TABLE
+from abicheck.loader.glibc.manylinux import TABLE
 
 MACHINES = ("x86_64", "aarch64", "ppc64le")
 

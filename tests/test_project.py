@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from abicheck.platforms import manylinux
+from abicheck.loader.glibc import manylinux
 from abicheck.rules import all_rules
 from scripts import make_compatibility_page
 from scripts.make_manylinux_table import make_table

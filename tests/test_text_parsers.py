@@ -155,7 +155,7 @@ def test_the_config(tmp_path):
         except AbicheckError as error:
             assert str(path) in str(error)
 
-    fuzz(check, [(ROOT / "tests/contract/9f0ea63/config.toml").read_text()], 400)
+    fuzz(check, [(ROOT / "tests/contract/released/config.toml").read_text()], 400)
 
 
 def test_the_stamp(good):

@@ -9,7 +9,7 @@ from abicheck.abi import names
 from abicheck.binary.model import Binary
 from abicheck.cxx.mangling import readable
 from abicheck.isa.cuda import GpuCode, GpuTarget
-from abicheck.platforms.manylinux import newest_versions
+from abicheck.loader.glibc.manylinux import newest_versions
 
 LIBSTDCXX, LIBCXX = "libstdc++", "libc++"
 GCC_UNWINDER, LLVM_UNWINDER = "GCC's", "LLVM's"

@@ -14,6 +14,7 @@ from abicheck.cxx.classes import Class
 from abicheck.cxx.mangling import demangle_type, member_name, plain_name
 from abicheck.errors import Unreadable
 from abicheck.isa.patterns.instructions import CallInstruction
+from abicheck.tensorflow.host import WITH_HEADERS
 
 _KERNEL = re.compile(r"N10tensorflow\w*OpKernelE")
 _PROTO_TABLE = "descriptor_table_"
@@ -98,7 +99,9 @@ def _own_source(lib: LibraryContext, kernel: Class, parts: list[Symbol]) -> str:
     verbs = lib.host.header_verbs(name)
     if verbs is None and not lib.host.header_digest:
         if not any(p.defined and p.binding is Binding.GLOBAL for p in parts):
-            raise Unreadable(f"this TensorFlow has no headers to say whether {name} is from them")
+            raise Unreadable(
+                f"this TensorFlow has no headers to say whether {name} is from them", WITH_HEADERS
+            )
         return "It is not inline, so the library's is from its own source."
     if verbs is None:
         return "No header of TensorFlow's has this class, so the library's is from its own source."

@@ -3,16 +3,21 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
+from abicheck.abi.build_profile import LIBCXX
+from abicheck.abi.names import minor_of
 from abicheck.analysis import loading
 from abicheck.analysis.context import CheckContext, LibraryContext, analysis
 from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
 from abicheck.db.releases import releases
 from abicheck.library import built_for, inheritance
 from abicheck.library.info import InfoKind
+from abicheck.platforms.target import numbers
 
 if TYPE_CHECKING:
     from abicheck.layout.comparison import LayoutComparison
     from abicheck.layout.uses import LayoutChange
+
+_FUTURE_RELEASES = 3  # past the table's newest, so that a range with no upper end admits several
 
 
 @analysis
@@ -37,34 +42,76 @@ def candidate_minors(lib: LibraryContext) -> list[str]:
 
 
 @analysis
+def declared_minor(lib: LibraryContext) -> str:
+    """Return the one minor release that the user or the metadata names, or else ""."""
+    context, table = lib.context, releases()
+    if stated := context.settings.built_for(context.artifact.metadata.name, lib.path):
+        return stated
+    if not context.declared.is_bounded:
+        return ""
+    newest = numbers(table.builds[-1].minor)[1]
+    possible = {lib.host.minor, *(f"2.{number}" for number in range(newest + _FUTURE_RELEASES))}
+    admitted = list(filter(context.declared.admits_minor, possible))
+    return admitted[0] if len(admitted) == 1 else ""
+
+
+@analysis
+def layout_exemption(lib: LibraryContext) -> str:
+    """Prove that a library's layouts cannot differ from the host's, or return "" if they can."""
+    host, stamp = lib.host, lib.info.stamp
+    if not loading.uses_cxx_api(lib):
+        return "it does not use TensorFlow's C++ API"
+    if not reaches_tensorflow(lib):
+        return "it cannot load"
+    if stamp:
+        has_nightly = "dev" in stamp.version + host.version  # nightlies differ from day to day
+        is_same_minor = minor_of(stamp.version) == host.minor and not has_nightly
+        if stamp.version == host.version or is_same_minor:
+            return "its stamp names this release"
+        if "dev" in stamp.version:
+            return ""
+    minors = candidate_minors(lib)
+    if minors == [host.known_minor]:
+        return "its symbols, vtables and line numbers fit this release alone"
+    is_newer_than_known = not (minors or releases().of_minor(host.minor))
+    # Nightlies with libc++ are known too, and debug information needs no release to compare with.
+    if is_newer_than_known and host.profile.stdlib != LIBCXX and not lib.info.debug_classes:
+        return "it fits no earlier release"
+    return ""
+
+
+@analysis
 def layout_comparison(lib: LibraryContext) -> "LayoutComparison | None":
     """Return None where no layout can differ, so that the library need not be decoded."""
-    info, host = lib.info, lib.host
-    # Layouts are computed for Linux only.
-    if not (loading.uses_cxx_api(lib) and reaches_tensorflow(lib)) or host.is_macos:
+    if layout_exemption(lib):
         return None
-    if info.stamp and info.stamp.version == host.version:
-        return None
-    from abicheck.layout.comparison import LayoutComparison, is_needed
+    from abicheck.layout.comparison import LayoutComparison
 
-    minors = candidate_minors(lib)
-    return LayoutComparison(info, host, minors) if is_needed(info, host, minors) else None
+    return LayoutComparison(lib.info, lib.host, candidate_minors(lib), declared_minor(lib))
 
 
 @analysis
 def common_builds(context: CheckContext) -> int:
     """Return the builds that all of a package's own files allow: none, if it mixes releases."""
-    builds = context.artifact.provenance or releases().everything
-    for lib in loading.cxx_libraries(context) if context.artifact.is_packaged else ():
-        if not lib.info.stamp:
-            builds &= sum(map(releases().of_minor, candidate_minors(lib)))
-            builds &= comparison.builds if (comparison := layout_comparison(lib)) else builds
+    table = releases()
+    builds = context.artifact.provenance or table.everything
+    if not context.artifact.is_packaged:
+        return builds
+    for lib in loading.cxx_libraries(context):
+        if lib.info.stamp:
+            continue
+        builds &= sum(map(table.of_minor, candidate_minors(lib)))
+        if comparison := layout_comparison(lib):
+            builds &= comparison.builds
     return builds
 
 
 @analysis
 def layout_changes(lib: LibraryContext) -> dict[str, list["LayoutChange"]]:
     """For each release that its package's files allow, list what a library would get wrong."""
-    own = comparison.changes if (comparison := layout_comparison(lib)) else {}
-    allowed = releases().minors(common_builds(lib.context)) if any(own.values()) else []
+    comparison = layout_comparison(lib)
+    own = comparison.changes if comparison else {}
+    if not any(own.values()):
+        return own
+    allowed = releases().minors(common_builds(lib.context))
     return {minor: found for minor, found in own.items() if minor in allowed} or own

@@ -1,22 +1,31 @@
 """One artifact meeting one TensorFlow: what every analysis and every rule starts from."""
 
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from abicheck.abi import names
 from abicheck.binary.model import Architecture
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.installed import installed_libraries
 from abicheck.library.info import LibraryInfo, for_machine
-from abicheck.loader import loader_for
 from abicheck.loader.model import LoaderInput, SharedObject
 from abicheck.tensorflow.declared_range import declared_range
 from abicheck.tensorflow.host import Host
 from abicheck.util.once import once_for_each
 
-SuppliedBy = Callable[[str], str]  # from a name to the setting that says users supply it, or ""
+
+class UserSettings(Protocol):
+    """What the user says that the files cannot."""
+
+    def external_library(self, name: str) -> str:
+        """Return the setting that says that users supply this library, or ""."""
+
+    def external_symbol(self, name: str) -> str: ...
+
+    def built_for(self, package: str, path: str) -> str:
+        """Return the minor release that a library is said to be built for, or ""."""
 
 
 class CheckContext:
@@ -25,8 +34,7 @@ class CheckContext:
         artifact: Artifact,
         libraries: Sequence[LibraryInfo],
         host: Host,
-        external_library: SuppliedBy,
-        external_symbol: SuppliedBy,
+        settings: UserSettings,
         neighbours: Mapping[str, Sequence[str]] | None = None,
         versions: Mapping[str, str] | None = None,
     ) -> None:
@@ -35,7 +43,7 @@ class CheckContext:
         `versions` are those of the packages installed or locked beside it, if they are known.
         """
         self.artifact, self.host, self.neighbours = artifact, host, neighbours or {}
-        self.external_library, self.external_symbol = external_library, external_symbol
+        self.settings = settings
         self.versions = versions or {}
         self.declared = declared_range(artifact.metadata, host.machine)
         self.objects = {  # by path, the libraries that are for the host's processor
@@ -44,7 +52,7 @@ class CheckContext:
             for binary in (library.binary, *library.other_slices)
             if binary.architecture == Architecture(host.machine)
         }
-        self.loader = loader_for(self._loader_input())
+        self.loader = host.platform.loader(self._loader_input())
         self.libraries = [LibraryContext(self, x) for x in for_machine(libraries, host.machine)]
         self.results: dict[Hashable, Any] = {}
 

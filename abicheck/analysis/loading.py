@@ -95,12 +95,6 @@ def tf_imports(lib: LibraryContext) -> list[str]:
     return [name for name in lib.info.api_imports if all(x.definition(name) is None for x in own)]
 
 
-def is_extension(lib: LibraryContext) -> bool:
-    if not lib.fits_machine:
-        return lib.info.uses_tensorflow
-    return lib.info.links_tensorflow or any(map(names.is_tf_api, tf_imports(lib)))
-
-
 @analysis
 def uses_cxx_api(lib: LibraryContext) -> bool:
     return built_for.uses_cxx_api(lib.info, tf_imports(lib))

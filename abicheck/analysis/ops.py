@@ -9,8 +9,8 @@ from abicheck.analysis.optional import is_never_loaded
 
 
 def registrations(lib: LibraryContext) -> Registrations:
-    is_extension = lib.info.uses_tensorflow and not lib.info.is_copy_of_tensorflow
-    return lib.info.registrations if is_extension and reaches_tensorflow(lib) else Registrations()
+    may_register = lib.info.uses_tensorflow and not lib.info.is_copy_of_tensorflow
+    return lib.info.registrations if may_register and reaches_tensorflow(lib) else Registrations()
 
 
 @analysis

@@ -112,7 +112,9 @@ def _has_core(context: CheckContext) -> bool:
 
 
 def _unsupplied(lib: LibraryContext) -> set[str]:
-    return {x for x in loading.lacking_libraries(lib) if not lib.context.external_library(x)}
+    return {
+        x for x in loading.lacking_libraries(lib) if not lib.context.settings.external_library(x)
+    }
 
 
 @analysis

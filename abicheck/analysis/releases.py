@@ -37,5 +37,5 @@ def _infer(context: CheckContext, libraries: Iterable[LibraryContext]) -> Inferr
         {lib.info: loading.tf_imports(lib) for lib in users},
         context.declared,
         [comparison.builds for comparison in map(layout_comparison, users) if comparison],
-        framework_only=() if host.is_macos else narrow,
+        framework_only=narrow if host.platform.is_in_release_table else (),
     )

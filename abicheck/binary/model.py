@@ -16,12 +16,8 @@ class Architecture(NamedTuple):
         return self.name + " (32-bit or big-endian)" * self.is_variant
 
     @property
-    def is_macos(self) -> bool:
-        return self.name.startswith(MACOS_PREFIX)
-
-    @property
     def processor(self) -> "Architecture | None":
-        """Whichever system it runs. None for one whose code cannot be read."""
+        """The same architecture without its system, or None if its code cannot be decoded."""
         bare = self._replace(name=self.name.removeprefix(MACOS_PREFIX).replace("arm64", "aarch64"))
         return bare if bare in (X86_64, AARCH64) else None
 

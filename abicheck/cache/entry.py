@@ -16,7 +16,7 @@ from abicheck.errors import Unreadable, UnreadableForNow
 from abicheck.util.table_file import Contents, DamagedTableFile, TableFile, pack
 
 _PACKAGE = Path(__file__).parent.parent
-_NEVER_CACHED = {"analysis", "cli", "commands", "engine", "rebuild", "report", "rules"}
+_NEVER_CACHED = {"advice", "cli", "commands", "engine", "rebuild", "report", "rules"}
 
 
 class CacheEntry:

@@ -1,9 +1,9 @@
-from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import click
 
-from abicheck.cli.options import checking, machine_option
+from abicheck.cli.checking import baseline_option, checking
+from abicheck.cli.options import machine_option
 
 if TYPE_CHECKING:
     from abicheck.engine.config import Config
@@ -19,8 +19,9 @@ _FLAVOR_HELP = "For --matrix: try only tensorflow, or only tensorflow-cpu."
 @click.option("--all-patches", is_flag=True, help="--matrix, with more than each minor's two ends.")
 @click.option("--nightly", is_flag=True, help="--matrix, with tf-nightly as well.")
 @click.option("--upcoming", type=click.Choice(["warn", "fail"]), help=_UPCOMING_HELP)
-@click.option("--flavor", "--flavour", "flavors", multiple=True, metavar="NAME", help=_FLAVOR_HELP)
+@click.option("--flavor", "flavors", multiple=True, metavar="NAME", help=_FLAVOR_HELP)
 @machine_option
+@baseline_option
 @checking
 def wheel(
     wheels: tuple[str, ...],
@@ -32,14 +33,15 @@ def wheel(
     config: "Config",
 ) -> "Report":
     """Check wheels: files, folders, globs, or requirements like tensorflow-text==2.14.0."""
+    from abicheck.engine.pipeline import check
     from abicheck.engine.session import Session
-    from abicheck.inputs import arguments
+    from abicheck.sources.files import Wheels
 
     session = Session(config, machine or "")
     if not (matrix or all_patches or nightly or upcoming):
         if click.get_current_context().params["flavors"]:
             raise click.UsageError("--flavor is for --matrix")
-        return session.check(wheels, partial(arguments.wheels, machine=session.machine))
+        return check(session, [Wheels(text, session.machine) for text in wheels])
     if click.get_current_context().params["tensorflow"]:
         raise click.UsageError("--matrix chooses the TensorFlows itself: leave out --tf")
     from abicheck.commands.matrix import MatrixRun
@@ -50,10 +52,12 @@ def wheel(
 @click.command(short_help="Check .so files, or every one below a folder.")
 @click.argument("paths", nargs=-1, required=True)
 @machine_option
+@baseline_option
 @checking
 def lib(paths: tuple[str, ...], machine: str | None, config: "Config") -> "Report":
     """Check shared libraries, or every one below a folder."""
+    from abicheck.engine.pipeline import check
     from abicheck.engine.session import Session
-    from abicheck.inputs import arguments
+    from abicheck.sources.files import Libraries
 
-    return Session(config, machine or "").check(paths, arguments.libraries)
+    return check(Session(config, machine or ""), map(Libraries, paths))

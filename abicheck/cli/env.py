@@ -2,7 +2,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from abicheck.cli.options import checking, machine_option, offline_option, python_option
+from abicheck.cli.checking import baseline_option, checking
+from abicheck.cli.options import machine_option, offline_option, python_option
 
 if TYPE_CHECKING:
     from abicheck.engine.config import Config
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 @click.option("--extra", "extras", multiple=True, metavar="NAME", help="An extra or a group of it.")
 @machine_option
 @offline_option
+@baseline_option
 @checking
 def env(
     places: tuple[str, ...],
@@ -31,11 +33,13 @@ def env(
     poetry.lock, pylock.toml or requirements file, and nothing of it is installed. Give --tf a
     requirement to see how the extensions would fare after changing TensorFlow.
     """
-    from abicheck.commands.env.command import EnvOptions, check_places
+    from abicheck.engine.pipeline import check
     from abicheck.engine.session import Session
+    from abicheck.sources.places import Place
 
     # The config file's `tensorflow` says what a project supports, not what is installed here.
     tensorflows = click.get_current_context().params["tensorflow"]
     folders = [folder for folder in library_path.split(":") if folder]
-    chosen = EnvOptions(tensorflows, library_path=folders, **options)
-    return check_places(Session(config, machine or ""), places, chosen)
+    options |= {"tensorflows": tensorflows, "library_path": folders, "machine": machine or ""}
+    sources = [Place(text, **options) for text in places] or [Place(None, **options)]
+    return check(Session(config, machine or ""), sources)

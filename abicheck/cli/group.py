@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from abicheck import __version__
+from abicheck import __version__, gate
 from abicheck.cli import cache, check, env, explain, inspect, match, model, rebuild, run
 from abicheck.cli.terminal import show_error, show_progress
 from abicheck.errors import AbicheckError, reason
@@ -39,6 +39,8 @@ def run_command() -> None:
         cli(prog_name="abicheck")
     except AbicheckError as error:
         show_error(str(error))
+    except ImportError as error:
+        show_error(f"abicheck's installation is damaged ({error}). Install it again")
     except MemoryError:
         show_error("out of memory")
     except OSError as error:
@@ -47,4 +49,4 @@ def run_command() -> None:
         if os.environ.get("ABICHECK_DEBUG"):
             raise
         show_error(f"internal error ({error!r}). Please report it, run with ABICHECK_DEBUG=1")
-    sys.exit(2)
+    sys.exit(gate.COULD_NOT_CHECK)

@@ -1,5 +1,6 @@
 import click
 
+from abicheck import gate
 from abicheck.cli.options import (
     TF_HELP,
     machine_option,
@@ -35,10 +36,10 @@ def match(
     Each may have a range, and `tensorflow-cpu` or `tensorflow<2.18` among them limits the
     TensorFlow. Nothing is installed. The exit status is 1 if there is no such set.
     """
-    from abicheck.commands.match.command import find
+    from abicheck.commands.match import find
     from abicheck.report import json
     from abicheck.report.match import fields, render
 
     answer = find(packages, python, tensorflow, machine or "", offline)
     show(json.document(**fields(answer)) if format_ == "json" else render(answer))
-    click.get_current_context().exit(0 if answer.found else 1)
+    click.get_current_context().exit(gate.PASSED if answer.found else gate.FAILED)

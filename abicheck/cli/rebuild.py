@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from abicheck.cli.options import TF_HELP, checking
+from abicheck.cli.checking import checking
+from abicheck.cli.options import TF_HELP
 from abicheck.cli.terminal import announce, show
 from abicheck.urls import Url, hide_secrets
 

@@ -2,6 +2,7 @@ import dataclasses
 
 import click
 
+from abicheck import gate
 from abicheck.cli.options import text_or_json
 from abicheck.cli.terminal import show
 
@@ -49,4 +50,4 @@ def run(
         show(json.document(**fields.pop("report"), run=fields))
     else:
         show(crash.render(found))
-    click.get_current_context().exit(1)
+    click.get_current_context().exit(gate.FAILED)

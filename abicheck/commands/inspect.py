@@ -1,7 +1,5 @@
 """How a library, a wheel or a TensorFlow was built: the facts behind `abicheck inspect`."""
 
-from collections.abc import Sequence
-
 from abicheck.abi import names
 from abicheck.abi.build_profile import BuildProfile, read_library_profile
 from abicheck.cxx.mangling import demangle_type
@@ -14,7 +12,8 @@ from abicheck.isa.cuda import GpuCode
 from abicheck.layout import matching
 from abicheck.library import built_for
 from abicheck.library.info import InfoKind, LibraryInfo, may_be_tensorflows
-from abicheck.platforms import manylinux
+from abicheck.loader.glibc import manylinux
+from abicheck.platforms.macos import describe_macos
 from abicheck.tensorflow.declared_range import declared_range
 from abicheck.tensorflow.host import Host
 
@@ -33,7 +32,7 @@ def describe_tensorflow(host: Host) -> Description:
         "machine": profile.machine,
         **_describe_settings(profile),
         "needs": list(profile.needs),
-        "baseline": _macos(profile.oldest_macos) or (host.baseline and host.baseline.name),
+        "baseline": describe_macos(profile.oldest_macos) or (host.baseline and host.baseline.name),
         **_describe_gpu_code(host.profile.gpu_code),
         "clang18_mangling": profile.clang18_mangling,
         "global_scope": host.is_global,
@@ -53,10 +52,9 @@ def describe_artifact(artifact: Artifact) -> Description:
         library: built_for.candidate_minors(library, tuple(wanted))
         for library, wanted in imports.items()
     }
-    fitting = open_ | {  # layouts are computed for Linux only
-        library: matching.best_matching_releases(library, matching.layouts_of(minors))
+    fitting = {
+        library: matching.best_matching_releases(library, matching.layouts_of(library, minors))
         for library, minors in open_.items()
-        if not library.binary.architecture.is_macos
     }
     by_code = [sum(map(releases().of_minor, fitting[x])) for x in imports if fitting[x] != open_[x]]
     origin = built_for.infer_releases(imports, declared, by_code)
@@ -69,10 +67,6 @@ def describe_artifact(artifact: Artifact) -> Description:
         "built_for": {"releases": origin.minors, "evidence": list(map(str, origin.evidence))},
         "libraries": [_describe_library(x, fitting.get(x, [])) for x in libraries],
     }
-
-
-def _macos(version: Sequence[int]) -> str:
-    return f"macOS {version[0]}.{version[1]}" if version[0] else ""
 
 
 def _describe_settings(profile: BuildProfile) -> Description:
@@ -99,10 +93,10 @@ def _tf_imports(library: LibraryInfo) -> list[str]:
 def _relies_on(library: LibraryInfo, allowed: list[str]) -> list[str]:
     """List the members that a library uses and that differ within its abseil's releases."""
     table, found = releases(), set()
-    for minor, built in matching.layouts_of(allowed).items():
+    for minor, built in matching.layouts_of(library, allowed).items():
         abseil = table.members(table.of_minor(minor))[0].profile.abseil
         nearby = [build.minor for build in table.builds if build.profile.abseil == abseil]
-        for other in matching.layouts_of(nearby).values():
+        for other in matching.layouts_of(library, nearby).values():
             found |= {(c.owner, c.name) for c in matching.changes(library, built, other)}
     return sorted(f"{owner}::{name}" if name else f"sizeof({owner})" for owner, name in found)
 
@@ -112,14 +106,12 @@ def _describe_library(library: LibraryInfo, allowed: list[str]) -> Description:
     if not binary.is_readable:
         return {"path": library.path, "machine": str(binary.architecture)}
     versions = [need.version for need in binary.symbols.version_needs]
-    machine = binary.architecture
-    policy = None if machine.is_macos else manylinux.oldest_policy(versions, machine.name)
     gpu_code = library.gpu_code
     instruction_sets: list[str] = library.attempt(
         InfoKind.CODE, lambda: [x.name for x in library.features], []
     )
     found, stamp, classes = library.registrations, library.stamp, library.classes if imports else []
-    relies_on = [] if machine.is_macos else _relies_on(library, allowed)
+    relies_on = _relies_on(library, allowed)
     skipped = [f"{fact.value}: {why}" for fact, why in library.unreadable.items()]
     if found.unnamed_ops:
         skipped.append(f"ops: the name of {found.unnamed_ops} cannot be read")
@@ -131,7 +123,7 @@ def _describe_library(library: LibraryInfo, allowed: list[str]) -> Description:
         "api": "C++" if imports else "C" if library.uses_tensorflow else "none",
         **_describe_settings(profile),
         "needs": manylinux.newest_versions(versions),
-        "baseline": _macos(binary.requirements.oldest_macos) or (policy and policy.name),
+        "baseline": library.platform.oldest_system(binary) or None,
         **_describe_gpu_code(gpu_code),
         "instruction_sets": instruction_sets,
         "libraries": list(binary.linkage.needed),

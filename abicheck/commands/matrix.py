@@ -8,17 +8,19 @@ from typing import Literal
 
 from packaging.version import Version
 
+from abicheck.advice.requires_dist import supported_ranges
 from abicheck.db.releases import FLAVORS, releases
 from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
-from abicheck.inputs import arguments
 from abicheck.inputs.listing import ProjectWheels, listing
 from abicheck.library.built_for import imports_without_host, infer_releases
 from abicheck.platforms.target import target_of
 from abicheck.results import Matrix, Report, Result
 from abicheck.rules import all_rules
 from abicheck.rules.rule import RuleFlag
+from abicheck.sources.files import Wheels
+from abicheck.sources.items import Package
 from abicheck.tensorflow.declared_range import declared_range
 from abicheck.tensorflow.sources import IndexSource
 from abicheck.util import workers
@@ -51,13 +53,20 @@ class MatrixRun:
 
     def check(self, wheels: Iterable[str]) -> Report:
         session, matrices = self._session, []
-        for checker in session.checkers(wheels, partial(arguments.wheels, machine=session.machine)):
+        for checker in self._checkers(wheels):
             for library in checker.libraries[0].slices:
                 with session.attempt(checker.artifact.label):
                     matrices.append(self._matrix(checker, library.binary.architecture.name))
         report = session.report()
         warnings = (*report.warnings, *self._warnings)
         return dataclasses.replace(report, matrices=tuple(matrices), warnings=warnings)
+
+    def _checkers(self, wheels: Iterable[str]) -> Iterator[Checker]:
+        for text in wheels:
+            packages: list[Package] = []
+            with self._session.attempt(text):
+                packages += Wheels(text, self._session.machine).collect()
+            yield from filter(None, map(self._session.open, packages))
 
     def _matrix(self, checker: Checker, machine: str) -> Matrix:
         artifact = checker.artifact
@@ -157,31 +166,8 @@ def _cell(result: Result | None) -> str:
 
 def _passes_by_ignoring(result: Result) -> bool:
     """A fault that lies in which systems it runs on says nothing against a TensorFlow."""
-    hidden = (all_rules()[each.rule] for each in result.suppressed if each.would_fail)
-    is_hiding = any(RuleFlag.ABOUT_PORTABILITY not in rule.flags for rule in hidden)
-    return result.verdict == "compatible" and is_hiding
-
-
-def supported_ranges(
-    grid: dict[str, dict[str, str]], published: list[Version], ignored: list[str]
-) -> Iterator[str]:
-    """For each flavor, a requirement that admits what passed and nothing that did not."""
-    for flavor in FLAVORS:
-        tried = {Version(v): row[flavor] for v, row in grid.items() if flavor in row}
-        passed = [
-            v
-            for v, verdict in tried.items()
-            if verdict == "compatible" and f"{flavor}=={v}" not in ignored
-        ]
-        if not passed:
-            continue
-        first, last = passed[0], passed[-1]
-        # A later patch that failed, or that the metadata kept out, closes the range at `last`.
-        is_newest = all(
-            v <= last for v in (*published, *tried) if v.release[:2] == last.release[:2]
-        )
-        clauses = [f">={first}", f"<{last.major}.{last.minor + 1}" if is_newest else f"<={last}"]
-        for version in (v for v in tried if first < v < last and v not in passed):
-            is_partial = any(v.release[:2] == version.release[:2] for v in passed)
-            clauses.append(f"!={version}" if is_partial else f"!={version.major}.{version.minor}.*")
-        yield flavor + ",".join(dict.fromkeys(clauses))
+    harmless = {
+        name for name, rule in all_rules().items() if RuleFlag.ABOUT_PORTABILITY in rule.flags
+    }
+    hidden = {each.rule for each in result.suppressed if each.would_fail}
+    return result.passes() and bool(hidden - harmless)

@@ -8,8 +8,8 @@ from abicheck.compile_errors.model import TENSORFLOWS_FLAGS, CompileError, which
 from abicheck.db import conda_packages
 from abicheck.db.headers import known_headers
 from abicheck.db.renames import CUDA_FOLDERS, MOVED_HEADERS
+from abicheck.outcomes import Fix
 from abicheck.platforms.target import spans
-from abicheck.results import Fix
 
 _TENSORFLOWS = re.compile(r"(tensorflow|tsl|xla|third_party/(eigen3|tensorflow|absl))/")
 _CUDAS = re.compile(

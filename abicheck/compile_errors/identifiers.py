@@ -11,8 +11,8 @@ from abicheck.cxx.mangling import readable
 from abicheck.db.headers import DeclaredName, known_headers, qualified
 from abicheck.db.releases import releases
 from abicheck.db.renames import RENAMES, SUCCESSORS, Rename
+from abicheck.outcomes import Fix
 from abicheck.platforms.target import in_order, spans
-from abicheck.results import Fix
 
 _OWN_SCOPE = re.compile(r"(tensorflow|tsl|stream_executor|absl)\b")
 _MOST_SIGNATURES = 4

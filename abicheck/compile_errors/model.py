@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from abicheck.db.headers import known_headers
+from abicheck.outcomes import Fix
 from abicheck.platforms.target import spans
-from abicheck.results import Fix
 
 Topic = Literal["old-standard", "missing-header", "changed-api"]
 TENSORFLOWS_FLAGS = Fix(

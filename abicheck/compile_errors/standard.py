@@ -6,8 +6,8 @@ from collections import defaultdict
 from abicheck.compile_errors.model import TENSORFLOWS_FLAGS, CompileError
 from abicheck.compile_errors.wordings import line_up_to
 from abicheck.db.releases import releases
+from abicheck.outcomes import Fix
 from abicheck.platforms.target import spans
-from abicheck.results import Fix
 
 _LIBRARY = {
     20: r"span|source_location|(?:strong|weak|partial)_ordering|remove_cvref_t|bit_cast|ranges"

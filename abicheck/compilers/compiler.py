@@ -13,7 +13,7 @@ from abicheck.compilers import libcxx
 from abicheck.compilers.conda import NATIVE, PLATFORMS, Conda, prefix_of
 from abicheck.compilers.libstdcxx import make_hybrid
 from abicheck.errors import AbicheckError, require_known
-from abicheck.platforms import manylinux
+from abicheck.loader.glibc import manylinux
 from abicheck.util import progress
 
 CONFIGS = {"manylinux2014": 17, "manylinux_2_28": 28}  # glibc's minor version

@@ -16,7 +16,7 @@ from abicheck.binary.elf.image import ElfImage
 from abicheck.binary.elf.library import ElfLibrary
 from abicheck.binary.files import read_file
 from abicheck.binary.model import Symbol, SymbolKind
-from abicheck.platforms.manylinux import Policy
+from abicheck.loader.glibc.manylinux import Policy
 
 # These must be one per process, or std::regex and std::locale abort.
 _FACET_ID = re.compile(rb"_Z(GV)?NSt\w+2idE")

@@ -5,7 +5,7 @@ It informs advice, and never a verdict.
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -75,14 +75,6 @@ class Package:
         """List the releases that have a wheel for `target`, newest first."""
         return [each for each in reversed(self.releases) if target.accepts(each.wheels)]
 
-    def pairs(self, target: TargetPython) -> dict[str, Release]:
-        """Map minor releases of TensorFlow, newest first, to the release that suits each."""
-        available, found = self.available(target), {}
-        for minor in reversed(in_order(each.minor for each in tensorflows(target))):
-            if working := [each for each in available if minor in each.working_minors]:
-                found[minor] = surest_first(working, minor)[0]
-        return found
-
     def ops_of(self, release: Release) -> set[str]:
         return {op for bit, op in enumerate(self.ops) if release.ops >> bit & 1}
 
@@ -109,11 +101,6 @@ def newest_tensorflow(python: str) -> str:
     if numbers(python) < [3, 6]:
         return releases().builds[0].minor
     return "".join(in_order(each.minor for each in tensorflows(TargetPython(python)))[-1:])
-
-
-def surest_first(candidates: Iterable[Release], minor: str) -> list[Release]:
-    """Sort releases for `minor`. One that fits a later TensorFlow too comes last."""
-    return sorted(candidates, key=lambda each: each.built_for[-1:] not in ((), (minor,)))
 
 
 def normalised(name: str) -> str:

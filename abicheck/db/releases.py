@@ -126,6 +126,10 @@ class ReleaseTable:
         row = self._tables["lines"].get(f"{header}:{line}")
         return self._sets[int(row)][0] if row else 0
 
+    def has_header(self, header: str) -> bool:
+        """Whether any build has a header of this name with a CHECK or its like."""
+        return any(self._tables["lines"].starting_with(f"{header}:"))
+
     def describe(self, builds: int) -> str:
         """Name the minor releases of a set of builds, as in "2.9, 2.13 to 2.15"."""
         wanted, runs = self.minors(builds), []
@@ -134,19 +138,6 @@ class ReleaseTable:
             if is_wanted:
                 runs.append(f"{first} to {rest[-1]}" if rest else first)
         return ", ".join(runs)
-
-    def pin(self, builds: int, distribution: str) -> str | None:
-        """A requirement that selects only these builds: the newest, in this flavor if possible."""
-        members = self.members(builds)
-        members = [b for b in members if b.distribution == distribution] or members
-        if not members:
-            return None
-        best = max(
-            reversed(members), key=lambda b: (int(b.minor[2:]), b.distribution == "tensorflow")
-        )
-        patches = self.where(lambda b: (b.distribution, b.minor) == (best.distribution, best.minor))
-        version = f"{best.minor}.*" if patches & builds == patches else best.version
-        return f"{best.distribution}=={version}"
 
 
 @cache

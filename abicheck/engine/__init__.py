@@ -1,1 +1,1 @@
-"""Settings, running the rules, and the verdict."""
+"""Settings, and the way from sources to a report. `pipeline.py` is the place to start."""

@@ -2,17 +2,28 @@
 
 import dataclasses
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from abicheck import limits
 from abicheck.db.releases import FLAVORS
+from abicheck.engine.waiver_entries import read_waivers, strings
+from abicheck.engine.waivers import Waiver
 from abicheck.errors import AbicheckError, reason, require_known
 from abicheck.rules import all_rules
 from abicheck.util.files import read_regular
 
-_LISTS = ("tensorflow", "exclude", "external-libraries", "external-symbols", "ignore", "flavors")
+_LISTS = (
+    "tensorflow",
+    "exclude",
+    "external-libraries",
+    "external-symbols",
+    "ignore",
+    "flavors",
+    "built-for",
+)
 _PER_LIBRARY = "per-library-ignores"
 
 
@@ -25,6 +36,8 @@ class Config:
     ignore: tuple[str, ...] = ()  # each a RULE, or a RULE:GLOB for some libraries only
     strict: bool = False
     flavors: tuple[str, ...] = ()  # those that --matrix tries, or none for all
+    built_for: tuple[str, ...] = ()  # each a RELEASE, or a NAME=RELEASE for one package or library
+    waivers: tuple[Waiver, ...] = ()
 
     def __post_init__(self) -> None:
         for key in _LISTS:
@@ -40,6 +53,9 @@ class Config:
                 )
         for flavor in self.flavors:
             require_known("flavor", flavor, FLAVORS)
+        for entry in self.built_for:
+            if not re.fullmatch(r"(.+=)?2\.\d{1,3}(\.\w+)*", entry):
+                raise AbicheckError(f"built-for '{entry}' is not like 2.18, or NAME=2.18")
 
     def extended(self, other: "Config") -> "Config":
         """Lists add up, except that `other` chooses the TensorFlows and flavors if it names any."""
@@ -51,15 +67,15 @@ class Config:
             self.ignore + other.ignore,
             self.strict or other.strict,
             other.flavors or self.flavors,
+            self.built_for + other.built_for,
+            self.waivers + other.waivers,
         )
 
 
-def find_config(start: Path) -> Config:
-    """Load the config from the nearest pyproject.toml at or above a folder."""
-    for folder in (start, *start.parents):
-        if os.path.isfile(folder / "pyproject.toml"):
-            return load_config(folder / "pyproject.toml")
-    return Config()
+def nearest_pyproject(start: Path) -> Path | None:
+    """Find the pyproject.toml at or above a folder."""
+    files = (folder / "pyproject.toml" for folder in (start, *start.parents))
+    return next(filter(os.path.isfile, files), None)
 
 
 def load_config(path: str | os.PathLike[str], *, required: bool = False) -> Config:
@@ -103,27 +119,19 @@ def _from_table(table: object, folder: Path) -> Config:
     if not isinstance(table, dict):
         raise AbicheckError("tool.abicheck must be a table")
     for key in table:
-        require_known("key", key, (*_LISTS, _PER_LIBRARY, "strict"))
+        require_known("key", key, (*_LISTS, _PER_LIBRARY, "strict", "waivers"))
     strict, per_library = table.get("strict", False), table.get(_PER_LIBRARY, {})
     if not isinstance(strict, bool):
         raise AbicheckError("strict must be true or false")
     if not isinstance(per_library, dict):
         raise AbicheckError(f'{_PER_LIBRARY} must be a table of "library" = ["rule"]')
-    lists = {key.replace("-", "_"): _strings(table, key) for key in _LISTS}
+    lists = {key.replace("-", "_"): strings(table, key) for key in _LISTS}
     lists["ignore"] += tuple(
-        f"{rule}:{pattern}" for pattern in per_library for rule in _strings(per_library, pattern)
+        f"{rule}:{pattern}" for pattern in per_library for rule in strings(per_library, pattern)
     )
-    config = Config(**lists, strict=strict)
+    config = Config(**lists, strict=strict, waivers=read_waivers(table.get("waivers", [])))
     # A path in the file means the same from whichever folder abicheck is run.
     tensorflow = (
         str(folder / t) if t and os.path.exists(folder / t) else t for t in config.tensorflow
     )
     return dataclasses.replace(config, tensorflow=tuple(tensorflow))
-
-
-def _strings(table: dict[str, Any], key: str) -> tuple[str, ...]:
-    value = table.get(key, [])
-    items = [value] if isinstance(value, str) else value
-    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-        raise AbicheckError(f"{key} must be a list of quoted strings")
-    return tuple(item.strip() for item in items)

@@ -1,17 +1,21 @@
-"""Checks many artifacts against many TensorFlows, so that one bad input hides no other result."""
+"""Gathers the results of one run, so that one bad input hides no other result."""
 
+import datetime
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
+from abicheck.advice.joint_fix import with_joint_fix
+from abicheck.analysis.context import CheckContext
 from abicheck.analysis.prefetch import prefetch_code, prefetch_tables
 from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
-from abicheck.engine.joint_fix import with_joint_fix
 from abicheck.engine.suppression import Suppressions
-from abicheck.errors import AbicheckError
-from abicheck.inputs.arguments import Opener
+from abicheck.engine.waivers import Waivers
+from abicheck.errors import AbicheckError, Unreadable
 from abicheck.results import Failure, Report, Result
+from abicheck.sources.items import Package
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.host_cache import is_worth_reading_ahead, read_ahead
 from abicheck.tensorflow.locate import locate
@@ -20,14 +24,23 @@ from abicheck.tensorflow.sources import HostSource
 Key = tuple[str | None, str]  # what --tf says, and the machine
 
 
+class Closing(NamedTuple):
+    """What a report says after its results, and the command that mends them."""
+
+    summary: list[str]
+    fix: str | None = None
+
+
 class Session:
     def __init__(self, config: Config, machine: str = "") -> None:
         self.config, self.machine = config, machine
         self.suppressions = Suppressions(config)
+        self.waivers = Waivers(config.waivers, datetime.date.today())
         self.results: list[Result] = []
         self.errors: list[Failure] = []
-        self.doubts: list[str] = []
-        self.left_out: list[str] = []  # installed packages whose every library is excluded
+        self.strict_warnings: list[str] = []
+        self.closings: list[Closing] = []
+        self.has_seen_tensorflow = False  # in a project or an environment, with no extension
         self._hosts: dict[Key, Host | None] = {}
         self._prepared: dict[Key, tuple[HostSource, Callable[[], None] | None]] = {}
 
@@ -38,10 +51,16 @@ class Session:
             yield
         except AbicheckError as error:
             self.errors.append(Failure(str(error), artifact, tensorflow))
+        except Unreadable as error:  # of something that every rule rests on
+            message = "; ".join(filter(None, [str(error), error.remedy]))
+            self.errors.append(
+                Failure(f"{artifact or tensorflow}: {message}", artifact, tensorflow)
+            )
 
-    def found_nothing(self) -> None:
-        """Record that a place had nothing to check, which is no pass for a strict gate."""
-        self.doubts += ["nothing was checked"] if self.config.strict else []
+    def record(self, result: Result) -> Result:
+        """Add a result to the report, and return it as the user's waivers leave it."""
+        self.results.append(self.waivers.apply(result))
+        return self.results[-1]
 
     def host(self, text: str | None, machine: str = "") -> Host | None:
         """Return the TensorFlow that `text` names, or record why not, once, and return None."""
@@ -53,7 +72,18 @@ class Session:
                 if profiled:
                     profiled()
                 self._hosts[key] = Host(source)
+                self.strict_warnings += source.warnings
         return self._hosts[key]
+
+    def locate(self, keys: Iterable[Key]) -> dict[Key, HostSource]:
+        """Find the TensorFlows that are not read yet, and record why any cannot be found."""
+        sources = {}
+        for key in (key for key in keys if key not in self._hosts):
+            with self.attempt(tensorflow=key[0]):
+                sources[key] = locate(*key)
+            if key not in sources:
+                self._hosts[key] = None
+        return sources
 
     def prepare(self, checker: Checker, sources: Mapping[Key, HostSource]) -> None:
         """Read an artifact's libraries while these wheels are fetched and profiled."""
@@ -65,26 +95,21 @@ class Session:
         profiled = dict(zip(cold, outcomes, strict=True))
         self._prepared |= {key: (each, profiled.get(key)) for key, each in new.items()}
 
-    def checkers(
-        self, inputs: Iterable[str], expand: Callable[[str], list[Opener]]
-    ) -> Iterator[Checker]:
-        for text in inputs:
-            openers = []
-            with self.attempt(text):
-                openers = expand(text)
-            for opener in openers:
-                checker = None
-                with self.attempt(text):
-                    checker = Checker(opener(), self.suppressions)
-                if checker:
-                    yield checker
+    def open(self, package: Package) -> Checker | None:
+        """Return a package's checker, or record why it cannot be opened."""
+        with self.attempt(package.label):
+            return Checker(package.open(), self.suppressions)
+        return None
 
-    def judge(self, checker: Checker, host: Host | None) -> Result | None:
-        if host:
-            with self.attempt(checker.artifact.label, host.label):
-                prefetch_code(context := checker.context(host))
-                self.results.append(checker.judge(context))
-                return self.results[-1]
+    def judge(self, checker: Checker, where: Host | CheckContext | None) -> Result | None:
+        """Run the rules and record the result. `where` is None if TensorFlow could not be had."""
+        if where is None:
+            return None
+        host = where if isinstance(where, Host) else where.host
+        with self.attempt(checker.artifact.label, host.label):
+            context = checker.context(where) if isinstance(where, Host) else where
+            prefetch_code(context)
+            return self.record(checker.judge(context))
         return None
 
     def mend_jointly(self, count: int, advice: str, command: str = "") -> None:
@@ -92,33 +117,33 @@ class Session:
         for index in range(-count, 0):
             self.results[index] = with_joint_fix(self.results[index], advice, command)
 
-    def check(self, inputs: Iterable[str], expand: Callable[[str], list[Opener]]) -> Report:
-        for checker in self.checkers(inputs, expand):
-            machine = self._machine_for(checker) or self.machine
-            keys = [(text, machine) for text in dict.fromkeys(self.config.tensorflow or [None])]
-            self.prepare(checker, dict(self._located(keys)))
-            for key in keys:
-                self.judge(checker, self.host(*key))
-        return self.report()
-
-    def _located(self, keys: Iterable[Key]) -> Iterator[tuple[Key, HostSource]]:
-        for key in (key for key in keys if key not in self._hosts):
-            try:
-                yield key, locate(*key)
-            except AbicheckError as error:
-                self._hosts[key] = None
-                self.errors.append(Failure(str(error), None, key[0]))
-
-    def _machine_for(self, checker: Checker) -> str:
-        """A Mac's library is meant for a Mac's TensorFlow, whichever machine checks it."""
-        found = [library.binary.architecture for library in checker.libraries]
-        return found[0].name if not self.machine and all(x.is_macos for x in found) else ""
-
     def report(self) -> Report:
-        unused = self.suppressions.unused() if self.results and not self.errors else ()
-        doubts = [*self.doubts, *(w for x in self._hosts.values() if x for w in x.warnings)]
-        is_vacuous = self.results and not any(each.uses_tensorflow for each in self.results)
-        if is_vacuous and self.config.strict:
-            doubts.append("nothing that was checked uses TensorFlow")
-        warnings = (*doubts, *unused)
-        return Report(tuple(self.results), tuple(self.errors), warnings, doubts=tuple(doubts))
+        strict_warnings = list(dict.fromkeys(self.strict_warnings))
+        warnings = [*strict_warnings, *self.waivers.expired()]
+        if not self.errors:
+            warnings += self.waivers.unused()
+            warnings += self.suppressions.unused() if self.results else ()
+            if not (self.has_seen_tensorflow or any(x.uses_tensorflow for x in self.results)):
+                strict_warnings.append("nothing that was checked uses TensorFlow")
+                warnings += strict_warnings[-1:] if self.config.strict else []
+        summary, fix = self._closing()
+        return Report(
+            results=tuple(self.results),
+            errors=tuple(self.errors),
+            warnings=tuple(warnings),
+            summary=tuple(summary),
+            fix=fix,
+            doubts=tuple(strict_warnings),
+            strict=self.config.strict,
+        )
+
+    def _closing(self) -> Closing:
+        """Join the closings. A report has room for one command, so others go among the words."""
+        with_fix = [each for each in self.closings if each.fix]
+        last = with_fix[-1] if with_fix else Closing([])
+        summary = []
+        for closing in self.closings:
+            if closing is not last:
+                summary += closing.summary
+                summary += [f"  {closing.fix}"] if closing.fix else []
+        return Closing([*summary, *last.summary], last.fix)

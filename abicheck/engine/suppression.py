@@ -3,16 +3,12 @@
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
+from packaging.utils import canonicalize_name
+
+from abicheck.abi.names import minor_of
 from abicheck.cxx.mangling import demangle
 from abicheck.engine.config import Config
-
-
-def matches_path(path: str, pattern: str) -> bool:
-    """A glob for the whole path or for its last parts, or a folder that holds it."""
-    pattern = pattern.replace("\\", "/").removeprefix("./").removeprefix("**/").rstrip("/")
-    return any(
-        fnmatchcase(f"/{path}", form) for form in (pattern, f"*/{pattern}", f"*/{pattern}/*")
-    )
+from abicheck.util.globs import matches_path
 
 
 class Suppressions:
@@ -34,6 +30,17 @@ class Suppressions:
         matching = (e for e in entries if fnmatchcase(name, e) or fnmatchcase(demangle(name), e))
         return self._note("external-symbols", matching)
 
+    def built_for(self, package: str, path: str) -> str:
+        """Return the minor release that a library is said to be built for. The last entry wins."""
+        release = ""
+        for entry in self._config.built_for:
+            subject, _, stated = entry.rpartition("=")
+            is_package = bool(package) and canonicalize_name(subject) == canonicalize_name(package)
+            if not subject or is_package or matches_path(path, subject):
+                self._note("built-for", [entry])
+                release = minor_of(stated)
+        return release
+
     def ignored(self, rule: str, path: str | None) -> str:
         def applies(entry: str) -> bool:
             name, _, pattern = entry.partition(":")
@@ -42,7 +49,7 @@ class Suppressions:
         return self._note("ignore", filter(applies, self._config.ignore))
 
     def unused(self) -> Iterator[str]:
-        for key in ("exclude", "external-libraries", "external-symbols", "ignore"):
+        for key in ("exclude", "external-libraries", "external-symbols", "ignore", "built-for"):
             for entry in dict.fromkeys(getattr(self._config, key.replace("-", "_"))):
                 if f"{key} = {entry}" not in self._used:
                     yield f"{key} entry '{entry}' matched nothing"

@@ -13,7 +13,7 @@ from pathlib import Path
 from abicheck.binary.formats import HEAD_BYTES, is_compiled
 from abicheck.errors import AbicheckError, reason
 from abicheck.loader.model import SystemImage
-from abicheck.util.files import open_regular
+from abicheck.util.files import read_if_there
 from abicheck.util.root import THIS_MACHINE, Root
 
 PYTHON_OF_SITE = re.compile(r"/python(3\.\d+)(t?)/[^/]+$")  # with t if it is free-threaded
@@ -170,8 +170,4 @@ def _existing(folders: Iterable[Path]) -> tuple[Path, ...]:
 
 
 def _read(path: Path, size: int = 1 << 20) -> bytes:
-    try:
-        with open_regular(path) as file:
-            return file.read(size)
-    except OSError:
-        return b""
+    return read_if_there(path, size)

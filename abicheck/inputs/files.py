@@ -26,7 +26,7 @@ def files_below(folder: Path) -> Iterator[str]:
     """Yield the files in a folder, and then those in the folders that it links to, each once."""
     pending, seen = [folder], set[str]()
     for top in pending:  # grows as it is read
-        for parent, folders, names in walk(top, must_read=True):
+        for parent, folders, names in walk(top):
             real = os.path.realpath(parent)
             # A link back up would bring in all that lies beside the folder.
             if real in seen or (seen and folder.resolve().is_relative_to(real)):

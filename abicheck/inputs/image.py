@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from abicheck.binary.formats import has_library_name
@@ -26,10 +26,12 @@ def root_around(path: Path) -> Path | None:
     return next((x for x in found if (x / "usr").is_dir() and not os.path.samefile(x, "/")), None)
 
 
-def environments_in(image: SystemImage) -> list[Environment]:
+def environments_in(
+    image: SystemImage, on_unreadable: Callable[[OSError], object]
+) -> list[Environment]:
     """List each virtual or conda environment, each system Python, and each bare folder."""
     root, groups = image.root, defaultdict(list)
-    for site in _sites(root):
+    for site in _sites(root, on_unreadable):
         named = PYTHON_OF_SITE.search(str(site))
         is_packages = site.name.endswith("-packages")
         is_in_prefix = is_packages and site.parents[2].is_relative_to(root.folder)
@@ -44,7 +46,11 @@ def environments_in(image: SystemImage) -> list[Environment]:
         sites = [*sites, *(shared if prefix == Path(root.outer("/usr")) else [])]
         found.append(_environment(image, prefix, version, sites))
     is_shown = not shared or any(shared[0] in each.sites for each in found)
-    return found + ([] if is_shown else [_environment(image, Path(root.outer("/usr")), "", shared)])
+    if not is_shown:
+        found.append(_environment(image, Path(root.outer("/usr")), "", shared))
+    # A bare folder that a .pth file names is a part of that environment.
+    added = {os.path.normpath(site) for each in found for site in each.sites[1:]}
+    return [each for each in found if each.python or str(each.sites[0]) not in added]
 
 
 def require_plain_links(environment: Environment) -> None:
@@ -66,8 +72,8 @@ def require_plain_links(environment: Environment) -> None:
                     )
 
 
-def _sites(root: Root) -> Iterator[Path]:
-    for parent, folders, _ in walk(Path(root.folder)):
+def _sites(root: Root, on_unreadable: Callable[[OSError], object]) -> Iterator[Path]:
+    for parent, folders, _ in walk(Path(root.folder), on_unreadable):
         if any(name.endswith(".dist-info") for name in folders) or parent.endswith("-packages"):
             yield Path(parent)
             if parent.endswith("-packages"):

@@ -1,9 +1,11 @@
 """The package indexes that the user's pip and uv are set to use, and how to reach them."""
 
 import configparser
+import functools
 import os
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,6 +14,7 @@ from typing import Any
 from urllib.parse import quote
 
 from abicheck import limits
+from abicheck.cache.entry import CacheEntry
 from abicheck.errors import AbicheckError, reason
 from abicheck.urls import Url
 from abicheck.util.files import read_regular
@@ -93,10 +96,20 @@ def index_settings(prefix: Path | None = None) -> IndexSettings:
     return IndexSettings(urls, options)
 
 
+@functools.cache
 def _public_index() -> Url:
-    from pip._internal.models.index import PyPI
+    """Ask pip which index it uses when no setting names one."""
 
-    return Url(PyPI.simple_url)
+    def ask() -> str:
+        command = [sys.executable, "-Im", "pip", "--isolated", "download", "--help"]
+        variables = os.environ | {"PIP_CONFIG_FILE": os.devnull, "COLUMNS": "500"}
+        said = subprocess.run(command, env=variables, capture_output=True, text=True).stdout
+        default = re.search(r"--index-url[^(]*\(default\s+(http[^)\s]+)", said)
+        if not default:
+            raise AbicheckError("pip does not say which index is its default. Set PIP_INDEX_URL")
+        return default[1]
+
+    return Url(CacheEntry("profiles", "index", "pip's default").get_or_compute("url", ask))
 
 
 def _pip_variables() -> Options:

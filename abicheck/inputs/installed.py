@@ -18,7 +18,7 @@ from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.environment import pth_folders
 from abicheck.inputs.files import add_files
 from abicheck.inputs.metadata import read_metadata
-from abicheck.util.files import open_regular
+from abicheck.util.files import names_in, read_if_there
 from abicheck.util.root import THIS_MACHINE, Root
 from abicheck.util.walk import walk
 
@@ -73,14 +73,8 @@ class Distribution:
 
 
 def file_reader(folder: Path) -> Callable[[str], bytes]:
-    """Reads a folder's files by name, an absent one as empty."""
-
-    def read(name: str) -> bytes:
-        with suppress(OSError), open_regular(folder / name) as file:
-            return file.read()
-        return b""
-
-    return read
+    """Return a function that reads a folder's files by name, an absent one as empty."""
+    return lambda name: read_if_there(folder / name)
 
 
 def distributions(
@@ -95,23 +89,25 @@ def distributions(
         ):
             owned.update(libraries)
             yield Distribution(site, info, libraries, tuple(folders), root)
-    unowned = sorted({str(file) for file in (site / loose_folder).glob("*")} - owned)
+    unowned = sorted({str(site / loose_folder / x) for x in names_in(site / loose_folder)} - owned)
     if loose := tuple(filter(has_library_name, unowned)):
         yield Distribution(site, site / f"{loose_folder}.dist-info", loose, (), root)
 
 
 def _candidates(site: Path, root: Root) -> Iterator[tuple[Path, list[str], list[Path]]]:
     """Yield each distribution's metadata, the libraries that it lists, and its other folders."""
-    for info in sorted(site.glob("*.dist-info")):
+    entries = [site / name for name in names_in(site)]
+    for info in (each for each in entries if each.suffix == ".dist-info"):
         read = file_reader(info)
         record = read("RECORD")
         folders = [] if record else _top_level(site, info)  # system package managers leave it out
         if re.search(rb'"editable":\s*true', read("direct_url.json")):
             folders += map(root.spelled, _editable_folders(site, record))
         yield info, [os.path.join(site, row) for row in _libraries_in(record)], folders
-    for info in sorted(site.glob("*.egg-info")):  # setup.py install, and some conda packages
+    # From `setup.py install`, and in some conda packages
+    for info in (each for each in entries if each.suffix == ".egg-info"):
         yield info, [], _top_level(site, info)
-    for link in sorted(site.glob("*.egg-link")):  # setup.py develop
+    for link in (each for each in entries if each.suffix == ".egg-link"):  # setup.py develop
         for folder in [root.spelled(each) for each in pth_folders(site, link.name)][:1]:
             yield folder / f"{link.stem.replace('-', '_')}.egg-info", [], [folder]
 

@@ -1,6 +1,7 @@
 """Decodes x86-64 with Capstone, which has a wheel for every machine."""
 
 import ctypes
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ EVEX = 0x62
 _PREFIX_BYTES = {0xC5: 2, 0xC4: 3, EVEX: 4}  # by the first byte of a vector instruction
 _LONGEST_INSTRUCTION = 15
 _AMX_OPCODES, _VNNI_OPCODES = (0x49, 0x4B, 0x5C, 0x5E), range(0x50, 0x54)
+_FUSED_MULTIPLY_ADD = re.compile(r"vfn?m(?:add|sub)+(132|213|231)?")
 
 
 def decode(code: bytes, address: int) -> Iterator[Instruction]:
@@ -28,6 +30,8 @@ def instruction_sets_at(code: bytes, position: int) -> list[str]:
     if instruction[0] == EVEX:
         return ["avx512"]
     for known in _DETAILED_DECODER.disasm(instruction, 0, count=1):
+        if fused := _FUSED_MULTIPLY_ADD.match(known.mnemonic):  # which Capstone puts in no group
+            return ["fma" if fused[1] else "fma4"]
         return [known.mnemonic, *map(known.group_name, known.groups)]
     if len(instruction) > 3 and instruction[0] == 0xC4 and instruction[1] & 0x1F == 2:
         if instruction[3] in _AMX_OPCODES:

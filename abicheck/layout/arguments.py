@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import takewhile
 
 from abicheck.abi import names
 from abicheck.cxx.mangling import demangle, parameters
@@ -21,28 +20,39 @@ _RESULTS = {
 
 @lru_cache(maxsize=4096)
 def by_position(signature: Signature, convention: Convention) -> Mapping[int, str]:
-    """The type of each of a call's `arguments` that the function takes: registers, then stack."""
-    count = len(convention.arguments) - convention.has_result_register
+    """Map the positions in a call's `arguments` to the types that a function takes there.
+
+    The registers come first, and then the words on the stack.
+    """
+    register_count = len(convention.arguments) - convention.has_result_register
     registers: list[str] = []
     stack: list[str] = []
     placed = {}
     if signature.is_indirect and convention.has_result_register:
-        placed[count] = POINTER + signature.result
+        placed[register_count] = POINTER + signature.result
     elif signature.is_indirect:
         registers.append(POINTER + signature.result)
     for kind in signature.parameters:
         words = [NUMBER, NUMBER] if kind == PAIR else [kind]
-        is_copy = kind == COPY and not convention.copies_go_by_address
-        (stack if is_copy or len(registers) + len(words) > count else registers).extend(words)
-    known = takewhile(lambda kind: kind != COPY, stack[:STACK_ARGUMENTS])  # its size is not known
-    return placed | dict(enumerate(registers)) | dict(enumerate(known, len(convention.arguments)))
+        is_copied_to_stack = kind == COPY and not convention.copies_go_by_address
+        if is_copied_to_stack or len(registers) + len(words) > register_count:
+            stack += words
+        else:
+            registers += words
+    placed.update(enumerate(registers))
+    for position, kind in enumerate(stack[:STACK_ARGUMENTS], len(convention.arguments)):
+        if kind == COPY:  # its size is not known, and so nor is the place of what follows
+            break
+        placed[position] = kind
+    return placed
 
 
 def receiver_of(signature: Signature, convention: Convention) -> int:
+    """Return the position of `this`: the second, if the address for the result comes first."""
     return int(signature.is_indirect and not convention.has_result_register)
 
 
-def _makes_or_destroys(symbol: str) -> bool:
+def _is_constructor_or_destructor(symbol: str) -> bool:
     return bool(re.search(r"\w[CD][12]E", symbol)) and names.is_cxx_symbol(symbol)
 
 
@@ -52,9 +62,11 @@ def guessed_signature(symbol: str) -> Signature | None:
 
     A constructor has none, and a function that fills in a pointer returns a status.
     """
-    text = names.without_abseil_namespace(demangle(symbol)) if names.is_tf_symbol(symbol) else ""
+    if not names.is_tf_symbol(symbol):
+        return None
+    text = names.without_abseil_namespace(demangle(symbol))
     kinds = tuple(_leading_parameters(parameters(text)))
-    if _makes_or_destroys(symbol) and (owner := _CONSTRUCTOR.match(text)):
+    if _is_constructor_or_destructor(symbol) and (owner := _CONSTRUCTOR.match(text)):
         return Signature("", True, (POINTER + owner[1], *kinds), OPAQUE, False)
     if symbol in _RESULTS:
         return Signature("", False, kinds, _RESULTS[symbol], False)
@@ -72,7 +84,7 @@ def _leading_parameters(spelled: Sequence[str]) -> list[str]:
             kinds.append(POINTER * len(re.findall(r"\*|&+", match[2])) + match[1])
         elif text.endswith(("*", "&")) or _INTEGER.fullmatch(text):
             kinds.append(OPAQUE)
-        elif re.match(r"(std::basic_|absl::)string_view", text):
+        elif re.match(r"(std::(__1::)?basic_|absl::)string_view", text):
             kinds.append(PAIR)
         else:
             break

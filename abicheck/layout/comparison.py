@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from abicheck.abi.build_profile import LIBCXX
-from abicheck.abi.names import minor_of
 from abicheck.abi.stamp import Stamp
 from abicheck.db.releases import releases
 from abicheck.errors import AbicheckError, Unreadable
@@ -17,6 +16,7 @@ from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.sources import IndexSource
 
 HERE, ELSEWHERE = "this TensorFlow", "other headers"  # candidates that are no known release
+_REBUILD = "rebuild it for this TensorFlow"
 
 
 @dataclass(frozen=True)
@@ -24,74 +24,87 @@ class LayoutComparison:
     library: LibraryInfo
     host: Host
     minors: list[str]  # the releases that its symbols, vtables and line numbers leave open
-
-    @cached_property
-    def here(self) -> Layouts:
-        """May raise `Unreadable`."""
-        return of_host.layouts_of(self.host)
+    declared: str = ""  # the release that it is said to be built for
 
     @cached_property
     def changes(self) -> dict[str, list[LayoutChange]]:
-        """For each release that its own code allows, what it would get wrong here."""
-        candidates = self._candidates()
-        allowed = {
-            name: candidates[name]
-            for name in matching.best_matching_releases(self.library, candidates)
-        }
-        is_known = any(matching.is_described_by(self.library, each) for each in allowed.values())
-        if not is_known and (exact := list(matching.debug_changes(self.library, self.here))):
-            return {ELSEWHERE: exact}
-        return {
-            name: [] if each is self.here else matching.changes(self.library, each, self.here)
-            for name, each in allowed.items()
-        }
+        """For each release that the library's code allows, what it would get wrong on the host.
+
+        Raises `Unreadable` if that depends on layouts of the host's that cannot be had.
+        """
+        try:
+            here = of_host.layouts_of(self.host)
+        except Unreadable:
+            if self._needs_no_layouts():
+                return {}
+            raise
+        candidates = self._candidates(here)
+        if not candidates and not self.library.debug_classes:
+            raise Unreadable("it was built for no release whose layouts are known", _REBUILD)
+        fitting = matching.best_matching_releases(self.library, candidates)
+        if not any(matching.agrees_with_debug_info(self.library, candidates[x]) for x in fitting):
+            exact = list(matching.changes_by_debug_info(self.library, here))
+            if exact:
+                return {ELSEWHERE: exact}
+        changes = {}
+        for name in fitting:
+            built = candidates[name]
+            changes[name] = [] if built is here else matching.changes(self.library, built, here)
+        if HERE in changes and self.declared == self.host.minor:
+            return {HERE: []}
+        return changes
 
     @cached_property
     def builds(self) -> int:
         """The known builds that its code allows, or all of them if that cannot be told."""
         table = releases()
         try:
-            excluded = set(self.minors) - set(self.changes)
+            fitting = set(self.changes)
         except Unreadable:
             return table.everything
-        return sum(map(table.of_minor, self.changes)) if excluded else table.everything
+        if not fitting or fitting >= set(self.minors):
+            return table.everything
+        return sum(map(table.of_minor, fitting))
 
-    def _candidates(self) -> dict[str, Layouts]:
+    def _candidates(self, here: Layouts) -> dict[str, Layouts]:
+        """Return, by name, the layouts that the library may have been built with."""
         host, stamp = self.host, self.library.stamp
         if stamp and "dev" in stamp.version:
             return {stamp.version: _of_nightly(stamp, host)}
-        candidates = matching.layouts_of(self.minors)
-        if host.profile.stdlib == LIBCXX:  # which the listed nightlies have too
-            nightlies = known_layouts().nightlies()
-            candidates |= {k: v for k, v in nightlies.items() if not stamp and v is not self.here}
+        candidates = matching.layouts_of(self.library, self.minors)
+        if host.profile.stdlib == LIBCXX and not stamp:  # which the listed nightlies have too
+            for version, layouts in known_layouts(host.platform).nightlies().items():
+                if layouts is not here:
+                    candidates[version] = layouts
         if of_host.has_known_layouts(host) and not host.is_nightly:
-            return candidates | ({host.minor: self.here} if host.minor in candidates else {})
-        return candidates if stamp else candidates | {HERE: self.here}
+            if host.minor in candidates:
+                candidates[host.minor] = here
+        elif not stamp:
+            candidates[HERE] = here
+        return candidates
+
+    def _needs_no_layouts(self) -> bool:
+        """Whether it was built for the host's very release, or uses no class's layout at all."""
+        library, minor = self.library, self.host.minor
+        candidates = matching.layouts_of(library, self.minors)
+        fitting = matching.best_matching_releases(library, candidates)
+        if fitting == [minor]:
+            return True
+        if self.declared == minor and (minor in fitting or not releases().of_minor(minor)):
+            return True
+        return bool(fitting) and not any(matching.uses(library, candidates[x]) for x in fitting)
 
 
 def _of_nightly(stamp: Stamp, host: Host) -> Layouts:
     """Return the layouts of the nightly that a stamp names, from the index if need be."""
-    if known := known_layouts().of_minor(stamp.version):
+    if known := known_layouts(host.platform).of_minor(stamp.version):
         return known
     pin = f"{stamp.distribution}=={stamp.version}"
     if not re.fullmatch(r"tf-nightly(-cpu)?==[\d.]+dev\d+", pin):
-        raise Unreadable(f"it was built for {pin}, whose layouts are not known")
+        raise Unreadable(f"it was built for {pin}, whose layouts are not known", _REBUILD)
     try:
         return of_host.layouts_of(Host(IndexSource(pin, host.machine)))
     except AbicheckError as error:
-        raise Unreadable(f"the nightly that it was built for cannot be read: {error}") from error
-
-
-def is_needed(library: LibraryInfo, host: Host, minors: list[str]) -> bool:
-    """Whether a library that was built for one of `minors` can disagree with the host's layouts."""
-    if stamp := library.stamp:
-        is_moving = "dev" in stamp.version + host.version  # nightlies differ from day to day
-        if stamp.version == host.version or (
-            minor_of(stamp.version) == host.minor and not is_moving
-        ):
-            return False
-        if "dev" in stamp.version:
-            return True
-    if minors == [host.minor] and of_host.has_known_layouts(host) and not host.is_nightly:
-        return False
-    return bool(minors or library.debug_classes or host.profile.stdlib == LIBCXX)
+        raise Unreadable(
+            f"the nightly that it was built for cannot be read: {error}", _REBUILD
+        ) from error

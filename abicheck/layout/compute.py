@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from abicheck.compilers.compiler import Compiler
 from abicheck.errors import UnreadableForNow
 from abicheck.layout.debug_metadata import read_layouts
 from abicheck.layout.model import ComputedLayouts
@@ -19,12 +18,11 @@ _TIMEOUT_SECONDS = 600
 
 def compute(
     closure: Mapping[str, bytes],
-    compiler: Compiler,
-    flags: Sequence[str],
+    clang: Sequence[str],
     is_exported: Callable[[str], bool],
 ) -> ComputedLayouts:
-    driver = compiler.driver(is_gcc=False)
-    command = [driver.program, *driver.compile_flags, *flags, *_ALL_TYPES, "-DEIGEN_USE_THREADS"]
+    """Compile the headers in `closure`. Only the methods that `is_exported` accepts are kept."""
+    command = [*clang, *_ALL_TYPES, "-DEIGEN_USE_THREADS"]
     command += ["-w", "-Wfatal-errors", "-I.", "-xc++", "-", "-o", "-"]
     roots = [root for root in ROOTS if root in closure]
     with tempfile.TemporaryDirectory(prefix="abicheck-") as folder:

@@ -6,7 +6,7 @@ It says what DWARF would, and is read ten times as fast. The format is the pinne
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from abicheck.abi import names
@@ -37,7 +37,7 @@ DebugNode = dict[str, str]
 
 
 def read_layouts(ir: str, is_exported: Callable[[str], bool]) -> ComputedLayouts:
-    """TensorFlow's classes, those that they point to, and the methods that it exports."""
+    """Read TensorFlow's classes, those that they point to, and the methods that it exports."""
     try:
         return _read(_Reader(ir), is_exported)
     except (LookupError, ValueError, RecursionError) as error:
@@ -65,14 +65,21 @@ def _types_of(signature: Signature) -> list[str]:
     return [*signature.parameters, signature.result]
 
 
+def _moved(members: Sequence[Member], offset: int, label: str) -> Iterator[Member]:
+    """Yield an inner object's members as those of the class that has it under `label`."""
+    for member in members:
+        path = ".".join(filter(None, [label, member.name]))
+        yield Member(offset + member.offset, member.size, member.type, path)
+
+
 class _Reader:
+    """Reads the nodes of debug metadata, each of which is known by a reference such as "!12"."""
+
     def __init__(self, ir: str) -> None:
         self._lines = dict(_LINE.findall(ir))
-        self._node, self._name, self.layout = (
-            cache(self._parse),
-            cache(self._qualify),
-            cache(self._lay),
-        )
+        self._node = cache(self._parse)
+        self._name = cache(self._qualify)
+        self.layout = cache(self._lay_out)
         self.classes = {
             self._name(reference): reference
             for reference, line in self._lines.items()
@@ -103,6 +110,7 @@ class _Reader:
         return re.findall(r"!\d+|null", self._lines.get(reference, ""))
 
     def _bare(self, reference: str) -> str:
+        """Return the type behind any typedefs and qualifiers."""
         node = self._node(reference)
         return self._bare(node.get("baseType", "")) if node["tag"] in _ALIASES else reference
 
@@ -135,7 +143,7 @@ class _Reader:
         return NUMBER if "encoding" in node or node["tag"] == "enumeration_type" else OPAQUE
 
     def _passing(self, reference: str) -> str:
-        """How a value of this type travels, or "" if it takes no general register."""
+        """Say how a value of this type is passed, or return "" if it takes no general register."""
         reference, kind = self._bare(reference), self._type(reference)
         if reference in ("", "null") or kind == _FLOAT:
             return ""
@@ -149,47 +157,57 @@ class _Reader:
         words = {byte // WORD for m in members for byte in (m.offset, m.offset + m.size - 1)}
         return ("", NUMBER, PAIR)[len(words)]
 
-    def _lay(self, reference: str) -> ClassLayout:
+    def _lay_out(self, reference: str) -> ClassLayout:
+        """Flatten a class: the members of its bases and of its inner objects become its own."""
         name, size = self._name(reference), self._size(reference)
-        members: list[Member] = []
-        parts: dict[str, list[int]] = defaultdict(list)
-        bases, slots = [], dict[int, Signature | None]()
         fields = list(self.elements(reference, "member"))
         if self._node(reference)["tag"] == "union_type" and len(fields) > 1:
             return ClassLayout(size, [Member(0, size, OPAQUE, "")], {}, [], [])
+        members: list[Member] = []
+        parts: dict[str, list[int]] = defaultdict(list)
+        bases: list[str] = []
+        inherited_slots: Sequence[Signature | None] = []
         for field in [*self.elements(reference, "inheritance"), *fields]:
             flags, inner = field.get("flags", ""), self._bare(field["baseType"])
             if "DIFlagVirtual" in flags or "DIFlagStaticMember" in flags:
                 continue
-            offset, label = int(field.get("offset", 0)) // 8, field.get("name", "")
             if not self._is_class(inner):
                 members.append(self._leaf(field, name))
                 continue
+            offset = int(field.get("offset", 0)) // 8
             layout, inner_name = self.layout(inner), self._name(inner)
-            for each in layout.members:
-                path = ".".join(filter(None, [label, each.name]))
-                members.append(Member(offset + each.offset, each.size, each.type, path))
+            members += _moved(layout.members, offset, field.get("name", ""))
             for part, offsets in {inner_name: [0], **layout.parts}.items():
                 if "<" not in part:  # no signature that is compared names a template
                     parts[part] += [offset + each for each in offsets]
             if field["tag"] == "inheritance" and not offset and layout.members:
-                bases, slots = [inner_name, *layout.bases], dict(enumerate(layout.slots))
+                bases, inherited_slots = [inner_name, *layout.bases], layout.slots
         members.sort()
-        if slots:
+        if inherited_slots:
             members[0] = members[0]._replace(type=VTABLE + name)
+        return ClassLayout(
+            size, members, dict(parts), bases, self._slots(reference, inherited_slots)
+        )
+
+    def _slots(
+        self, reference: str, inherited: Sequence[Signature | None]
+    ) -> list[Signature | None]:
+        """Return a class's vtable: that of its first base, with its own virtual methods."""
+        slots = dict(enumerate(inherited))
         for method in self.elements(reference, "DISubprogram"):
-            if "virtualIndex" in method and not int(method.get("thisAdjustment", 0)):
-                slot, signature = int(method["virtualIndex"]), self.signature(method)
-                # A destructor has a second slot, for the one that also frees the object.
-                slots |= dict.fromkeys(
-                    range(slot, slot + 1 + (signature.name == DESTRUCTOR)), signature
-                )
-        if (count := max(slots, default=-1) + 1) > _MOST_SLOTS:
+            if "virtualIndex" not in method or int(method.get("thisAdjustment", 0)):
+                continue
+            slot, signature = int(method["virtualIndex"]), self.signature(method)
+            slots[slot] = signature
+            if signature.name == DESTRUCTOR:  # a second one also frees the object
+                slots[slot + 1] = signature
+        count = max(slots, default=-1) + 1
+        if count > _MOST_SLOTS:
             raise ValueError(f"{count} virtual methods")
-        table = [slots.get(slot) for slot in range(count)]
-        return ClassLayout(size, members, dict(parts), bases, table)
+        return [slots.get(slot) for slot in range(count)]
 
     def _leaf(self, field: DebugNode, owner: str) -> Member:
+        """Return a member that is no class."""
         name, first = field.get("name", ""), int(field.get("offset", 0))
         last = first + int(field.get("size", 0)) - 1  # both in bits
         kind = (

@@ -1,6 +1,7 @@
-"""Which of several releases' layouts a library can have been built with."""
+"""Finds which of several releases' layouts a library can have been built with."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import groupby
 
 from abicheck.abi import names
@@ -13,56 +14,71 @@ from abicheck.library.info import InfoKind, LibraryInfo
 from abicheck.util.once import once_for_each
 
 
-def layouts_of(minors: list[str]) -> dict[str, Layouts]:
-    return {minor: found for minor in minors if (found := known_layouts().of_minor(minor))}
+def layouts_of(library: LibraryInfo, minors: list[str]) -> dict[str, Layouts]:
+    """Return the shipped layouts of these releases, on a library's platform."""
+    table, found = known_layouts(library.platform), {}
+    for minor in minors:
+        if layouts := table.of_minor(minor):
+            found[minor] = layouts
+    return found
 
 
 def best_matching_releases(library: LibraryInfo, candidates: Mapping[str, Layouts]) -> list[str]:
-    """Return the candidates that best fit a library. Without evidence, that is all of them."""
-    misses = {
-        name: len([*_debug_misses(library, each), *_vtable_misses(library, each)])
-        for name, each in candidates.items()
-    }
-    exact = [name for name in candidates if misses[name] == min(misses.values())]
-    readable = {name: candidates[name] for name in exact}
-    return (
-        library.attempt(InfoKind.CODE, lambda: scoring.best_fitting(library, readable), []) or exact
-    )
+    """Name the candidates that best fit a library. Without evidence, that is all of them.
+
+    Debug information and vtables are exact, so they decide before the machine code does.
+    """
+    misses = {}
+    for name, layouts in candidates.items():
+        misses[name] = len([*_debug_misses(library, layouts), *_vtable_misses(library, layouts)])
+    fewest = min(misses.values(), default=0)
+    closest = {name: candidates[name] for name in candidates if misses[name] == fewest}
+    by_code = partial(scoring.best_fitting, library, closest)
+    return library.attempt(InfoKind.CODE, by_code, []) or list(closest)
 
 
-def _uses(library: LibraryInfo, layouts: Layouts) -> list[LayoutUse]:
+def uses(library: LibraryInfo, layouts: Layouts) -> list[LayoutUse]:
+    """List what a library's code relies on, if it was built with `layouts`."""
     if InfoKind.CODE in library.unreadable:
         return []
-    return library.attempt(InfoKind.CODE, lambda: scoring.layout_uses(library, layouts), [])
+    return library.attempt(InfoKind.CODE, partial(scoring.layout_uses, library, layouts), [])
 
 
 @once_for_each
 def changes(library: LibraryInfo, built: Layouts, here: Layouts) -> list[LayoutChange]:
     """List what a library that was `built` with some layouts gets wrong `here`."""
-    found = (change_of(use, built, here) for use in _uses(library, built))
-    return list(dict.fromkeys(filter(None, found)))
+    found = []
+    for use in uses(library, built):
+        change = change_of(use, built, here)
+        if change and change not in found:
+            found.append(change)
+    return found
 
 
-def is_described_by(library: LibraryInfo, layouts: Layouts) -> bool:
-    """Whether its debug information, if it has any, agrees with these."""
+def agrees_with_debug_info(library: LibraryInfo, layouts: Layouts) -> bool:
+    """Whether a library's debug information, if it has any, describes these layouts."""
     return not any(_debug_misses(library, layouts))
 
 
-def debug_changes(library: LibraryInfo, here: Layouts) -> Iterator[LayoutChange]:
-    """Yield what a library gets wrong `here`, going by its own debug information."""
-    for owner, kind, offset, _ in _uses(library, here):
-        then, now = library.debug_classes.get(owner), here.of_class(owner)
-        if then and now and kind == "member":
-            before = [(at, name) for name, at in then.members.items() if at <= offset]
-            at, name = max(before, default=(0, ""))
-            if (moved := _offsets(now).get(name, at)) != at:
-                text = f"it uses {owner}::{name} at byte {at}; here it is at {moved}"
-                yield LayoutChange(owner, name, text)
+def changes_by_debug_info(library: LibraryInfo, here: Layouts) -> Iterator[LayoutChange]:
+    """Yield the members that a library uses, and that its debug information has elsewhere."""
+    for use in uses(library, here):
+        then, now = library.debug_classes.get(use.owner), here.of_class(use.owner)
+        if not (then and now and use.kind == "member"):
+            continue
+        earlier = [(at, name) for name, at in then.members.items() if at <= use.position]
+        old_offset, name = max(earlier, default=(0, ""))
+        new_offset = _offsets(now).get(name, old_offset)
+        if new_offset != old_offset:
+            text = f"it uses {use.owner}::{name} at byte {old_offset}; here it is at {new_offset}"
+            yield LayoutChange(use.owner, name, text)
 
 
 def _debug_misses(library: LibraryInfo, layouts: Layouts) -> Iterator[str]:
+    """Yield the classes that the library's debug information lays out otherwise."""
     for name, described in library.debug_classes.items():
-        if (layout := layouts.of_class(name)) and not _agrees(described, layout):
+        layout = layouts.of_class(name)
+        if layout and not _agrees(described, layout):
             yield name
 
 
@@ -70,16 +86,16 @@ def _vtable_misses(library: LibraryInfo, layouts: Layouts) -> Iterator[str]:
     """Yield the classes that have a vtable in the library, and no virtual method in `layouts`."""
     for found in library.classes:
         if found.vtables and names.is_tf_type(found.name):
-            layout = layouts.of_class(name := demangle_type(found.name))
+            name = demangle_type(found.name)
+            layout = layouts.of_class(name)
             if layout and not layout.slots:
                 yield name
 
 
 def _agrees(described: DebugClass, layout: ClassLayout) -> bool:
     offsets = _offsets(layout)
-    return described.size == layout.size and all(
-        offsets.get(name, at) == at for name, at in described.members.items()
-    )
+    moved = [name for name, at in described.members.items() if offsets.get(name, at) != at]
+    return described.size == layout.size and not moved
 
 
 def _offsets(layout: ClassLayout) -> dict[str, int]:

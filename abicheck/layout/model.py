@@ -12,16 +12,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from abicheck.platforms import Platform
 from abicheck.util.table_file import Contents, TableFile
 
-TABLE = Path(__file__).parent.parent / "data" / "layouts.bin"
+_DATA = Path(__file__).parent.parent / "data"
 POINTER, VTABLE, NUMBER, OPAQUE = "*", "^", "#", "?"
 # How else an argument is passed: in two registers together, or as a copy on the stack
 PAIR, COPY = "##", "&"
 
 
 class Member(NamedTuple):
-    """A leaf: the members of a base, or of a member, count as the class's own."""
+    """A member that is no class. Those of a base or of an inner object count as the class's own."""
 
     offset: int
     size: int
@@ -59,9 +60,12 @@ class ClassLayout:
         self.data_size = max((member.offset + member.size for member in members), default=0)
 
     def members_within(self, offset: int, size: int) -> Sequence[Member]:
+        """List the members that overlap the `size` bytes from `offset`."""
         first = max(bisect.bisect_right(self._starts, offset) - 1, 0)
         found = self.members[first : bisect.bisect_left(self._starts, offset + size)]
-        return found[1:] if found and found[0].offset + found[0].size <= offset else found
+        if found and found[0].offset + found[0].size <= offset:  # which is then in padding
+            return found[1:]
+        return found
 
     def encode(self) -> str:
         return _encode([self.size, self.members, self.parts, self.bases, self.slots])
@@ -73,7 +77,7 @@ def _encode(value: object) -> str:
 
 @cache
 def _class_from(text: str) -> ClassLayout:
-    """A class that did not change is one object for all the releases that have it."""
+    """Decode a layout. One that did not change is one object for all the releases that have it."""
     size, members, parts, bases, slots = json.loads(text)
     signatures = [slot and _signature_from(slot) for slot in slots]
     return ClassLayout(size, [Member(*member) for member in members], parts, bases, signatures)
@@ -101,6 +105,7 @@ class Layouts:
         return _signature_from(json.loads(text)) if text else None
 
     def _variant(self, table: str, key: str) -> str:
+        """Return this set's text for a key. A row has each variant, with the sets that have it."""
         for variant in filter(None, (self._tables[table].get(key) or "").split("\0")):
             bits, _, text = variant.partition(" ")
             if int(bits, 16) >> self._bit & 1:
@@ -129,7 +134,7 @@ class LayoutTable:
 
     @staticmethod
     def contents(computed: Mapping[str, ComputedLayouts], minors: Mapping[str, str]) -> Contents:
-        """`computed` is by digest, and `minors` gives each minor release's digest."""
+        """Encode a table. `computed` is by digest, and `minors` has each minor release's digest."""
         variants: dict[tuple[str, str], dict[str, int]] = defaultdict(lambda: defaultdict(int))
         for bit, (classes, functions) in enumerate(computed.values()):
             for name, layout in classes.items():
@@ -145,6 +150,10 @@ class LayoutTable:
         return {"count": len(bits), "digests": bits, "minors": newest}, rows
 
 
+def table_path(platform: Platform) -> Path:
+    return _DATA / platform.layouts_file
+
+
 @cache
-def known_layouts() -> LayoutTable:
-    return LayoutTable(TableFile(TABLE.read_bytes()))
+def known_layouts(platform: Platform) -> LayoutTable:
+    return LayoutTable(TableFile(table_path(platform).read_bytes()))

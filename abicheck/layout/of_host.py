@@ -2,25 +2,19 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from abicheck.abi.build_profile import LIBCXX
 from abicheck.cache.entry import CacheEntry
-from abicheck.db.releases import releases
 from abicheck.errors import AbicheckError, Unreadable, UnreadableForNow
 from abicheck.layout.model import ComputedLayouts, Layouts, LayoutTable, known_layouts
-from abicheck.tensorflow.files import Installer
-from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.host import WITH_HEADERS, Host
 from abicheck.tensorflow.op_headers import read_closure
 from abicheck.urls import Url
 from abicheck.util import progress
 from abicheck.util.table_file import Contents
-
-if TYPE_CHECKING:
-    from abicheck.compilers.compiler import Compiler
-
 
 NO_COMPILER = "ABICHECK_NO_COMPILER"
 
@@ -31,50 +25,67 @@ def key_of(host: Host) -> str:
 
 
 def has_known_layouts(host: Host) -> bool:
-    """Whether the host has a known release's classes. The patches of a release share theirs."""
-    is_release = host.is_published and releases().of_minor(host.minor)
-    return bool(is_release or known_layouts().of_digest(key_of(host)))
+    return _shipped(host) is not None
+
+
+def _shipped(host: Host) -> Layouts | None:
+    """Find a host's layouts by the digest of its headers, or else by that of its framework.
+
+    The patches of a release share theirs.
+    """
+    table = known_layouts(host.platform)
+    return table.of_digest(key_of(host)) or table.of_minor(host.known_minor)
 
 
 def layouts_of(host: Host) -> Layouts:
+    """Raises `Unreadable` if they are not shipped, and cannot be computed."""
+    if shipped := _shipped(host):
+        return shipped
+    say_so = f"if it was built for this very release, give --built-for {host.minor}"
     if not host.header_digest:
-        raise Unreadable("this TensorFlow has no headers to say how its classes are laid out")
-    if known := known_layouts().of_digest(key_of(host)):
-        return known
+        raise Unreadable(
+            "this TensorFlow is no known build, and has no headers to give its class layouts",
+            f"{WITH_HEADERS}; or {say_so}",
+        )
+    if not host.platform.can_rebuild:
+        raise Unreadable(
+            f"this TensorFlow is no known build, and no compiler here is for {host.platform.name}",
+            f"upgrade abicheck; or {say_so}",
+        )
     entry = CacheEntry("profiles", "layouts", [key_of(host), _flags(host)])
     entry.compute("layouts", partial(_with_any_compiler, host))
     return Layouts(entry["layouts"], 0)
 
 
 def _with_any_compiler(host: Host) -> Contents:
-    """Fetch a compiler only for a wheel, which should be checked as well as the known ones."""
     from abicheck.compilers import conda
     from abicheck.compilers.compiler import CONFIGS, Compiler
 
     compilers = [Compiler(config, host.profile.stdlib) for config in CONFIGS]
     compiler = next((each for each in compilers if each.is_ready), compilers[0])
-    is_wheel = host.installer is Installer.PIP and not os.environ.get(NO_COMPILER)
-    if is_wheel and not compiler.is_ready:
+    if not compiler.is_ready and not os.environ.get(NO_COMPILER):
         with suppress(AbicheckError):
             conda.require_supported_machine()
-            compiler.provision(
-                conda.Conda(Url(os.environ.get("ABICHECK_CHANNEL") or conda.CHANNEL))
-            )
+            channel = Url(os.environ.get("ABICHECK_CHANNEL") or conda.CHANNEL)
+            compiler.provision(conda.Conda(channel))
     if not compiler.is_ready:
         command = shlex.join(["abicheck", "toolchain", "--tf", host.source.argument()])
         raise UnreadableForNow(
-            "this TensorFlow's headers are not a known release's, so its class layouts need a "
-            f"compiler. To get one, on x86-64: {command}"
+            "this TensorFlow is no known build, so its class layouts need a compiler",
+            f"get one, on x86-64 Linux: {command}",
         )
-    return LayoutTable.contents({key_of(host): compute_for(host, compiler)}, {})
+    driver = compiler.driver(is_gcc=False)
+    computed = compute_for(host, [driver.program, *driver.compile_flags])
+    return LayoutTable.contents({key_of(host): computed}, {})
 
 
-def compute_for(host: Host, compiler: "Compiler") -> ComputedLayouts:
+def compute_for(host: Host, clang: Sequence[str]) -> ComputedLayouts:
+    """`clang` is the start of the compiler's command."""
     from abicheck.layout.compute import compute
 
     closure = host.source.read(partial(read_closure, folders=host.external_includes))
     with progress.task(f"Computing the class layouts of {host}"):
-        return compute(closure, compiler, _flags(host), lambda name: bool(host.exporter(name)))
+        return compute(closure, [*clang, *_flags(host)], lambda name: bool(host.exporter(name)))
 
 
 def _flags(host: Host) -> list[str]:

@@ -1,47 +1,67 @@
-"""Scores candidate layouts against a library's code, and caches the outcome."""
+"""Scores candidate layouts against a library's machine code, and caches the outcome."""
 
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
 
 from abicheck.cache import digest
 from abicheck.layout.model import Layouts
 from abicheck.layout.uses import LayoutUse
 from abicheck.library.info import LibraryInfo
 
+if TYPE_CHECKING:
+    from abicheck.layout.type_inference import TypeInference
+
 
 def is_decoded(library: LibraryInfo) -> bool:
+    """Whether the cache has a score for the library."""
     return any(name.startswith("best-") for name in library.cache.names())
 
 
 def best_fitting(library: LibraryInfo, candidates: Mapping[str, Layouts]) -> list[str]:
-    """Return the names of the candidates whose layouts best fit the library's code.
-
-    A use that fits none is a slip of the analysis, and one that a candidate cannot type proves
-    nothing. So a use counts against a candidate only where another accounts for it.
-    """
-    layouts = sorted(set(candidates.values()), key=lambda each: each.key)
-    name = f"best-{digest([each.key for each in layouts])[:32]}"
-    keys = layouts and library.cache.get_or_compute(name, lambda: _score(library, layouts))
-    return [name for name, each in candidates.items() if each.key in keys]
+    """Return the names of the candidates whose layouts best fit the library's code."""
+    if not candidates:
+        return []
+    distinct = sorted(set(candidates.values()), key=lambda layouts: layouts.key)
+    cache_name = f"best-{digest([layouts.key for layouts in distinct])[:32]}"
+    best_keys = library.cache.get_or_compute(cache_name, partial(_score, library, distinct))
+    return [name for name, layouts in candidates.items() if layouts.key in best_keys]
 
 
 def layout_uses(library: LibraryInfo, layouts: Layouts) -> list[LayoutUse]:
     """Return the sizes, members and slots that a library uses, if it was built with `layouts`."""
 
-    def read() -> object:
-        _score(library, [layouts])
-        return library.cache.get_or_compute(_uses_name(layouts), list)
+    def decode() -> object:
+        (inference,) = _infer(library, [layouts])
+        return inference.uses()
 
-    return [LayoutUse(*row) for row in library.cache.get_or_compute(_uses_name(layouts), read)]
+    rows = library.cache.get_or_compute(_uses_name(layouts), decode)
+    return [LayoutUse(*row) for row in rows]
 
 
-def _uses_name(layouts: Layouts) -> str:
-    return f"uses-{digest(layouts.key)[:32]}"
+def _score(library: LibraryInfo, candidates: Sequence[Layouts]) -> list[str]:
+    """Return the keys of the best candidates. What the code uses under each is cached too."""
+    inferences = _infer(library, candidates)
+    for inference, sharing in inferences.items():
+        for layouts in sharing:
+            library.cache.get_or_compute(_uses_name(layouts), inference.uses)
+
+    best = []
+    for inference in inferences:
+        if not any(inference.fit.is_worse_than(other.fit) for other in inferences):
+            best.append(inference)
+    # What lies on the stack proves less, so it only breaks a tie.
+    winners = []
+    for inference in best:
+        if not any(inference.fit.loses_tie_to(other.fit) for other in best):
+            winners.append(inference)
+    return [layouts.key for inference in winners or best for layouts in inferences[inference]]
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """Pause the collector: a trace is millions of objects in cycles, all alive until its end."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -52,23 +72,29 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-@_without_collection()
-def _score(library: LibraryInfo, layouts: list[Layouts]) -> list[str]:
-    from abicheck.layout.trace import read_trace
+@_without_garbage_collection()
+def _infer(
+    library: LibraryInfo, candidates: Sequence[Layouts]
+) -> dict["TypeInference", list[Layouts]]:
+    """Decode a library, and return each distinct inference with the candidates that give it.
+
+    Few classes differ between neighbouring releases, and most libraries meet none of them.
+    """
+    from abicheck.layout.trace import read_trace  # the decoders are slow to import
     from abicheck.layout.type_inference import TypeInference
 
     trace = read_trace(library.binary, library.pointers, library.code, library.classes)
     library.free_memory()  # the inferences need none of its tables, and reuse their memory
-    # Few classes differ between neighbouring releases, and most libraries meet none of them.
-    keys: dict[TypeInference, list[str]] = {}
-    for each in layouts:
-        same = next((inference for inference in keys if inference.holds_for(each)), None)
-        keys.setdefault(inference := same or TypeInference(trace, each), []).append(each.key)
-        library.cache.get_or_compute(_uses_name(each), inference.uses)
-    best = [
-        own
-        for own in keys
-        if all(own.count_against(x) <= x.count_against(own) for x in keys if x is not own)
-    ]
-    sure = [own for own in best if not any(map(own.is_doubted_beside, best))]
-    return [key for each in sure or best for key in keys[each]]
+    inferences: dict[TypeInference, list[Layouts]] = {}
+    for layouts in candidates:
+        for inference, sharing in inferences.items():
+            if inference.holds_for(layouts):
+                sharing.append(layouts)
+                break
+        else:
+            inferences[TypeInference(trace, layouts)] = [layouts]
+    return inferences
+
+
+def _uses_name(layouts: Layouts) -> str:
+    return f"uses-{digest(layouts.key)[:32]}"

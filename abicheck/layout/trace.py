@@ -58,48 +58,72 @@ class Trace:
 
 
 def read_trace(binary: Binary, pointers: Pointers, code: Code, classes: list[Class]) -> Trace:
-    processor: Processor = _PROCESSORS[binary.architecture.processor]
-    vtables, entries = {}, []
+    """Decode a library, from its initialisers and the virtual methods of its `classes`."""
+    processor = _PROCESSORS[binary.architecture.processor]
+    vtables: dict[int, Lineage] = {}  # by address
+    entries: list[_VtableEntry] = []
     for found in classes:
         for offset, vtable in found.vtables.items():
-            line = vtables[vtable.address] = _line(found, offset)
+            vtables[vtable.address] = lineage = _lineage(found, offset)
             for slot in range(len(vtable.slots)):
                 pointer = pointers.at(vtable.address + WORD * slot)
                 if pointer and pointer.address is not None:
-                    entries.append((line, slot, pointer.address))
-    code.require_bounds(address for _, _, address in entries)
-    families = {at: (_ELEMENT.sub("", "".join(line[:1])), slot) for line, slot, at in entries}
+                    entries.append(_VtableEntry(lineage, slot, pointer.address))
+    addresses = [entry.address for entry in entries]
+    code.require_bounds(addresses)
     program = ProgramAnalyzer(binary, pointers, code, processor, names.is_tf_symbol)
-    program.read([*(address for _, _, address in entries), *pointers.initializers()], families)
-    methods = [
-        VirtualMethod(line, slot, summary.parameters)
-        for line, slot, address in entries
-        if (summary := program.summaries.get(address))
-    ]
-    lines = {found.name: _line(found, 0) for found in classes}
-    constructions = (_construction(each, program, vtables) for each in program.allocations)
-    return Trace(
-        processor.CONVENTION, methods, program.calls, list(filter(None, constructions)), lines
-    )
+    families = {entry.address: entry.family for entry in entries}
+    program.read([*addresses, *pointers.initializers()], families)
+
+    methods = []
+    for entry in entries:
+        if summary := program.summaries.get(entry.address):
+            methods.append(VirtualMethod(entry.lineage, entry.slot, summary.parameters))
+    constructions = []
+    for allocation in program.allocations:
+        if construction := _construction(allocation, program, vtables):
+            constructions.append(construction)
+    lines = {found.name: _lineage(found, 0) for found in classes}
+    return Trace(processor.CONVENTION, methods, program.calls, constructions, lines)
+
+
+class _VtableEntry(NamedTuple):
+    lineage: Lineage
+    slot: int
+    address: int
+
+    @property
+    def family(self) -> tuple[str, int]:
+        """The same for all the copies of a method that a template made."""
+        return _ELEMENT.sub("", "".join(self.lineage[:1])), self.slot
 
 
 def _construction(
     allocation: Allocation, program: ProgramAnalyzer, vtables: dict[int, Lineage]
 ) -> Construction | None:
+    """Find the classes that are constructed in an allocation, by the vtables stored in it."""
     found = Construction(allocation, [], set())
     for base, address in _tables_stored(allocation):
-        if base is IMAGE:
-            typeinfo = program.pointer_at(address - WORD)
-            name = program.type_at(typeinfo) if typeinfo else ""
-        else:
-            symbol = base.symbol if isinstance(base, ConstantBase) else ""
-            name = symbol[4:] if symbol.startswith("_ZTV") else ""
+        name = _class_of_vtable(base, address, program)
         if not name:  # of a class without RTTI, which may be the most derived
             return None
-        found.lines.append(vtables.get(address if base is IMAGE else 0) or (class_name(name),))
+        lineage = (class_name(name),)
         if base is IMAGE:
+            found.lines.append(vtables.get(address) or lineage)
             found.own.add(found.lines[-1])
+        else:
+            found.lines.append(lineage)
     return found if found.lines else None
+
+
+def _class_of_vtable(base: Node, address: int, program: ProgramAnalyzer) -> str:
+    """Return the mangled name of a vtable's class, or "" if it has none."""
+    if base is IMAGE:
+        typeinfo = program.pointer_at(address - WORD)
+        return program.type_at(typeinfo) if typeinfo else ""
+    if isinstance(base, ConstantBase) and base.symbol.startswith("_ZTV"):
+        return base.symbol.removeprefix("_ZTV")
+    return ""
 
 
 def _tables_stored(allocation: Node) -> Iterator[Value]:
@@ -113,7 +137,8 @@ def _tables_stored(allocation: Node) -> Iterator[Value]:
         pending += unseen
 
 
-def _line(found: Class, offset: int) -> Lineage:
+def _lineage(found: Class, offset: int) -> Lineage:
+    """Name a class's bases that start at an offset in it, and at 0 the class itself."""
     return tuple(class_name(base.name) for base, start in found.lineage() if start == offset)
 
 

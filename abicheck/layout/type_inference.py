@@ -1,9 +1,12 @@
-"""Reads a library's trace as if it had been built with one release's layouts."""
+"""Gives types to the values in a library's trace, as if it had been built for one release.
 
-from collections.abc import Callable, Hashable, Iterator
+Types start at the places where TensorFlow's API fixes them: the parameters of virtual methods,
+the arguments and results of imported functions, and allocations. They then spread along the data
+flow. Each operation on a typed value is recorded as a use, and judged as fitting or not.
+"""
+
+from collections.abc import Hashable, Iterator
 from enum import IntEnum, auto
-from functools import cache, lru_cache, partial
-from typing import TypeVar
 
 from abicheck.abi import names
 from abicheck.binary.model import WORD
@@ -18,19 +21,20 @@ from abicheck.isa.flow.values import (
     Value,
 )
 from abicheck.layout import arguments
+from abicheck.layout.fit import Fit, access_fits
 from abicheck.layout.model import NUMBER, OPAQUE, POINTER, VTABLE, ClassLayout, Layouts, Signature
-from abicheck.layout.trace import Construction, Lineage, Trace, class_name
+from abicheck.layout.recorded_layouts import RecordedLayouts
+from abicheck.layout.trace import Construction, Lineage, Trace, VirtualMethod, class_name
 from abicheck.layout.uses import LayoutUse
 
-T = TypeVar("T")
 _RESOURCE = "tensorflow::ResourceBase"  # what a look-up returns, for the caller to cast
+_OUT_PARAMETER = 2 * POINTER
 _NEVER_IN_ARRAYS = 128  # the size from which a class is not indexed
-_KNOWN = (POINTER, VTABLE, NUMBER)
-_FARTHEST = 1 << 12
+_FARTHEST_OFFSET = 1 << 12
 _MOST_OFFSETS = 8  # of one type in one value. A recursive function would give it every one
 
 
-class TypeSource(IntEnum):
+class Origin(IntEnum):
     """How a value came by its type, and so how much a misfit proves."""
 
     HOST = auto()  # TensorFlow handed it over
@@ -39,323 +43,300 @@ class TypeSource(IntEnum):
     STACK = auto()  # the same, in a slot that other variables use too: it proves nothing
 
 
-class _Consulted:
-    """Layouts that remember what they were asked, which is all that an inference depends on."""
-
-    def __init__(self, layouts: Layouts) -> None:
-        self._layouts = layouts
-        self._classes: list[str] = []
-        self._functions: list[str] = []
-        self.of_class = cache(partial(_noted, self._classes, layouts.of_class))
-        self.of_function = partial(_noted, self._functions, layouts.of_function)
-
-    def agree_with(self, other: Layouts) -> bool:
-        own = self._layouts
-        return all(own.of_class(x) is other.of_class(x) for x in self._classes) and all(
-            own.of_function(x) == other.of_function(x) for x in self._functions
-        )
-
-
-def _noted(asked: list[str], look_up: Callable[[str], T], name: str) -> T:
-    asked.append(name)
-    return look_up(name)
-
-
 class TypeInference:
     def __init__(self, trace: Trace, layouts: Layouts) -> None:
-        self._trace, self._layouts = trace, _Consulted(layouts)
-        self._signature = cache(self._signature_of)
-        # Uses of a value that its type explains, and uses that it rules out
-        self.fits: set[Hashable] = set()
-        self.misfits: set[Hashable] = set()
-        # The same for what a callee left on the stack, which counts only in a tie
-        self.stack_fits: set[Hashable] = set()
-        self.stack_misfits: set[Hashable] = set()
-        # By use, the classes that explain it, or else the class that it lies past the end of
-        self._explained: dict[Hashable, set[str]] = {}
-        self._strays: dict[Hashable, str] = {}
-        self._results = trace.tensorflows_results
-        self._uses: dict[LayoutUse, bool] = {}  # and whether only on objects of its own
-        self._private: set[str] = set()
-        self._passed = self._passed_arguments()
-        self._seen: dict[Hashable, tuple[int, ...]] = {}
-        self._inferred: dict[Hashable, tuple[int, ...]] = {}
-        self._pending: list[tuple[Node, str, int, TypeSource]] = []
-        self._start()
+        self.fit = Fit()
+        self._trace, self._layouts = trace, RecordedLayouts(layouts)
+        self._uses: dict[LayoutUse, bool] = {}  # with whether it is only on objects of its own
+        self._private_classes: set[str] = set()  # whose vtable is the library's own
+        self._passed_as = self._find_passed_values()
+        self._typed: dict[Hashable, tuple[int, ...]] = {}
+        self._traced_back: dict[Hashable, tuple[int, ...]] = {}
+        self._pending: list[tuple[Node, str, int, Origin]] = []
+
+        for method in trace.methods:
+            self._type_parameters(method)
+        for call in trace.calls:
+            self._type_import(call)
+        for construction in trace.constructions:
+            self._type_allocation(construction)
         while self._pending:
             self._visit(*self._pending.pop())
-        self.misfits -= self.fits
-        del self._seen, self._inferred, self._passed  # most of its memory
+        del self._typed, self._traced_back, self._passed_as  # most of its memory
 
     def holds_for(self, layouts: Layouts) -> bool:
-        """Whether these would give the very same inference."""
+        """Whether other layouts would give the very same inference."""
         return self._layouts.agree_with(layouts)
 
     def uses(self) -> list[LayoutUse]:
-        """A class that the library makes for itself, with its own methods, may differ freely."""
-        found = self._uses.items()
-        return sorted(r for r, is_own in found if not (is_own and r.owner in self._private))
+        """List the sizes, members and slots that the library has to share with TensorFlow."""
+        shared = []
+        for use, is_on_own_objects in self._uses.items():
+            # A class that the library makes for itself, with its own methods, may differ freely.
+            if not (is_on_own_objects and use.owner in self._private_classes):
+                shared.append(use)
+        return sorted(shared)
 
-    def count_against(self, other: "TypeInference") -> int:
-        """The uses that this reading fails on, and that another explains.
+    # Where types start
 
-        A use past the end of a class may be of a subclass, unless the other needs no cast for it
-        and takes the value for something else altogether.
-        """
-        strays = self._strays.items()
-        needless = {use for use, kind in strays if kind not in other._explained.get(use, {kind})}
-        return len((self.misfits | needless - self.fits) & other.fits)
-
-    def is_doubted_beside(self, other: "TypeInference") -> bool:
-        """Whether the stack speaks for the other reading, and nowhere for this one."""
-
-        def against(one: TypeInference, rival: TypeInference) -> bool:
-            return not (one.stack_misfits - one.stack_fits).isdisjoint(rival.stack_fits)
-
-        return against(self, other) and not against(other, self)
-
-    def _signature_of(self, symbol: str) -> Signature | None:
-        if not names.is_cxx_symbol(symbol):
-            return None
-        return self._layouts.of_function(symbol) or arguments.guessed_signature(symbol)
-
-    def _passed_arguments(self) -> dict[Node, list[tuple[int, str]]]:
+    def _find_passed_values(self) -> dict[Node, list[tuple[int, str]]]:
+        """Map each value that is passed to an import to its offsets, and the types taken there."""
         passed: dict[Node, list[tuple[int, str]]] = {}
         for call in self._trace.calls:
-            method = self._signature(call.symbol)
-            for (node, offset), kind in self._typed_arguments(call, method) if method else ():
-                passed.setdefault(node, []).append((offset, kind))
+            if signature := self._layouts.signature(call.symbol):
+                for (node, offset), kind in self._pointer_arguments(call, signature):
+                    passed.setdefault(node, []).append((offset, kind))
         return passed
 
-    def _typed_arguments(self, call: CallSite, method: Signature) -> Iterator[tuple[Value, str]]:
+    def _pointer_arguments(self, call: CallSite, method: Signature) -> Iterator[tuple[Value, str]]:
         for number, kind in arguments.by_position(method, self._trace.convention).items():
             value = call.arguments[number]
             if value and not isinstance(value[0], ConstantBase) and kind.startswith(POINTER):
                 yield value, kind
 
-    def _start(self) -> None:
-        trace = self._trace
-        for line, slot, parameters in trace.methods:
-            base, layout = self._nearest(line)
-            if layout and slot < len(layout.slots) and (method := layout.slots[slot]):
-                receiver = arguments.receiver_of(method, trace.convention)
-                for number, kind in arguments.by_position(method, trace.convention).items():
-                    if number == receiver:
-                        self._type(parameters[number], POINTER + base, 0, TypeSource.OWN)
-                    else:
-                        self._type(parameters[number], kind, 0, TypeSource.HOST)
-        for call in trace.calls:
-            if call.symbol == "__dynamic_cast":
-                self._type(call.result, POINTER + self._mentioned(call), 0, TypeSource.HOST)
-            elif signature := self._signature(call.symbol):
-                self._follow(call, signature)
-        for construction in trace.constructions:
-            self._weigh(construction)
+    def _type_parameters(self, method: VirtualMethod) -> None:
+        """Type the parameters of a method that overrides one of TensorFlow's."""
+        base, layout = self._layouts.nearest_known(method.line)
+        if not layout or method.slot >= len(layout.slots):
+            return
+        signature, convention = layout.slots[method.slot], self._trace.convention
+        if not signature:
+            return
+        for number, kind in arguments.by_position(signature, convention).items():
+            if number == arguments.receiver_of(signature, convention):
+                self._give_type(method.parameters[number], POINTER + base, 0, Origin.OWN)
+            else:
+                self._give_type(method.parameters[number], kind, 0, Origin.HOST)
 
-    def _nearest(self, line: Lineage) -> tuple[str, ClassLayout | None]:
-        known = ((name, self._layouts.of_class(name)) for name in line)
-        return next(((name, layout) for name, layout in known if layout), ("", None))
+    def _type_import(self, call: CallSite) -> None:
+        if call.symbol == "__dynamic_cast":
+            self._give_type(call.result, POINTER + self._mentioned_class(call), 0, Origin.HOST)
+        elif signature := self._layouts.signature(call.symbol):
+            self._type_call(call, signature)
 
-    def _mentioned(self, call: CallSite) -> str:
-        line = self._trace.lines.get(call.mention) or (class_name(call.mention),)
-        return self._nearest(line)[0] if call.mention else ""
-
-    def _follow(self, call: CallSite, signature: Signature) -> None:
-        """Type what a call takes and gives."""
-        for value, kind in self._typed_arguments(call, signature):
-            self._infer(value, kind)
+    def _type_call(self, call: CallSite, signature: Signature) -> None:
+        """Type a call's arguments, its result, and what it writes to the caller's stack."""
+        for value, kind in self._pointer_arguments(call, signature):
+            self._trace_back(value, kind)
         if not signature.is_indirect:
-            self._type(call.result, signature.result, 0, TypeSource.HOST)
+            self._give_type(call.result, signature.result, 0, Origin.HOST)
         kinds = arguments.by_position(signature, self._trace.convention)
         for number, output in call.outputs.items():
             kind = kinds.get(number, "")
-            if kind == 2 * POINTER + _RESOURCE:
-                cast = self._layouts.of_class(name := self._mentioned(call))
-                kind = 2 * POINTER + name if cast and _RESOURCE in cast.bases else kind
+            if kind == _OUT_PARAMETER + _RESOURCE:
+                kind = _OUT_PARAMETER + self._resource_class(call)
             if kind.startswith(POINTER):
-                self._type(output, self._word_in(kind[1:], 0), 0, TypeSource.HOST)
+                self._give_type(output, self._layouts.type_of_word(kind[1:], 0), 0, Origin.HOST)
 
-    def _infer(self, value: Value, kind: str) -> None:
-        """A value that is passed as a type has it, and so has whatever it came from."""
-        layout = self._layouts.of_class(kind[1:])
-        pending = [value] if layout or kind.startswith(2 * POINTER) else []
+    def _mentioned_class(self, call: CallSite) -> str:
+        """Name the known class whose typeinfo the code used last before a call, or return ""."""
+        if not call.mention:
+            return ""
+        lineage = self._trace.lines.get(call.mention) or (class_name(call.mention),)
+        return self._layouts.nearest_known(lineage)[0]
+
+    def _resource_class(self, call: CallSite) -> str:
+        """Name the class that a looked-up resource is cast to."""
+        name = self._mentioned_class(call)
+        layout = self._layouts.of_class(name)
+        return name if layout and _RESOURCE in layout.bases else _RESOURCE
+
+    def _trace_back(self, value: Value, kind: str) -> None:
+        """Give the type that a value is passed as to the value, and to all that it came from."""
+        layout, is_output = self._layouts.of_class(kind[1:]), kind.startswith(_OUT_PARAMETER)
+        if not (layout or is_output):
+            return
+        pending = [value]
         while pending:
             node, offset = pending.pop()
-            if _is_new(offset, self._inferred, (node, kind)):
-                is_stack = isinstance(node, Frame)
-                if is_stack and kind.startswith(2 * POINTER):
-                    continue  # an output, which is followed from the call that fills it
-                source = TypeSource.HOST if node in self._results and not offset else TypeSource.USE
-                self._type(node, kind, -offset, TypeSource.STACK if is_stack else source)
-                pending += ((source, offset + step) for source, step in node.sources)
-                if layout and (is_stack or isinstance(node, Allocation)) and not layout.slots:
-                    self._record_use(LayoutUse(kind[1:], "size"), TypeSource.USE)
+            is_on_stack = isinstance(node, Frame)
+            # An output on the stack is followed from the call that fills it.
+            if not _is_new(self._traced_back, (node, kind), offset) or (is_on_stack and is_output):
+                continue
+            if is_on_stack:
+                origin = Origin.STACK
+            elif node in self._trace.tensorflows_results and not offset:
+                origin = Origin.HOST
+            else:
+                origin = Origin.USE
+            self._give_type(node, kind, -offset, origin)
+            pending += ((source, offset + step) for source, step in node.sources)
+            is_made_here = is_on_stack or isinstance(node, Allocation)
+            if layout and is_made_here and not layout.slots:
+                self._record_use(LayoutUse(kind[1:], "size"), Origin.USE)
 
-    def _type(self, node: Node, kind: str, offset: int, source: TypeSource) -> None:
-        """The node is a value of this type, plus the offset."""
-        is_used = node.accesses or node.links or node.loads or node.is_number
-        if kind[:1] not in _KNOWN or not (is_used or node in self._passed):
-            return
-        if _is_new(offset, self._seen, (node, kind, source)):
-            self._pending.append((node, kind, offset, source))
-
-    def _judge(self, use: Hashable, fits: bool | None, source: TypeSource, kind: str = "") -> None:
-        if fits is not None and source is not TypeSource.STACK:
-            (self.fits if fits else self.misfits).add(use)
-            if fits and kind:
-                self._explained.setdefault(use, set()).add(kind)
-
-    def _record_use(self, use: LayoutUse, source: TypeSource) -> None:
-        if names.is_tf_class(use.owner):
-            self._uses[use] = self._uses.get(use, True) and source is TypeSource.OWN
-
-    def _visit(self, node: Node, kind: str, offset: int, source: TypeSource) -> None:
-        for step, target in node.links:
-            if source is TypeSource.HOST or -_FARTHEST < offset + step < _FARTHEST:
-                self._type(target, kind, max(min(offset + step, _FARTHEST), -_FARTHEST), source)
-        is_pointer = kind.startswith((POINTER, VTABLE))
-        if (is_pointer or kind == NUMBER) and source is not TypeSource.USE:
-            if node.accesses or node in self._passed:
-                self._judge((node, "is a pointer"), is_pointer, source)
-            if node.is_number and kind != POINTER + OPAQUE:
-                self._judge((node, "is a number"), not is_pointer, source)
-        if kind.startswith(VTABLE):
-            self._visit_vtable(node, kind[1:], source)
-        elif kind.startswith(POINTER):
-            self._visit_pointer(node, kind[1:], offset, source)
-
-    def _word_in(self, kind: str, offset: int) -> str:
-        """The type of the word at an offset in a value of this type."""
-        layout = self._layouts.of_class(kind)
+    def _type_allocation(self, construction: Construction) -> None:
+        """Type an allocation as the most derived class that is constructed in it, and judge it."""
+        allocation, lineage = construction.allocation, max(construction.lines, key=self._depth)
+        base, layout = self._layouts.nearest_known(lineage)
         if not layout:
-            return kind if kind.startswith(POINTER) and not offset else OPAQUE
-        found = layout.members_within(offset, 1)
-        return found[0].type if found and found[0][:2] == (offset, WORD) else OPAQUE
+            return
+        self._give_type(allocation, POINTER + base, 0, Origin.OWN)
+        if base == lineage[0]:
+            if lineage in construction.own:
+                self._private_classes.add(base)
+            self._record_use(LayoutUse(base, "size"), Origin.OWN)
+            self._judge((allocation, "size"), allocation.size == layout.size, Origin.OWN)
+        else:
+            self._record_use(LayoutUse(base, "base"), Origin.OWN)
+            self._judge((allocation, "size"), allocation.size >= layout.size, Origin.OWN)
 
-    def _visit_pointer(self, node: Node, kind: str, start: int, source: TypeSource) -> None:
-        inner = TypeSource.HOST if source is TypeSource.USE else source
+    def _depth(self, lineage: Lineage) -> int:
+        """Count the bases of a class, the library's own and TensorFlow's."""
+        base, layout = self._layouts.nearest_known(lineage)
+        return lineage.index(base) + len(layout.bases) if layout else 0
+
+    # How types spread
+
+    def _give_type(self, node: Node, kind: str, offset: int, origin: Origin) -> None:
+        """Note that a node is a value of type `kind`, plus `offset`, to be visited later."""
+        if not kind.startswith((POINTER, VTABLE, NUMBER)):
+            return
+        is_used = node.accesses or node.links or node.loads or node.is_number
+        if (is_used or node in self._passed_as) and _is_new(
+            self._typed, (node, kind, origin), offset
+        ):
+            self._pending.append((node, kind, offset, origin))
+
+    def _visit(self, node: Node, kind: str, offset: int, origin: Origin) -> None:
+        """Pass a node's type on to those that it flows into, and judge what is done with it."""
+        for step, target in node.links:
+            there = offset + step
+            if origin is Origin.HOST or abs(there) < _FARTHEST_OFFSET:
+                there = max(min(there, _FARTHEST_OFFSET), -_FARTHEST_OFFSET)
+                self._give_type(target, kind, there, origin)
+        is_pointer = kind.startswith((POINTER, VTABLE))
+        if (is_pointer or kind == NUMBER) and origin is not Origin.USE:
+            if node.accesses or node in self._passed_as:
+                self._judge((node, "is a pointer"), is_pointer, origin)
+            if node.is_number and kind != POINTER + OPAQUE:
+                self._judge((node, "is a number"), not is_pointer, origin)
+        if kind.startswith(VTABLE):
+            self._visit_vtable(node, kind[1:], origin)
+        elif kind.startswith(POINTER):
+            self._visit_pointer(node, kind[1:], offset, origin)
+
+    def _visit_pointer(self, node: Node, kind: str, start: int, origin: Origin) -> None:
+        """Visit a node that points `start` bytes into a value of type `kind`."""
         if layout := self._layouts.of_class(kind):
             for access in node.accesses:
-                offset = access[0] + start
-                if 0 <= offset < layout.data_size:
-                    _, width, is_write = access
-                    self._record_use(LayoutUse(kind, "member", offset, width), source)
-                    fits = _fit(layout, offset, width, is_write)
-                    self._judge((node, access), fits, source, kind)
-                    if (
-                        source is TypeSource.STACK
-                        and fits is not None
-                        and _is_left_by_a_callee(node, access)
-                    ):
-                        (self.stack_fits if fits else self.stack_misfits).add((node, access))
-                elif (
-                    source is TypeSource.HOST
-                    and not layout.slots
-                    and layout.size >= _NEVER_IN_ARRAYS
-                ):
-                    self._judge((node, access), False, source)
-                elif source is TypeSource.HOST and layout.slots:
-                    self._strays[node, access] = kind
-            if source is TypeSource.HOST and not start and not layout.slots:
-                for call in _virtual_calls(node):
-                    self._judge(call, False, source)
-            for step, passed in self._passed.get(node, ()) if source is not TypeSource.USE else ():
-                if 0 <= start + step < layout.data_size:
-                    self._weigh_part(node, step, passed[1:], kind, start + step, source)
+                self._judge_access(node, access, kind, layout, start, origin)
+            if origin is Origin.HOST and not start and not layout.slots:
+                for call in _virtual_calls(node):  # on a class that has no virtual method
+                    self._judge(call, False, origin)
+            if origin is not Origin.USE:
+                self._judge_passed_parts(node, kind, layout, start, origin)
+        origin_of_members = Origin.HOST if origin is Origin.USE else origin
         for offset, loaded in node.loads.items():
-            self._type(loaded, self._word_in(kind, offset + start), 0, inner)
+            member_type = self._layouts.type_of_word(kind, offset + start)
+            self._give_type(loaded, member_type, 0, origin_of_members)
 
-    def _weigh_part(
-        self, node: Node, step: int, part: str, kind: str, at: int, source: TypeSource
-    ) -> None:
-        """The address of something within an object is passed as a pointer to class `part`."""
-        whole, wanted = self._layouts.of_class(kind), self._layouts.of_class(part)
-        if at:
-            self._record_use(LayoutUse(kind, "address", at, 1), source)
-        if whole and wanted and "<" not in part:
-            is_cast = not at and kind in (part, *wanted.bases)
-            self._judge((node, step, part), is_cast or at in whole.parts.get(part, ()), source)
-
-    def _visit_vtable(self, node: Node, owner: str, source: TypeSource) -> None:
+    def _visit_vtable(self, node: Node, owner: str, origin: Origin) -> None:
         layout = self._layouts.of_class(owner)
         slots = layout.slots if layout else []
         for offset, function in node.loads.items():
-            slot = offset // WORD
-            # A later slot is a subclass's, to which the object was cast.
-            if 0 <= slot < len(slots) and (method := slots[slot]) and not offset % WORD:
-                for call in function.calls:
-                    self._record_use(LayoutUse(owner, "slot", slot), source)
-                    self._judge(call, self._suits(call, method, node), source, owner)
-                    self._follow(call, method)
-            elif slot >= len(slots) and source is TypeSource.HOST:
-                self._strays |= dict.fromkeys(function.calls, owner)
+            slot, is_misaligned = divmod(offset, WORD)
+            if slot >= len(slots):  # a subclass's, to which the object may have been cast
+                if origin is Origin.HOST:
+                    self.fit.past_the_end_of |= dict.fromkeys(function.calls, owner)
+                continue
+            method = None if slot < 0 or is_misaligned else slots[slot]
+            if not method:
+                continue
+            for call in function.calls:
+                self._record_use(LayoutUse(owner, "slot", slot), origin)
+                self._judge(call, self._call_fits(call, method, node), origin, owner)
+                self._type_call(call, method)
 
-    def _suits(self, call: CallSite, method: Signature, vtable: Node) -> bool:
+    # What is recorded
+
+    def _judge_access(
+        self, node: Node, access: Access, kind: str, layout: ClassLayout, start: int, origin: Origin
+    ) -> None:
+        distance, width, is_write = access
+        offset, operation = start + distance, (node, access)
+        if 0 <= offset < layout.data_size:
+            self._record_use(LayoutUse(kind, "member", offset, width), origin)
+            fits = access_fits(layout, offset, width, is_write)
+            if fits is None:
+                return
+            self._judge(operation, fits, origin, kind)
+            if origin is Origin.STACK and _is_left_by_a_callee(node, access):
+                fit = self.fit
+                (fit.explained_on_stack if fits else fit.contradicted_on_stack).add(operation)
+        elif origin is Origin.HOST and layout.slots:
+            self.fit.past_the_end_of[operation] = kind
+        elif origin is Origin.HOST and layout.size >= _NEVER_IN_ARRAYS:
+            self._judge(operation, False, origin)
+
+    def _judge_passed_parts(
+        self, node: Node, kind: str, layout: ClassLayout, start: int, origin: Origin
+    ) -> None:
+        """Judge each address within an object that is passed as a pointer to some class."""
+        for step, pointer_type in self._passed_as.get(node, ()):
+            offset, part = start + step, pointer_type[1:]
+            if not 0 <= offset < layout.data_size:
+                continue
+            if offset:
+                self._record_use(LayoutUse(kind, "address", offset, 1), origin)
+            part_layout = self._layouts.of_class(part)
+            if part_layout and "<" not in part:
+                is_cast = not offset and kind in (part, *part_layout.bases)
+                fits = is_cast or offset in layout.parts.get(part, ())
+                self._judge((node, step, part), fits, origin)
+
+    def _call_fits(self, call: CallSite, method: Signature, vtable: Node) -> bool:
+        """Whether a virtual call sets the method's arguments and no others, `this` among them."""
         convention = self._trace.convention
         taken = arguments.by_position(method, convention).keys()
-        if {*call.given} - taken or any(call.arguments[number] is UNSET for number in taken):
+        sets_too_many = bool(set(call.given) - taken)
+        if sets_too_many or any(call.arguments[number] is UNSET for number in taken):
             return False
-        holders = [number for number, value in enumerate(call.arguments) if value == vtable.source]
-        return not holders or holders[0] == arguments.receiver_of(method, convention)
+        if vtable.source not in call.arguments:
+            return True
+        return call.arguments.index(vtable.source) == arguments.receiver_of(method, convention)
 
-    def _weigh(self, construction: Construction) -> None:
-        """Judge an allocation's size, by the most derived class that is constructed in it."""
-        allocation, line = construction.allocation, max(construction.lines, key=self._depth)
-        base, layout = self._nearest(line)
-        if not layout:
+    def _judge(self, operation: Hashable, fits: bool, origin: Origin, kind: str = "") -> None:
+        if origin is Origin.STACK:
             return
-        self._type(allocation, POINTER + base, 0, TypeSource.OWN)
-        if base == line[0]:
-            self._private |= {base} if line in construction.own else set()
-            self._record_use(LayoutUse(base, "size"), TypeSource.OWN)
-            self._judge((allocation, "size"), allocation.size == layout.size, TypeSource.OWN)
-        else:
-            self._record_use(LayoutUse(base, "base"), TypeSource.OWN)
-            self._judge((allocation, "size"), allocation.size >= layout.size, TypeSource.OWN)
+        if not fits:
+            self.fit.contradicted.add(operation)
+            return
+        self.fit.explained.add(operation)
+        if kind:
+            self.fit.explaining_classes.setdefault(operation, set()).add(kind)
 
-    def _depth(self, line: Lineage) -> int:
-        base, layout = self._nearest(line)
-        return line.index(base) + len(layout.bases) if layout else 0
+    def _record_use(self, use: LayoutUse, origin: Origin) -> None:
+        if names.is_tf_class(use.owner):
+            self._uses[use] = self._uses.get(use, True) and origin is Origin.OWN
 
 
-def _is_new(offset: int, seen: dict[Hashable, tuple[int, ...]], key: Hashable) -> bool:
+def _is_new(seen: dict[Hashable, tuple[int, ...]], key: Hashable, offset: int) -> bool:
+    """Add an offset to those `seen` for a key, unless it is there or there are too many."""
     offsets = seen.get(key, ())
-    is_new = offset not in offsets and len(offsets) < _MOST_OFFSETS
-    if is_new:
-        seen[key] = (*offsets, offset)
-    return is_new
+    if offset in offsets or len(offsets) >= _MOST_OFFSETS:
+        return False
+    seen[key] = (*offsets, offset)
+    return True
 
 
 def _is_left_by_a_callee(node: Node, access: Access) -> bool:
-    """Whether it reads a stack slot that its function never writes, as it would a reused one."""
+    """Whether an access reads a stack slot that its own function never writes."""
+    if not isinstance(node, Frame):
+        return False
     start, width, _ = access
-    writes = ((at, size) for at, size, is_write in node.accesses if is_write)
-    return isinstance(node, Frame) and not any(
-        at < start + width and start < at + size for at, size in writes
-    )
+    for other_start, other_width, is_write in node.accesses:
+        if is_write and other_start < start + width and start < other_start + other_width:
+            return False
+    return True
 
 
 def _virtual_calls(node: Node) -> Iterator[CallSite]:
     """Yield the calls that go through a value's first word, and that are given the value."""
     table = node.loads.get(0)
-    for function in table.loads.values() if table else ():
-        yield from (call for call in function.calls if (node, 0) in call.arguments[:2])
-
-
-@lru_cache(maxsize=1 << 14)
-def _fit(layout: ClassLayout, offset: int, width: int, is_write: bool) -> bool | None:
-    """Whether an access suits the members there. None where a compiler may have done anything."""
-    members = layout.members_within(offset, width)
-    if not members or members[0].offset > offset:  # padding, which only a wide copy touches
-        return None if is_write or width > WORD else False
-    first, last = members[0], members[-1]
-    if (first.offset, first.size) == (offset, width):
-        return True
-    if width > WORD or first.type == OPAQUE:
-        return None
-    if width < first.size:
-        is_pointer = first.type.startswith((POINTER, VTABLE))
-        if first.offset == offset:
-            return not is_pointer
-        return False if is_pointer and not is_write else None  # clearing may start anywhere
-    return None if is_write or last.offset + last.size == offset + width else False
+    if not table:
+        return
+    for function in table.loads.values():
+        for call in function.calls:
+            if (node, 0) in call.arguments[:2]:
+                yield call

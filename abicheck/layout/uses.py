@@ -31,8 +31,10 @@ def change_of(use: LayoutUse, built: Layouts, here: Layouts) -> LayoutChange | N
     if not then or not now or then is now:
         return None
     if kind in ("member", "address"):
-        moved = (m for m in then.members_within(position, width) if not _is_kept(m, then, now))
-        return next((_member_change(use, member, now) for member in moved), None)
+        for member in then.members_within(position, width):
+            if not _is_kept(member, then, now):
+                return _member_change(use, member, now)
+        return None
     if kind == "slot":
         return _slot_change(owner, position, then, now)
     before, after = (then.size, now.size) if kind == "size" else (then.data_size, now.data_size)
@@ -44,14 +46,17 @@ def change_of(use: LayoutUse, built: Layouts, here: Layouts) -> LayoutChange | N
 
 
 def _is_kept(member: Member, then: ClassLayout, now: ClassLayout) -> bool:
-    return any(
-        (other.offset, other.size) == (member.offset, member.size)
-        and (other.name == member.name or _is_renamed(member, other, then, now))
-        for other in now.members_within(member.offset, 1)
-    )
+    """Whether a member has the same place and size `now`, if perhaps under another name."""
+    for other in now.members_within(member.offset, 1):
+        if (other.offset, other.size) != (member.offset, member.size):
+            continue
+        if other.name == member.name or _is_renamed(member, other, then, now):
+            return True
+    return False
 
 
 def _is_renamed(old: Member, new: Member, then: ClassLayout, now: ClassLayout) -> bool:
+    """Whether `old` has gone, `new` has come, and both are pointers or neither is."""
     is_alike = old.type.startswith(POINTER) == new.type.startswith(POINTER)
     return is_alike and not _named(now, old.name) and not _named(then, new.name)
 
@@ -69,17 +74,16 @@ def _member_change(use: LayoutUse, member: Member, now: ClassLayout) -> LayoutCh
     owner, name = use.owner, member_label(member)
     found = now.members_within(member.offset, 1)
     other = member_label(found[0]) if found else "nothing"
-    is_in_place = (
-        other == name
-        and min(m.offset for m in now.members if member_label(m) == name) == member.offset
-    )
+    offsets_now = [each.offset for each in now.members if member_label(each) == name]
+    is_in_place = other == name and min(offsets_now) == member.offset
     there = "it is laid out otherwise" if other == name else f"that is {other}"
     text = f"it uses {owner}::{name} at byte {member.offset}; here {there}"
     return LayoutChange(owner, name, text, is_in_place and use.kind == "address")
 
 
 def _slot_change(owner: str, slot: int, then: ClassLayout, now: ClassLayout) -> LayoutChange | None:
-    meant, found = then.slots[slot], now.slots[slot] if slot < len(now.slots) else None
+    meant = then.slots[slot]
+    found = now.slots[slot] if slot < len(now.slots) else None
     if not meant or (found and _identity(found) == _identity(meant)):
         return None
     other = method_label(found) if found else "nothing"
@@ -89,7 +93,7 @@ def _slot_change(owner: str, slot: int, then: ClassLayout, now: ClassLayout) -> 
 
 
 def _identity(method: Signature) -> tuple[str, bool, Sequence[bool]]:
-    """Types change their names more often than their meaning, so only the shape counts."""
+    """Return a method's name and its signature's shape. Types are renamed too often to count."""
     return method.name, method.is_indirect, [kind[:1] == POINTER for kind in method.parameters]
 
 

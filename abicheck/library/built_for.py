@@ -124,8 +124,7 @@ def _from_stamps(stamps: Iterable[Stamp]) -> Iterator[Evidence]:
 
 
 def _from_stdlib(imports: Iterable[str], library: LibraryInfo) -> Iterator[Evidence]:
-    """On macOS every release has libc++."""
-    if not library.binary.architecture.is_macos:
+    if not library.platform.only_stdlib:
         for stdlib, is_used in ((LIBCXX, names.has_libcxx), (LIBSTDCXX, names.has_new_strings)):
             if any(map(is_used, imports)):
                 yield Evidence(stdlib, releases().with_stdlib(stdlib))

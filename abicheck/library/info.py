@@ -12,7 +12,7 @@ from abicheck.abi.header_lines import HeaderLine, read_header_lines
 from abicheck.abi.registrations import Registrations, read_registrations
 from abicheck.abi.stamp import Stamp, read_stamp
 from abicheck.abi.vtables import is_exposed
-from abicheck.binary.model import Architecture, DebugClass, Pointers
+from abicheck.binary.model import DebugClass, Pointers
 from abicheck.cache.entry import CacheEntry
 from abicheck.cxx.classes import Class, from_rows, read_classes, to_rows
 from abicheck.cxx.mangling import demangle, stem
@@ -22,6 +22,7 @@ from abicheck.inputs.artifact import Library
 from abicheck.isa.code import Code
 from abicheck.isa.cuda import GpuCode, read_gpu_code
 from abicheck.isa.features import Feature, Features
+from abicheck.platforms import platform_for
 
 T = TypeVar("T")
 
@@ -43,8 +44,9 @@ class LibraryInfo:
 
     def __init__(self, library: Library) -> None:
         self.path, self.location, self.binary = library.path, library.location, library.binary
+        self.platform = platform_for(self.binary.architecture.name)
         self.file_name = posixpath.basename(library.path)
-        self.unreadable: dict[InfoKind, str] = {}
+        self.unreadable: dict[InfoKind, Unreadable] = {}
         self.results: dict[Hashable, Any] = {}  # of the functions that run `once_for_each`
         identity = library.identity and f"{library.identity} {self.binary.architecture}"
         self.cache = CacheEntry("libraries", "library", identity)
@@ -55,7 +57,7 @@ class LibraryInfo:
         try:
             return read()
         except Unreadable as error:
-            self.unreadable[kind] = str(error)
+            self.unreadable[kind] = error.with_traceback(None)  # whose frames hold much memory
             return empty
 
     def _cached(self, kind: InfoKind, read: Callable[[], object], empty: object) -> Any:
@@ -77,16 +79,19 @@ class LibraryInfo:
     def comparable_with_table(self, symbols: Iterable[str]) -> list[str]:
         """Keep the symbols that the table of releases, which is Linux's, can speak for.
 
-        On macOS an int64_t is a `long long`, and a string needs no tag, as in old releases here.
+        Elsewhere a function that returns a string has no ABI tag, as in old releases on Linux.
         """
-        if not self.binary.architecture.is_macos:
+        platform = self.platform
+        if platform.is_in_release_table:
             return list(symbols)
         tagged = releases().symbols_starting_with
-        return [
-            symbol
-            for symbol in symbols
-            if "long long" not in demangle(symbol) and not any(tagged(f"{stem(symbol)}B5cxx11"))
-        ]
+        comparable = []
+        for symbol in symbols:
+            if platform.spells_as_linux(demangle(symbol)) and not any(
+                tagged(f"{stem(symbol)}B5cxx11")
+            ):
+                comparable.append(symbol)
+        return comparable
 
     @cached_property
     def links_tensorflow(self) -> bool:
@@ -168,11 +173,11 @@ def may_be_tensorflows(found: Class) -> bool:
 
 
 def for_machine(libraries: Sequence[LibraryInfo], machine: str) -> list[LibraryInfo]:
-    """The slice of each that fits, without the .dylib files that come along with Linux's."""
+    """Return the slice of each library that fits, less those that are for another system."""
     chosen = [
         next((each for each in x.slices if each.binary.architecture.name == machine), x)
         for x in libraries
     ]
-    is_linux = not Architecture(machine).is_macos
-    native = [x for x in chosen if not (is_linux and x.path.endswith(".dylib"))]
+    foreign = platform_for(machine).foreign_suffixes
+    native = [library for library in chosen if not library.path.endswith(foreign)]
     return native or chosen

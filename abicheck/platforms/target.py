@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from abicheck.binary.model import MACOS_PREFIX
-from abicheck.platforms import manylinux
+from abicheck.loader.glibc import manylinux
+from abicheck.platforms import PLATFORMS, platform_for
 
 Wheels = Mapping[str, Sequence[str]]  # a release's: by platform tag, the Pythons that have one
 
 LINUX, MACOS, WINDOWS = "Linux", "macOS", "Windows"
-_NEWEST_MACOS = 40
 _PYTHONS = range(6, 21)  # the minor versions of Python 3 that a tag can leave open
-_SYSTEMS = {"manylinux": LINUX, "linux": LINUX, "macosx": MACOS, "win": WINDOWS}
+_BY_NAME = {each.name: each for each in PLATFORMS}
+_SYSTEMS = {prefix: each.name for each in PLATFORMS for prefix in each.tag_prefixes}
+_SYSTEMS["win"] = WINDOWS  # whose wheels the catalogue lists
 _MACHINES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 
 
@@ -36,7 +38,9 @@ class TargetPython:
     @property
     def checked_as(self) -> str:
         """The machine, as `Architecture` names it."""
-        return machine_of(f"{'macosx' if self.system == MACOS else 'linux'}_{self.machine}")
+        return (
+            _BY_NAME.get(self.system, _BY_NAME[LINUX]).machine(self.machine) if self.machine else ""
+        )
 
     def pythons(self, wheels: Wheels) -> list[str]:
         """List the Pythons that have one of these wheels on this platform."""
@@ -48,31 +52,32 @@ class TargetPython:
 
     def _takes(self, tag: str) -> bool:
         """Whether a wheel with this platform tag can be installed here."""
-        if tag == "any":
-            return True
-        system, machine = platform_of(tag)
         is_too_new = self.glibc_minor and (manylinux.glibc_minor([tag]) or 0) > self.glibc_minor
-        is_for_machine = self.machine in ("", machine) or tag.endswith("universal2")
-        return system == self.system and is_for_machine and not is_too_new
+        return tag == "any" or (self.is_named_by(tag) and not is_too_new)
+
+    def is_named_by(self, tag: str) -> bool:
+        """Whether a platform tag is for this system and this processor."""
+        system, machine = platform_of(tag)
+        return system == self.system and (
+            self.machine in ("", machine) or tag.endswith("universal2")
+        )
 
 
 def target_of(python: str | None, machine: str) -> TargetPython:
     """Return a target, with this machine's glibc if it is for this machine."""
-    if machine.startswith(MACOS_PREFIX):
-        return TargetPython(python, MACOS, platform_of(machine)[1])
+    system = platform_for(machine)
+    processor = machine.removeprefix(system.machine_prefix)
     library, version = platform.libc_ver()
     is_here = library == "glibc" and machine == local_machine()
-    return TargetPython(python, LINUX, machine, int(version.split(".")[1]) if is_here else None)
+    glibc_minor = int(version.split(".")[1]) if is_here else None
+    return TargetPython(python, system.name, _MACHINES.get(processor, processor), glibc_minor)
 
 
 def marker_environment(machine: str, python: str, full_version: str) -> dict[str, str]:
     """Return the values of environment markers for CPython on a machine, such as macosx_arm64."""
-    system = "Darwin" if machine.startswith(MACOS_PREFIX) else "Linux"
-    return {
-        "sys_platform": system.lower(),
-        "platform_system": system,
-        "os_name": "posix",
-        "platform_machine": machine.removeprefix(MACOS_PREFIX),
+    system = platform_for(machine)
+    return dict(system.markers) | {
+        "platform_machine": machine.removeprefix(system.machine_prefix),
         "python_version": python,
         "python_full_version": full_version,
     }
@@ -80,26 +85,18 @@ def marker_environment(machine: str, python: str, full_version: str) -> dict[str
 
 def local_machine() -> str:
     processor = platform.machine().lower()
-    if sys.platform == "darwin":
-        return MACOS_PREFIX + processor
-    return _MACHINES.get(processor, processor)
+    known = (each for each in PLATFORMS if ("sys_platform", sys.platform) in each.markers)
+    return next(known, _BY_NAME[LINUX]).machine(_MACHINES.get(processor, processor))
 
 
 def machine_of(tag: str) -> str:
     """Return a tag's machine, as in x86_64 or macosx_arm64, or "" if it cannot be checked."""
     system, processor = platform_of(tag)
-    if system == MACOS and processor:
-        return MACOS_PREFIX + processor.replace("aarch64", "arm64")
-    return processor if system == LINUX else ""
+    return _BY_NAME[system].machine(processor) if processor and system in _BY_NAME else ""
 
 
 def tags_of(machine: str) -> list[str]:
-    """List a machine's tags for pip, to which a macOS tag covers older ones and universal2."""
-    if machine.startswith(MACOS_PREFIX):
-        return [f"{MACOS_PREFIX}{_NEWEST_MACOS}_0_{machine.removeprefix(MACOS_PREFIX)}"]
-    systems = [f"manylinux_2_{minor}" for minor in range(42, 4, -1)]
-    systems += ["manylinux2014", "manylinux2010", "manylinux1", "linux"]
-    return [f"{system}_{machine}" for system in systems]
+    return platform_for(machine).wheel_tags(machine)
 
 
 def oldest_macos(tags: Iterable[str]) -> tuple[int, ...] | None:

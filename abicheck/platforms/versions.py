@@ -3,8 +3,8 @@
 The GCC figures are those of the libstdc++ manual's "ABI Policy and Guidelines".
 """
 
-from abicheck.platforms.manylinux import split_version
-from abicheck.results import Fix
+from abicheck.loader.glibc.manylinux import split_version
+from abicheck.outcomes import Fix
 
 # Indexed by the last number: GLIBCXX_3.4.N and CXXABI_1.3.N
 _FIRST_GCC = {

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from abicheck import cache
+from abicheck.advice.destination import Destination
 from abicheck.binary.formats import read_binary
 from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
@@ -15,7 +16,7 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.files import add_files
 from abicheck.inputs.wheel import open_wheel
-from abicheck.platforms import manylinux
+from abicheck.loader.glibc import manylinux
 from abicheck.rebuild.backends import Backend, BuildOutput
 from abicheck.rebuild.backends.bazel.build import BazelBackend
 from abicheck.rebuild.backends.bazel.project import BazelProject
@@ -31,7 +32,6 @@ from abicheck.rebuild.sources.find import SelfBuildingProject
 from abicheck.rebuild.sources.tree import write_text
 from abicheck.rebuild.trial.wheel_trial import WheelTrial
 from abicheck.results import Failure, Result
-from abicheck.tensorflow.destination import Destination
 from abicheck.tensorflow.host import Host
 
 _PATCH = "migrate.patch"

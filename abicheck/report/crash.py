@@ -34,7 +34,7 @@ def render(diagnosis: Diagnosis) -> str:
     )
     lines += _section("Native frames", diagnosis.native_stack, no_frames, 12)
     lines += _section("Extension libraries loaded", diagnosis.extensions, "none", 10)
-    lines += ["", *text.render(diagnosis.report).splitlines()]
+    lines += ["", *text.render(diagnosis.report, offers_waivers=False).splitlines()]
     lines += [f"could not check: {plain(error.message)}" for error in diagnosis.report.errors]
     lines += [""] if lines[-1] else []
     return "\n".join([*lines, click.style(_CONCLUSIONS[diagnosis.conclusion], bold=True), ""])

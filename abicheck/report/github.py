@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from abicheck.report.groups import grouped, headline, places, skipped_checks, support, tally
+from abicheck.report.groups import (
+    HOW_TO_WAIVE,
+    grouped,
+    headline,
+    places,
+    skipped_checks,
+    support,
+    tally,
+    waiver_lines,
+)
 from abicheck.report.safe import plain
 from abicheck.results import Report
 
@@ -42,11 +51,13 @@ def _annotations(report: Report) -> Iterator[_Annotation]:
             lines = [finding.message, *where, *finding.evidence, *finding.help.splitlines()]
             yield _Annotation(group.level, f"{finding.rule}: {headline(result)}", lines)
         for skipped in skipped_checks(result):
-            yield _Annotation("warning", headline(result), [f"skipped {skipped}"])
+            yield _Annotation(skipped.level, f"not examined: {headline(result)}", skipped.lines)
         yield _Annotation(
             "notice", headline(result), [f"{result.verdict}: {tally(result)}", *result.notes]
         )
     yield from (_Annotation("warning", "abicheck", [warning]) for warning in report.warnings)
+    if entries := waiver_lines(report, report.results):
+        yield _Annotation("notice", "abicheck", [HOW_TO_WAIVE, *entries])
 
 
 def _command(annotation: _Annotation) -> str:

@@ -1,12 +1,17 @@
 """Merges findings by cause, for the formats that people read."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from abicheck.results import Finding, LibraryResult, Matrix, Result, Severity
+from abicheck import gate
+from abicheck.outcomes import Finding, NotExamined, Severity
+from abicheck.results import LibraryResult, Matrix, Report, Result
 from abicheck.rules import flags_of
 from abicheck.rules.rule import RuleFlag
+
+HOW_TO_WAIVE = "To accept this instead, add to pyproject.toml:"
+_REASON = "Say here why this is acceptable"
 
 
 @dataclass
@@ -26,7 +31,7 @@ class Group:
 
     @property
     def fails(self) -> bool:
-        return self.finding.severity == "error" or RuleFlag.LEAVES_UNPROVEN in self.flags
+        return gate.fails(self.finding)
 
 
 def grouped(result: Result) -> list[Group]:
@@ -45,22 +50,50 @@ def _rank(group: Group) -> tuple[int, ...]:
         finding.severity != "error",
         finding.is_peripheral,
         RuleFlag.SECONDARY in flags,
-        not flags & (RuleFlag.PROVES_OTHER_RELEASE | RuleFlag.LEAVES_UNPROVEN),
+        not (RuleFlag.PROVES_OTHER_RELEASE in flags or finding.leaves_unproven),
         -len(group.paths),
     )
 
 
 def headline(result: Result) -> str:
-    return f"{result.title} on {result.tensorflow}" + " (an early warning)" * result.is_advisory
+    text = f"{result.title} on {result.tensorflow}" if result.tensorflow.version else result.title
+    return f"{text} (an early warning)" if result.is_advisory else text
 
 
-def skipped_checks(result: Result) -> Iterator[str]:
-    reasons: dict[tuple[str, str], list[str]] = {}
-    for library in result.libraries:
-        for skipped in library.skipped:
-            reasons.setdefault((skipped.check, skipped.reason), []).append(library.path)
-    for (check, reason), paths in reasons.items():
-        yield f"{check} in {places(paths)}: {reason}"
+class SkippedGroup(NamedTuple):
+    """One reason for which a check was not made, with all the libraries that it holds for."""
+
+    skipped: NotExamined
+    paths: list[str]
+    level: Severity  # for a CI system, as in `Group`
+
+    @property
+    def lines(self) -> list[str]:
+        skipped = self.skipped
+        where = f" in {places(self.paths)}" if self.paths else ""
+        remedy = [f"to have it examined, {skipped.remedy}"] if skipped.remedy else []
+        return [f"{skipped.check}{where}: {skipped.reason}", *remedy]
+
+
+def skipped_checks(result: Result) -> list[SkippedGroup]:
+    groups: dict[NotExamined, SkippedGroup] = {}
+    for path, skipped in result.all_skipped():
+        level: Severity = "error" if gate.fails(skipped) and not result.is_advisory else "warning"
+        group = groups.setdefault(skipped, SkippedGroup(skipped, [], level))
+        if path is not None:
+            group.paths.append(path)
+    return list(groups.values())
+
+
+def waiver_lines(report: Report, results: Iterable[Result]) -> list[str]:
+    """Return the TOML that would waive the failures of these results."""
+    failing = [result for result in results if not result.passes(report.strict)]
+    if not failing:
+        return []
+    from abicheck.engine.waiver_entries import as_toml, entry_for
+
+    entries = filter(None, (entry_for(each, report.strict, _REASON) for each in failing))
+    return "\n".join(dict.fromkeys(map(as_toml, entries))).splitlines()
 
 
 def places(paths: list[str]) -> str:
@@ -68,27 +101,29 @@ def places(paths: list[str]) -> str:
 
 
 def tally(result: Result) -> str:
-    total = len(result.libraries)
-    loading = sum(library.loads or bool(library.loads_after) for library in result.libraries)
-    parts = [f"{loading} of {total} libraries load" if total > 1 else "the library loads"]
-    if 0 < loading < total and all(map(_loads_or_is_optional, result.libraries)):
-        parts = [
-            f"the {loading} libraries that it needs load" if loading > 1 else "its library loads"
-        ]
-    if not total:
-        missing = sum(each.provider is None for each in result.ops)
-        parts = (
-            [f"{len(result.ops) - missing} of {len(result.ops)} ops are registered"]
-            if result.ops
-            else []
-        )
-    if total == 1 and not loading:
-        parts = ["the library does not load"]
+    """Count what loads, and what the user's settings have kept out of the verdict."""
+    parts = [_loading(result)] if result.libraries else []
+    if result.ops:
+        registered = sum(each.provider is not None for each in result.ops)
+        parts.append(f"{registered} of {len(result.ops)} ops are registered")
     if result.excluded:
         parts.append(f"{len(result.excluded)} excluded")
-    if counts := Counter(suppressed.rule for suppressed in result.suppressed):
-        parts.append(f"{len(result.suppressed)} suppressed ({', '.join(sorted(counts))})")
+    waived = [each.rule for each in result.suppressed if each.reason]
+    ignored = [each.rule for each in result.suppressed if not each.reason]
+    for rules, verb in ((ignored, "suppressed"), (waived, "waived")):
+        if rules:
+            parts.append(f"{len(rules)} {verb} ({', '.join(sorted(set(rules)))})")
     return "; ".join(parts)
+
+
+def _loading(result: Result) -> str:
+    total = len(result.libraries)
+    loading = sum(library.loads or bool(library.loads_after) for library in result.libraries)
+    if total == 1:
+        return "the library loads" if loading else "the library does not load"
+    if 0 < loading < total and all(map(_loads_or_is_optional, result.libraries)):
+        return f"the {loading} libraries that it needs load" if loading > 1 else "its library loads"
+    return f"{loading} of {total} libraries load"
 
 
 def _loads_or_is_optional(library: LibraryResult) -> bool:

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from abicheck.outcomes import Fix, format_fixes
 from abicheck.report import groups
 from abicheck.report.safe import plain
 from abicheck.report.view import ResultView
-from abicheck.results import Fix, Report, format_fixes
+from abicheck.results import Report
 
 
 def render(report: Report) -> str:
@@ -34,13 +35,15 @@ def _blocks(report: Report) -> Iterator[str]:
         remarks = [
             groups.tally(result),
             *result.notes,
-            *(f"skipped {s}" for s in groups.skipped_checks(result)),
+            *(f"not examined: {'; '.join(s.lines)}" for s in groups.skipped_checks(result)),
         ]
-        yield "\n".join(f"- {_text(remark)}" for remark in remarks)
+        yield "\n".join(f"- {_text(remark)}" for remark in remarks if remark)
     yield from (f"**Warning:** {_text(warning)}" for warning in report.warnings)
     yield from map(_text, report.summary)
     if report.fix:
         yield _code([report.fix])
+    if entries := groups.waiver_lines(report, report.results):
+        yield from (_text(groups.HOW_TO_WAIVE), _code(entries))
 
 
 def _labelled(label: str, fixes: Sequence[Fix]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import click
 
-from abicheck.commands.match.command import InstallableSet, MatchAnswer
+from abicheck.commands.match import InstallableSet, MatchAnswer
 from abicheck.platforms.target import spans
 from abicheck.report.safe import plain
 from abicheck.report.text import columns, paint

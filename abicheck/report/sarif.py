@@ -1,20 +1,35 @@
 """SARIF 2.1.0, for code scanning."""
 
+import dataclasses
 import hashlib
 import os
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 from abicheck import __version__
-from abicheck.report.groups import Group, grouped, headline, skipped_checks
+from abicheck.engine.waivers import NOT_EXAMINED
+from abicheck.outcomes import Suppressed
+from abicheck.report.groups import grouped, headline, skipped_checks
 from abicheck.report.safe import as_json, plain
 from abicheck.results import Report, Result
 from abicheck.rules import all_rules
 
+_NOT_EXAMINED_TEXT = (
+    "A check that could have changed the verdict was not made, so the verdict is unproven. "
+    "The message says what would let abicheck look."
+)
+_NOT_EXAMINED_RULE = {
+    "id": NOT_EXAMINED,
+    "shortDescription": {"text": "Something could not be examined"},
+    "fullDescription": {"text": _NOT_EXAMINED_TEXT},
+    "help": {"text": _NOT_EXAMINED_TEXT},
+}
+
 
 def render(report: Report) -> str:
-    rules = [
+    rules: list[object] = [
         {
             "id": rule.name,
             "shortDescription": {"text": rule.summary},
@@ -23,9 +38,9 @@ def render(report: Report) -> str:
         }
         for rule in all_rules().values()
     ]
+    rules.append(_NOT_EXAMINED_RULE)
     notices = [("error", error.message) for error in report.errors]
     notices += [("warning", warning) for warning in report.warnings]
-    notices += [("warning", f"skipped {s}") for r in report.results for s in skipped_checks(r)]
     notices += [("note", note) for result in report.results for note in result.notes]
     invocation = {
         "executionSuccessful": not report.errors,
@@ -34,9 +49,7 @@ def render(report: Report) -> str:
     run = {
         "tool": {"driver": {"name": "abicheck", "version": __version__, "rules": rules}},
         "invocations": [invocation],
-        "results": [
-            _result(result, group) for result in report.results for group in grouped(result)
-        ],
+        "results": [alert for result in report.results for alert in _alerts(result)],
         "properties": {"suppressed": sum(len(result.suppressed) for result in report.results)},
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -49,25 +62,46 @@ def _message(*lines: str) -> dict[str, str]:
     return {"text": "\n".join(plain(line).translate(escapes) for line in lines)}
 
 
-def _result(result: Result, group: Group) -> dict[str, object]:
-    finding = group.finding
+def _alerts(result: Result) -> Iterator[dict[str, object]]:
+    for group in grouped(result):
+        finding = group.finding
+        lines = [finding.message, *finding.evidence, *finding.help.splitlines()]
+        yield _alert(result, finding.rule, group.level, lines, group.paths)
+    for skipped in skipped_checks(result):
+        yield _alert(result, NOT_EXAMINED, skipped.level, skipped.lines, skipped.paths)
+    waived: dict[Suppressed, list[str]] = {}
+    for each in (each for each in result.suppressed if each.reason):
+        paths = waived.setdefault(dataclasses.replace(each, library=None), [])
+        paths += [each.library] if each.library else []
+    for each, paths in waived.items():
+        level = "error" if each.would_fail else "warning"
+        suppression = {
+            "kind": "external",
+            "status": "accepted",
+            "justification": plain(each.reason),
+        }
+        yield _alert(result, each.rule, level, [each.message], paths) | {
+            "suppressions": [suppression]
+        }
+
+
+def _alert(
+    result: Result, rule: str, level: str, lines: Sequence[str], paths: Sequence[str]
+) -> dict[str, object]:
+    """Return one of SARIF's results. The first of its `lines` is its cause."""
+    cause, *details = lines
     tensorflow = re.sub(r"\.dev\d+", "", str(result.tensorflow))  # each night's is the same alert
-    identity = f"{result.name or result.artifact} {tensorflow} {finding.message}"
+    identity = f"{result.name or result.artifact} {tensorflow} {cause}"
     digest = hashlib.sha256(plain(identity).encode()).hexdigest()
     location = {
         "physicalLocation": {"artifactLocation": {"uri": _uri(result)}, "region": {"startLine": 1}},
-        "logicalLocations": [{"name": plain(path), "kind": "module"} for path in group.paths],
+        "logicalLocations": [{"name": plain(path), "kind": "module"} for path in paths],
     }
-    lines = [
-        f"{headline(result)}: {finding.message}",
-        *finding.evidence,
-        *finding.help.splitlines(),
-    ]
     return {
-        "ruleId": finding.rule,
-        "ruleIndex": list(all_rules()).index(finding.rule),
-        "level": group.level,
-        "message": _message(*lines),
+        "ruleId": rule,
+        "ruleIndex": [*all_rules(), NOT_EXAMINED].index(rule),
+        "level": level,
+        "message": _message(f"{headline(result)}: {cause}", *details),
         "locations": [location],
         # GitHub's code scanning reads only the second. Without it, all of a wheel's are one alert.
         "partialFingerprints": {"cause/v1": digest, "primaryLocationLineHash": f"{digest[:16]}:1"},

@@ -1,30 +1,36 @@
 """The report for a terminal. It is styled; `click.echo` strips that where it is not wanted."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import click
 
+from abicheck.advice.plan import Plan
+from abicheck.outcomes import Fix, format_fixes
 from abicheck.report import groups
-from abicheck.report.plan import Plan
 from abicheck.report.safe import plain
 from abicheck.report.view import ResultView
-from abicheck.results import Fix, Matrix, Report, Result, format_fixes
+from abicheck.results import Matrix, Report, Result
+from abicheck.util.words import counted
 
 _COLOURS = {"compatible": "green", "unproven": "yellow", "incompatible": "red", "error": "red",
             "warning": "yellow", "not fetched": "red"}  # fmt: skip
 _LONGEST_EVIDENCE = 240
 
 
-def render(report: Report, verbose: bool = False, strict: bool = False) -> str:
+def render(report: Report, verbose: bool = False, *, offers_waivers: bool = True) -> str:
     results = report.results if verbose or not report.matrices else _one_per_cause(report.results)
-    views = [ResultView.of(result, verbose, strict) for result in results]
+    views = [ResultView.of(result, verbose, report.strict) for result in results]
     blocks = [[*_result(view, verbose, report.warnings), *_plan(view.plan)] for view in views]
     blocks += [list(_matrix(matrix)) for matrix in report.matrices]
     blocks.append([f"{paint('warning')}: {plain(warning)}" for warning in report.warnings])
     closing = [*map(plain, report.summary), *([f"  {plain(report.fix)}"] if report.fix else [])]
     blocks.append([*closing, *_alternatives_to_joint_fixes(views)])
+    if offers_waivers and (entries := groups.waiver_lines(report, results)):
+        lines = [groups.HOW_TO_WAIVE, *(f"  {plain(line)}".rstrip() for line in entries)]
+        blocks.append([click.style(line, dim=True) for line in lines])
     text = "\n\n".join("\n".join(block) for block in blocks if block)
     return f"{text}\n" if text else ""
 
@@ -54,7 +60,7 @@ def _one_per_cause(results: Sequence[Result]) -> list[Result]:
     firsts: dict[object, Result] = {}
     for result in results:
         causes = frozenset(finding.rule for _, finding in result.all_findings())
-        firsts.setdefault((result.artifact, causes, result.is_advisory), result)
+        firsts.setdefault((result.artifact, result.verdict, causes, result.is_advisory), result)
     return list(firsts.values())
 
 
@@ -69,13 +75,25 @@ def _result(view: ResultView, verbose: bool, warnings: Sequence[str]) -> Iterato
         yield ""
     if verbose:
         yield from (f"  built for, by {plain(line)}" for line in result.built_for.evidence)
+        yield from _exemptions(result)
     yield from (f"  note: {line}; -v has details" for line in view.asides)
-    yield from (f"  skipped: {plain(line)}" for line in groups.skipped_checks(result))
+    for skipped in groups.skipped_checks(result):
+        what, *remedy = map(plain, skipped.lines)
+        yield f"  {paint('unproven', 'not examined')}: {what}"
+        yield from (f"      {line}" for line in remedy)
     yield from (f"  note: {plain(note)}" for note in result.notes if note not in warnings)
     location = result.tensorflow.location
     location = os.path.basename(location) if location.endswith(".whl") else location
-    parts = filter(None, [groups.tally(result), f"TensorFlow is {plain(location)}"])
-    yield click.style(f"  {'; '.join(parts)}", dim=True)
+    parts = [groups.tally(result), location and f"TensorFlow is {plain(location)}"]
+    if any(parts):
+        yield click.style(f"  {'; '.join(filter(None, parts))}", dim=True)
+
+
+def _exemptions(result: Result) -> Iterator[str]:
+    counts = Counter(each for library in result.libraries for each in library.not_applicable)
+    for exempt, count in counts.items():
+        libraries = counted(count, "library", "libraries")
+        yield f"  {exempt.check} does not apply to {libraries}: {plain(exempt.proof)}"
 
 
 def _plan(plan: Plan) -> Iterator[str]:

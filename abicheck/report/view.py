@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from abicheck.advice.plan import Plan
+from abicheck.outcomes import Fix
 from abicheck.report.groups import Group, grouped
-from abicheck.report.plan import Plan
-from abicheck.results import Fix, Result
+from abicheck.results import Result
 from abicheck.rules.rule import RuleFlag
 
 
@@ -20,11 +21,11 @@ class ResultView:
     def of(result: Result, verbose: bool, strict: bool) -> "ResultView":
         groups = grouped(result)
         aside = _set_aside(groups, strict)
-        plan = Plan.of([each for each in groups if each not in aside])
+        plan = Plan.of([each.finding for each in groups if each not in aside])
         hidden = [] if verbose else aside
         shown, said = [], set[Fix]()
         for group in (each for each in groups if each not in hidden):
-            own = plan.own_help(group)
+            own = plan.own_help(group.finding)
             shown.append((group, [] if said.issuperset(own) else own))
             said.update(own)
         return ResultView(result, shown, list(_asides(hidden)), plan)

@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Iterable
 from functools import cache
 
-from abicheck.results import Finding
+from abicheck.outcomes import Finding
 from abicheck.rules.rule import Rule, RuleFlag
 
 

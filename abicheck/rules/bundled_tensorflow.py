@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from abicheck.abi import names
 from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
-from abicheck.results import Fix
+from abicheck.outcomes import Fix
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 
@@ -19,7 +19,8 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     ]
     repair = f"auditwheel repair --exclude {names.FRAMEWORK}.so.2"
     fixes = [Fix("leave it out; with auditwheel", repair)]
-    if users and lib.host.is_macos:  # published wheels do this, and what follows is not known
+    # Published wheels for macOS do this, and what follows is not known.
+    if users and lib.host.platform.imports_name_their_library:
         evidence = [f"{users[0]} binds to this copy, so TensorFlow may never see its ops."]
         fixes = [Fix(f"leave it out, and link to @rpath/{names.FRAMEWORK}.2.dylib")]
         yield Diagnostic("carries its own copy of TensorFlow", fixes, evidence, severity="warning")

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from abicheck.abi.build_profile import LIBCXX, LIBSTDCXX, read_library_profile
+from abicheck.advice.for_library import rebuild, switch_or_rebuild
 from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.analysis.missing_symbols.in_library import missing_by_cause, reaches_tensorflow
 from abicheck.analysis.releases import library_built_for
-from abicheck.results import Fix
-from abicheck.rules.advice import missing_symbols, rebuild, switch_or_rebuild
-from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
+from abicheck.outcomes import Fix
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag, unproven
+from abicheck.rules.shared import missing_symbols
 
 
 def _differs(lib: LibraryContext, cause: Cause, message: str, flag: str) -> Iterator[Diagnostic]:
@@ -47,7 +48,7 @@ def check_standard_library(lib: LibraryContext) -> Iterator[Diagnostic]:
         yield missing_symbols(missing, message, fixes)
     elif _has_only(lib, theirs):
         risk = "It loads, but every class that holds a string or a container has another layout."
-        yield Diagnostic(message, rebuild(lib, flag), [risk], severity="warning")
+        yield unproven(message, rebuild(lib, flag), [risk])
     elif _has_private_old_strings(lib):
         yield Diagnostic(
             "has a hidden copy of libstdc++, whose strings this TensorFlow cannot share",
@@ -58,7 +59,7 @@ def check_standard_library(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 def _has_only(lib: LibraryContext, stdlib: str) -> bool:
     """Whether a library that uses the C++ API shows that standard library, and not the other."""
-    if lib.host.is_macos or not (loading.uses_cxx_api(lib) and reaches_tensorflow(lib)):
+    if lib.host.platform.only_stdlib or not (loading.uses_cxx_api(lib) and reaches_tensorflow(lib)):
         return False
     shown = {LIBCXX: "St3__1", LIBSTDCXX: "St7__cxx11"}
     return [name for name, sign in shown.items() if lib.binary.symbols.mentions(sign)] == [stdlib]

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
+from abicheck.advice.for_library import rebuild
 from abicheck.analysis import loading, optional
 from abicheck.analysis.context import LibraryContext
-from abicheck.results import Fix
-from abicheck.rules.advice import rebuild
+from abicheck.outcomes import Fix
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 
@@ -35,6 +35,6 @@ RULES = [
         "with -march=native uses whatever its build machine had, loads anywhere, and dies of "
         "SIGILL on an older processor. Build without that flag, or choose the code at run time.",
         check,
-        flags=RuleFlag.EXPLAINS_SIGILL,
+        flags=RuleFlag.EXPLAINS_SIGILL | RuleFlag.ONLY_WARNS,
     )
 ]

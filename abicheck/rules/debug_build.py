@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 
 from abicheck.abi.build_profile import DEBUG_CHECK
+from abicheck.advice.for_library import rebuild
 from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.cxx.mangling import readable
 from abicheck.errors import Unreadable
-from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Diagnostic, Rule
+from abicheck.tensorflow.host import WITH_HEADERS
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
@@ -25,7 +26,9 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
         return
     if lib.binary.has_constant(DEBUG_CHECK):
         if needs_ndebug is None:
-            raise Unreadable("this TensorFlow has no refcount.h to say whether -DNDEBUG matters")
+            raise Unreadable(
+                "this TensorFlow has no refcount.h to say whether -DNDEBUG matters", WITH_HEADERS
+            )
         yield Diagnostic(
             "built without -DNDEBUG, which this TensorFlow's reference counting needs",
             rebuild(lib, "-DNDEBUG"),

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from abicheck.analysis.context import CheckContext
 from abicheck.analysis.releases import artifact_built_for
-from abicheck.results import Fix
+from abicheck.outcomes import Fix
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 

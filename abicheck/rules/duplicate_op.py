@@ -5,9 +5,11 @@ from abicheck.analysis.ops import op_owners, registrations
 from abicheck.analysis.variants import without_variant
 from abicheck.errors import Unreadable
 from abicheck.library.info import InfoKind
-from abicheck.results import Fix
-from abicheck.rules.advice import sample
+from abicheck.outcomes import Fix
 from abicheck.rules.rule import Diagnostic, Rule
+from abicheck.util.words import sample
+
+_PLAIN_NAMES = "give REGISTER_OP a string literal, and build with -O1 or more"
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
@@ -42,7 +44,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     if ops and lib.host.ops.unread:
         raise Unreadable(f"not all of this TensorFlow's ops can be read: {lib.host.ops.unread}")
     if unnamed := registrations(lib).unnamed_ops:
-        raise Unreadable(f"the name of {unnamed} of its ops cannot be read")
+        raise Unreadable(f"the name of {unnamed} of its ops cannot be read", _PLAIN_NAMES)
 
 
 RULES = [

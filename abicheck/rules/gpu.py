@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from abicheck.advice.for_library import rebuild
 from abicheck.analysis.context import LibraryContext
 from abicheck.errors import Unreadable
 from abicheck.isa.cuda import GpuCode
 from abicheck.library.info import InfoKind
-from abicheck.results import Fix
-from abicheck.rules.advice import rebuild
-from abicheck.rules.rule import Diagnostic, Rule
+from abicheck.outcomes import Fix
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 # Compute capabilities, times ten. CUDA 13 has dropped those before, and so have many projects.
 _IN_USE = (70, 75, 80, 86, 89, 90, 100, 120)
@@ -81,6 +81,7 @@ RULES = [
         "any later one. Code for `90a` runs on 9.0 alone, and for `100f` on 10.x alone. On any "
         "other GPU the library loads, and its kernels fail.",
         check_architecture,
+        flags=RuleFlag.ONLY_WARNS,
         reads=InfoKind.GPU,
     ),
     Rule(
@@ -90,5 +91,6 @@ RULES = [
         "calls TensorFlow's runtime may pass it structures of another size, and one that brings "
         "its own may need a newer driver. Build with TensorFlow's major.",
         check_version,
+        flags=RuleFlag.ONLY_WARNS,
     ),
 ]

@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from abicheck.advice.for_library import rebuild, switch_or_rebuild
 from abicheck.analysis import classes
 from abicheck.analysis.context import LibraryContext
 from abicheck.db.releases import releases
 from abicheck.library.info import InfoKind
-from abicheck.results import Fix
-from abicheck.rules.advice import once_loaded, rebuild, switch_or_rebuild
-from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
+from abicheck.outcomes import Fix
+from abicheck.rules.rule import Diagnostic, Exempt, Rule, RuleFlag, unproven
+from abicheck.rules.shared import once_loaded
 
 if TYPE_CHECKING:
     from abicheck.layout.uses import LayoutChange
@@ -16,25 +17,31 @@ Changes = dict[str, list["LayoutChange"]]  # by the release that the library may
 _MOST_SHOWN = 3
 
 
-def check(lib: LibraryContext) -> Iterator[Diagnostic]:
-    comparison = classes.layout_comparison(lib)
-    if not comparison or not any((own := comparison.changes).values()):
+def check(lib: LibraryContext) -> Iterator[Diagnostic | Exempt]:
+    if proof := classes.layout_exemption(lib):
+        if lib.info.uses_tensorflow:
+            yield Exempt(proof)
         return
-    # What is said of a library can choose among the releases that its code allows, and no more.
-    context = lib.context
-    by_files = classes.layout_changes(lib)
-    can_vouch = context.declared.is_bounded and classes.common_builds(context)
-    by_word = _narrowed(
-        by_files, [m for m in own if can_vouch and context.declared.admits_minor(m)]
-    )
-    if all(any(not change.may_be_harmless for change in found) for found in by_files.values()):
-        yield _certain(lib, by_word)
-    elif any(by_word.values()):
-        yield _possible(lib, by_word)
+    comparison = classes.layout_comparison(lib)
+    assert comparison
+    by_code = comparison.changes
+    if not any(by_code.values()):
+        return
+    # What is declared can choose among the releases that its code allows, and no more.
+    declared = classes.declared_minor(lib)
+    by_package = classes.layout_changes(lib)
+    if all(_is_harmful(changes) for changes in by_package.values()):
+        yield _certain(lib, _narrowed(by_package, declared))
+    elif any(_narrowed(by_code, declared).values()):
+        yield _possible(lib, _narrowed(by_code, declared))
 
 
-def _narrowed(changes: Changes, minors: list[str]) -> Changes:
-    return {name: found for name, found in changes.items() if name in minors} or changes
+def _is_harmful(changes: list["LayoutChange"]) -> bool:
+    return any(not change.may_be_harmless for change in changes)
+
+
+def _narrowed(changes: Changes, minor: str) -> Changes:
+    return {minor: changes[minor]} if minor in changes else changes
 
 
 def _certain(lib: LibraryContext, changes: Changes) -> Diagnostic:
@@ -47,6 +54,7 @@ def _certain(lib: LibraryContext, changes: Changes) -> Diagnostic:
 
 
 def _possible(lib: LibraryContext, changes: Changes) -> Diagnostic:
+    """Report a tie between releases that would misbehave here and others that would not."""
     harmed = {name: found for name, found in changes.items() if found}
     found = harmed[list(harmed)[-1]]
     if harmed == changes:
@@ -55,16 +63,19 @@ def _possible(lib: LibraryContext, changes: Changes) -> Diagnostic:
         doubt = (
             f"That is so if it was built for {_spelled(harmed)}, and nothing says whether it was."
         )
-        pin = Fix("if it was built for this release, pin that in its Requires-Dist")
-        fixes = [*rebuild(lib), pin]
+        say_so = f"if it was built for this release, give --built-for {lib.host.minor}"
+        fixes = [*rebuild(lib), Fix(f"{say_so}, or pin that in its Requires-Dist")]
     message = f"may rely on another layout of {found[0].owner}"
-    return Diagnostic(message, fixes, [*_lines(found), doubt], severity="warning")
+    return unproven(message, fixes, [*_lines(found), doubt])
 
 
 def _lines(found: list["LayoutChange"]) -> list[str]:
+    """Describe the first few members that have changed, each once."""
     lines = list({(change.owner, change.name): change.description for change in found}.values())
-    more = f" (and {len(lines) - _MOST_SHOWN} more)" * (len(lines) > _MOST_SHOWN)
-    return [*lines[:_MOST_SHOWN][:-1], lines[:_MOST_SHOWN][-1] + more]
+    shown = lines[:_MOST_SHOWN]
+    if len(lines) > _MOST_SHOWN:
+        shown[-1] += f" (and {len(lines) - _MOST_SHOWN} more)"
+    return shown
 
 
 def _spelled(changes: Changes) -> str:
@@ -81,7 +92,8 @@ RULES = [
         "virtual methods are compiled into the library. When a release moves one, every symbol "
         "stays the same: the library loads, and then segfaults, hangs or reads the wrong value. "
         "Calling context->num_inputs() is enough. Use the release that it was built for, or "
-        "rebuild.",
+        "rebuild. Where its code fits this release and another equally, the verdict is 'unproven' "
+        "until a stamp, a Requires-Dist or --built-for says which.",
         check,
         flags=RuleFlag.DEPENDS_ON_RELEASE
         | RuleFlag.PROVES_OTHER_RELEASE

@@ -3,14 +3,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from abicheck.abi import names
+from abicheck.advice import choice
+from abicheck.advice.for_library import install, switch_to, tf_argument
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Package
 from abicheck.db.releases import FLAVORS, releases
-from abicheck.platforms.target import numbers, spans, target_of
-from abicheck.results import Fix
-from abicheck.rules import advice
+from abicheck.outcomes import Fix
+from abicheck.platforms.target import numbers, spans
 from abicheck.rules.rule import Diagnostic, Rule
 from abicheck.tensorflow.host import Host
+from abicheck.util.words import sample
 
 CALL_PYTHON = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
 _LIBRARY = Fix("if it is your own op, name its library with --library, and load that first")
@@ -35,7 +37,7 @@ def review(
         yield (
             PYTHON_OP,
             Diagnostic(
-                f"uses {advice.sample(calling)}, which calls a Python function that was not saved",
+                f"uses {sample(calling)}, which calls a Python function that was not saved",
                 [Fix("write that step with TensorFlow's ops, or do it outside the model")],
                 ["It loads, and that step then fails in any process but the one that saved it."],
                 severity="warning" if host.has_python else "error",
@@ -48,26 +50,23 @@ def _of_another_release(ops: list[str], host: Host) -> Diagnostic:
     minors = [each.minor for each in tensorflow.releases if tensorflow.ops_of(each) >= set(ops)]
     is_newer = bool(minors) and numbers(minors[0]) > numbers(host.minor)
     relation = "is newer than" if is_newer else "is not in"
-    message = f"uses {advice.sample(ops)}, which {relation} this TensorFlow"
+    message = f"uses {sample(ops)}, which {relation} this TensorFlow"
     builds = releases().where(lambda build: build.minor in minors and build.minor != host.minor)
-    fixes = advice.switch_to(builds, host, f"TensorFlow {spans(minors)} has it") if builds else []
+    fixes = switch_to(builds, host, f"TensorFlow {spans(minors)} has it") if builds else []
     return Diagnostic(
         message, [*fixes, Fix(f"save the model with TensorFlow {host.minor}")], symbols=ops
     )
 
 
 def _of_an_extension(ops: list[str], package: Package, host: Host) -> Diagnostic:
-    message = f"uses {advice.sample(ops)}, which {package.name} registers"
+    message = f"uses {sample(ops)}, which {package.name} registers"
     if not host.has_python:
         fix = Fix(f"build {package.name}'s libraries for this TensorFlow, and load them first")
         return Diagnostic(message, [fix], ["To have those checked, give --library."], ops)
-    available = package.available(target_of(host.python, host.machine))
-    having = [each for each in available if package.ops_of(each) >= set(ops)]
-    for release in catalogue.surest_first(having, host.minor):
-        if host.is_published and release.works_with(host.distribution, host.version):
-            fix = advice.install(host, f"{release} is made for this TensorFlow", None, release)
-            return Diagnostic(message, [fix], symbols=ops)
-    tensorflow = advice.tf_argument(host)
+    if release := choice.extension_for(package.name, host, with_ops=ops):
+        fix = install(host, f"{release} is made for this TensorFlow", None, release)
+        return Diagnostic(message, [fix], symbols=ops)
+    tensorflow = tf_argument(host)
     fixes = [
         Fix("find a TensorFlow that it has a release for", f"abicheck match {package.name}"),
         Fix("rebuild it", shlex.join(["abicheck", "rebuild", package.name, "--tf", tensorflow])),
@@ -76,7 +75,7 @@ def _of_an_extension(ops: list[str], package: Package, host: Host) -> Diagnostic
 
 
 def _of_nobody(ops: list[str], saved_by: str, host: Host) -> Diagnostic:
-    message, fixes = f"uses {advice.sample(ops)}, which nothing here registers", [_LIBRARY]
+    message, fixes = f"uses {sample(ops)}, which nothing here registers", [_LIBRARY]
     evidence = (
         [f"Not all of this TensorFlow's ops can be read: {host.ops.unread}"]
         if host.ops.unread

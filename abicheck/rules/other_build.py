@@ -3,20 +3,28 @@
 from collections.abc import Iterator
 
 from abicheck.abi import names
+from abicheck.advice.for_library import (
+    best_first,
+    install,
+    other_builds,
+    switch_or_rebuild,
+    switch_to,
+    working_release,
+)
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.analysis.missing_symbols.in_library import missing_by_cause
 from abicheck.analysis.releases import library_built_for
 from abicheck.db.releases import releases
-from abicheck.rules import advice
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
+from abicheck.rules.shared import missing_symbols
 from abicheck.tensorflow.files import Installer
 
 
 def check_release(lib: LibraryContext) -> Iterator[Diagnostic]:
     if missing := missing_by_cause(lib).get(Cause.OTHER_RELEASE):
-        yield advice.missing_symbols(
-            missing, "calls functions of another TensorFlow release", advice.switch_or_rebuild(lib)
+        yield missing_symbols(
+            missing, "calls functions of another TensorFlow release", switch_or_rebuild(lib)
         )
 
 
@@ -25,23 +33,21 @@ def check_flavor(lib: LibraryContext) -> Iterator[Diagnostic]:
     if not missing:
         return
     host, table = lib.host, releases()
-    builds = advice.other_builds(library_built_for(lib), host)
+    builds = other_builds(library_built_for(lib), host)
     builds = builds & table.of_minor(host.minor) or builds
-    switch = advice.switch_to(
-        builds, host, f"it fits the wheel of TensorFlow {table.describe(builds)}"
-    )
+    switch = switch_to(builds, host, f"it fits the wheel of TensorFlow {table.describe(builds)}")
     if host.installer is Installer.PIP and host.distribution.endswith("-cpu"):
         full = host.distribution.removesuffix("-cpu")
         message = f'needs parts of "{full}" that "{host.distribution}" leaves out'
         pin = f"{full}=={host.version}"
-        switch = switch or [advice.install(host, f"switch to {full}", pin)]
+        switch = switch or [install(host, f"switch to {full}", pin)]
     else:
         message = f"built for another build of TensorFlow than this {host.installer.value} one"
     is_gpu = all(names.is_gpu_symbol(info.symbol) for info in missing)
-    yield advice.missing_symbols(
+    yield missing_symbols(
         missing,
         message,
-        advice.best_first(lib, advice.working_release(lib), switch),
+        best_first(lib, working_release(lib), switch),
         *(["It expects TensorFlow to supply the GPU runtime."] if is_gpu else []),
     )
 

@@ -3,6 +3,7 @@ from contextlib import suppress
 
 from abicheck.abi import names
 from abicheck.abi.header_lines import HeaderLine
+from abicheck.advice.for_library import switch_or_rebuild
 from abicheck.analysis import classes, loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
@@ -10,21 +11,22 @@ from abicheck.analysis.releases import library_built_for
 from abicheck.cxx.mangling import demangle_type, plain_name
 from abicheck.db.releases import releases
 from abicheck.errors import Unreadable
-from abicheck.rules.advice import sample, switch_or_rebuild
-from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
+from abicheck.rules.rule import Diagnostic, Rule, RuleFlag, unproven
+from abicheck.tensorflow.host import WITH_HEADERS
+from abicheck.util.words import sample
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
-    if loading.uses_cxx_api(lib) and reaches_tensorflow(lib) and (evidence := list(_evidence(lib))):
-        yield Diagnostic(
-            f"built for another release than TensorFlow {lib.host.minor}",
-            switch_or_rebuild(lib),
-            [
-                *evidence,
-                *["It loads and may work, but such pairs often crash."] * loading.loads(lib),
-            ],
-            severity="warning",
-        )
+    if not (loading.uses_cxx_api(lib) and reaches_tensorflow(lib)):
+        return
+    evidence = list(_evidence(lib))
+    if not evidence:
+        _require_comparable_lines(lib)
+        return
+    if loading.loads(lib):
+        evidence.append("It loads and may work, but such pairs often crash.")
+    message = f"built for another release than TensorFlow {lib.host.minor}"
+    yield unproven(message, switch_or_rebuild(lib), evidence)
 
 
 def _evidence(lib: LibraryContext) -> Iterator[str]:
@@ -33,6 +35,9 @@ def _evidence(lib: LibraryContext) -> Iterator[str]:
         if names.minor_of(stamp.version) != host.minor:
             yield f"Its stamp says {stamp.distribution} {stamp.version}."
         return
+    stated = context.settings.built_for(context.artifact.metadata.name, lib.path)
+    if stated and stated != host.minor:
+        yield f"Your settings say that it was built for {stated}."
     if context.declared.is_bounded and not context.declared.admits_minor(host.minor):
         # Metadata can be stale, as after a rebuild. The binaries have the last word.
         minors = library_built_for(lib).minors
@@ -46,8 +51,6 @@ def _evidence(lib: LibraryContext) -> Iterator[str]:
         base = demangle_type(mismatch.inheritance.base)
         yield f"It knows the virtual method {base}::{method}, which this TensorFlow lacks."
     yield from _from_layouts(lib)
-    if lib.info.header_lines and host.check_lines("tensorflow/core/framework/op_kernel.h") is None:
-        raise Unreadable("this TensorFlow has no headers to compare line numbers with")
     if moved := [str(line) for line in lib.info.header_lines if _is_foreign(line, lib)]:
         yield f"It was built from other headers: these have no check at {sample(moved, 1)}."
 
@@ -68,7 +71,20 @@ def _is_foreign(line: HeaderLine, lib: LibraryContext) -> bool:
         return True
     # No known release has it: a later one, unless the header is its own or its metadata vouches.
     declared = lib.context.declared
-    return lines is not None and not (declared.is_bounded and declared.admits(host.version))
+    is_tensorflows = lines is not None or bool(host.known_minor and table.has_header(line.header))
+    return is_tensorflows and not (declared.is_bounded and declared.admits(host.version))
+
+
+def _require_comparable_lines(lib: LibraryContext) -> None:
+    """Raise `Unreadable` for a line number that neither the table nor the host's headers judge."""
+    host, table = lib.host, releases()
+    unknown = [line for line in lib.info.header_lines if not table.locating(*line)]
+    if lib.info.stamp or host.known_minor or not unknown:
+        return
+    if host.check_lines("tensorflow/core/framework/op_kernel.h") is None:
+        raise Unreadable(
+            "this TensorFlow has no headers to compare line numbers with", WITH_HEADERS
+        )
 
 
 RULES = [
@@ -79,10 +95,9 @@ RULES = [
         "without changing any symbol, so a library from a nearby release can load and then crash "
         "in ways that no check can see. The evidence is its stamp, its Requires-Dist, its vtables, "
         "its code, or the line numbers of TensorFlow's headers compiled into it. The verdict is "
-        "'unproven'; --ignore other-release accepts the risk. "
+        "'unproven'; a waiver accepts the risk. "
         "Plugins that use only the C API are exempt.",
         check,
         superseded_by=RuleFlag.PROVES_OTHER_RELEASE,
-        flags=RuleFlag.LEAVES_UNPROVEN,
     )
 ]

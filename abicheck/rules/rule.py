@@ -8,7 +8,7 @@ from typing import NamedTuple
 from abicheck.analysis.context import CheckContext, LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.library.info import InfoKind
-from abicheck.results import Finding, Fix, Severity, format_fixes
+from abicheck.outcomes import Finding, Fix, Severity, format_fixes
 
 
 class RuleFlag(Flag):
@@ -27,8 +27,8 @@ class RuleFlag(Flag):
     # TensorFlow lacks what the library calls, and another of its flavors or releases has it.
     NEEDS_OTHER_FLAVOR = auto()
     NEEDS_OTHER_SYMBOLS = auto()
-    # Its warnings make the verdict "unproven", and so fail the gate.
-    LEAVES_UNPROVEN = auto()
+    # It can never fail the gate, so a library that it cannot examine is not unproven for that.
+    ONLY_WARNS = auto()
     # A package may well work in spite of it, so reports put it last.
     SECONDARY = auto()
     # Only whoever builds a package can act on its warnings.
@@ -50,6 +50,18 @@ class Diagnostic(NamedTuple):
     symbols: Sequence[str] = ()
     severity: Severity = "error"
     is_peripheral: bool = False
+    leaves_unproven: bool = False
+
+
+def unproven(message: str, fixes: Sequence[Fix], evidence: Sequence[str] = ()) -> Diagnostic:
+    """Return the warning for a library that may well crash, though the files do not prove it."""
+    return Diagnostic(message, fixes, evidence, severity="warning", leaves_unproven=True)
+
+
+class Exempt(NamedTuple):
+    """The rule could find nothing in this library, so it was not looked for."""
+
+    proof: str
 
 
 class SuppliedByUsers(NamedTuple):
@@ -58,24 +70,33 @@ class SuppliedByUsers(NamedTuple):
     entry: str
 
 
+Outcome = Diagnostic | Exempt | SuppliedByUsers
+
+
 @dataclass(frozen=True)
 class Rule:
+    """A check that cannot be made must raise `Unreadable`, since to yield nothing is to pass."""
+
     name: str
     summary: str
     explanation: str
-    check: Callable[[LibraryContext], Iterable[Diagnostic | SuppliedByUsers]] = lambda lib: ()
+    check: Callable[[LibraryContext], Iterable[Outcome]] = lambda lib: ()
     # Judges the artifact as a whole, given the flags of the errors that its libraries have
     review: Callable[[CheckContext, RuleFlag], Iterable[Diagnostic]] = lambda context, errors: ()
     flags: RuleFlag = RuleFlag.NONE
     superseded_by: RuleFlag = RuleFlag.NONE  # errors with these flags say the same more precisely
     cause: Cause | None = None  # of missing symbols, which it reports and explains
-    reads: InfoKind | None = None  # it counts as skipped where this cannot be read
-
-    def fails(self, diagnostic: Diagnostic) -> bool:
-        """Whether it makes the verdict other than "compatible"."""
-        return diagnostic.severity == "error" or RuleFlag.LEAVES_UNPROVEN in self.flags
+    reads: InfoKind | None = None  # it counts as not examined where this cannot be read
 
     def finding(self, diagnostic: Diagnostic) -> Finding:
-        message, fixes, evidence, symbols, severity, is_peripheral = diagnostic
-        details = tuple(evidence), tuple(symbols), tuple(fixes), is_peripheral
-        return Finding(self.name, severity, message, format_fixes(fixes), *details)
+        return Finding(
+            rule=self.name,
+            severity=diagnostic.severity,
+            message=diagnostic.message,
+            help=format_fixes(diagnostic.fixes),
+            evidence=tuple(diagnostic.evidence),
+            symbols=tuple(diagnostic.symbols),
+            fixes=tuple(diagnostic.fixes),
+            is_peripheral=diagnostic.is_peripheral,
+            leaves_unproven=diagnostic.leaves_unproven,
+        )

@@ -2,10 +2,10 @@ import posixpath
 from collections.abc import Iterator
 
 from abicheck.abi.build_profile import LLVM_UNWINDER
+from abicheck.advice.for_library import rebuild
 from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.cxx.mangling import readable
-from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
 
 _OWN_RUNTIME = "-nostdlib++ -l:libc++.a -l:libc++abi.a before TensorFlow's link flags"

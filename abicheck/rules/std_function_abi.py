@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
+from abicheck.advice.for_library import rebuild
 from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
 from abicheck.cxx.mangling import parameters, readable
-from abicheck.rules.advice import rebuild
-from abicheck.rules.rule import Diagnostic, Rule
+from abicheck.rules.rule import Diagnostic, Rule, unproven
 
 _INVOKER = "9_M_invokeERKSt9_Any_data"
 
@@ -34,10 +34,9 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
             return
     compiler = "".join(lib.binary.compilers[:1])
     if compiler.startswith("GCC 4.") and not symbols.mentions(_INVOKER):
-        yield Diagnostic(
+        yield unproven(
             f"seems built with {compiler}, whose std::function TensorFlow calls in another way",
             rebuild(lib, "GCC 5 or later"),
-            severity="warning",
         )
 
 

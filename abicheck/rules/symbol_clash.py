@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 
+from abicheck.advice.for_library import rebuild
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
 from abicheck.cxx.mangling import readable
-from abicheck.results import Fix
-from abicheck.rules.advice import rebuild, sample
+from abicheck.outcomes import Fix
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
+from abicheck.util.words import sample
 
 _BIND = Fix("link it with -Wl,-Bsymbolic")
 

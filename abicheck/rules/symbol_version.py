@@ -4,18 +4,20 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from abicheck.abi import names
+from abicheck.advice.for_library import rebuild, switch_or_rebuild
 from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.binary.model import Binary
 from abicheck.cxx.mangling import readable
+from abicheck.loader.glibc import manylinux
 from abicheck.loader.model import SharedObject
-from abicheck.platforms import manylinux
-from abicheck.platforms.target import machine_of, oldest_macos
+from abicheck.outcomes import Fix
+from abicheck.platforms.target import oldest_macos, target_of
 from abicheck.platforms.versions import describe_version, runtime_fix
-from abicheck.results import Fix
-from abicheck.rules import advice
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag, SuppliedByUsers
+from abicheck.rules.shared import about_libcxx, external_options
 from abicheck.tensorflow.files import Installer
+from abicheck.util.words import sample
 
 
 def _forced_by(binary: Binary | None, versions: Sequence[str]) -> list[str]:
@@ -24,14 +26,12 @@ def _forced_by(binary: Binary | None, versions: Sequence[str]) -> list[str]:
         imports = binary.symbols.imports if binary else []
         users = sorted((s.name for s in imports if s.version == version), key=len)
         shown = [*map(readable, users[:2]), *users[2:]]
-        lines.append(
-            describe_version(version) + (f", for {advice.sample(shown, 2)}" if users else "")
-        )
+        lines.append(describe_version(version) + (f", for {sample(shown, 2)}" if users else ""))
     return lines
 
 
 def _for_older_systems(lib: LibraryContext) -> list[Fix]:
-    return advice.rebuild(lib, purpose="for older systems")
+    return rebuild(lib, purpose="for older systems")
 
 
 def check_provider(lib: LibraryContext) -> Iterator[Diagnostic]:
@@ -43,13 +43,13 @@ def check_provider(lib: LibraryContext) -> Iterator[Diagnostic]:
         offered = provider.provider.linkage.defined_versions
         evidence = _forced_by(needer.binary, versions)
         if provider.role == "host":
-            evidence.append(f"this TensorFlow's has {advice.sample(sorted(offered))}")
-            message, fixes = f"linked to another build of {name}", advice.switch_or_rebuild(lib)
+            evidence.append(f"this TensorFlow's has {sample(sorted(offered))}")
+            message, fixes = f"linked to another build of {name}", switch_or_rebuild(lib)
         else:
             families = {manylinux.split_version(version)[0] for version in versions}
             newest = [v for v in manylinux.newest_versions(offered) if v.split("_")[0] in families]
             where = provider.location if provider.binary else lib.context.loader.description
-            evidence.append(f"{where} goes up to {advice.sample(newest or sorted(offered))}")
+            evidence.append(f"{where} goes up to {sample(newest or sorted(offered))}")
             message = f"needs a newer {name} than would be loaded"
             fixes = [*_for_older_systems(lib), runtime_fix(max(versions))]
         yield Diagnostic(message, fixes, evidence)
@@ -66,15 +66,16 @@ def check_platform_tag(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByU
     platforms = context.artifact.metadata.platforms
     if not lib.fits_machine or not platforms:
         return
-    if lib.host.is_macos:
-        yield from _check_macos_tag(lib, platforms)
-        return
-    if not any(platform.endswith(machine) for platform in platforms):
+    if not any(map(target_of(None, machine).is_named_by, platforms)):
+        platform = lib.host.platform
+        command = f"python -m wheel tags --platform-tag {platform.wheel_tags(machine)[-1]} WHEEL"
         yield Diagnostic(
-            f"is for Linux {machine}, but the wheel's tag says {platforms[0]}",
-            [Fix("retag it", f"python -m wheel tags --platform-tag linux_{machine} WHEEL")],
+            f"is for {target_of(None, machine)}, but the wheel's tag says {platforms[0]}",
+            [Fix("retag it", command if platform.can_rebuild else "")],
             severity="warning",
         )
+    elif promised := oldest_macos(platforms):
+        yield from _newer_macos(lib, max(promised, _first_macos(machine)), "the wheel's tag")
     minor = manylinux.glibc_minor(platforms)
     if minor is None:
         return
@@ -97,32 +98,23 @@ def check_platform_tag(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByU
         and not (name in policy.libraries or manylinux.is_dynamic_loader(name))
         and not names.is_library(name)
     ]
-    yield from map(SuppliedByUsers, filter(None, map(context.external_library, outsiders)))
-    if outsiders := [name for name in outsiders if not context.external_library(name)]:
+    yield from map(SuppliedByUsers, filter(None, map(context.settings.external_library, outsiders)))
+    if outsiders := [name for name in outsiders if not context.settings.external_library(name)]:
         yield Diagnostic(
-            f"needs {advice.sample(outsiders)}, which the {policy.name} tag does not promise",
-            [Fix(f"ship it, or if users supply it: {advice.external_options(outsiders)}")],
-            advice.about_libcxx(outsiders),
+            f"needs {sample(outsiders)}, which the {policy.name} tag does not promise",
+            [Fix(f"ship it, or if users supply it: {external_options(outsiders)}")],
+            about_libcxx(outsiders),
             severity="warning",
         )
 
 
-def _check_macos_tag(lib: LibraryContext, platforms: Sequence[str]) -> Iterator[Diagnostic]:
-    """A warning, since dyld loads it on an older macOS unless a symbol is missing there."""
-    machine, promised = lib.host.machine, oldest_macos(platforms)
-    if not any(machine_of(tag) == machine or tag.endswith("universal2") for tag in platforms):
-        message = f"is for {machine}, but the wheel's tag says {platforms[0]}"
-        yield Diagnostic(message, [Fix("retag the wheel")], severity="warning")
-    elif promised:
-        # No ARM Mac has a macOS before 11.
-        yield from _newer_macos(lib, max(promised, _first_macos(machine)), "the wheel's tag")
-
-
 def _first_macos(machine: str) -> tuple[int, ...]:
+    """No ARM Mac has a macOS before 11."""
     return (11, 0) if machine.endswith("arm64") else (0, 0)
 
 
 def _newer_macos(lib: LibraryContext, promised: Sequence[int], by: str) -> Iterator[Diagnostic]:
+    """Yield a warning, since dyld loads it on an older macOS unless a symbol is missing there."""
     needed = lib.binary.requirements.oldest_macos
     if needed > tuple(promised):
         ours, theirs = (".".join(map(str, version)) for version in (needed, promised))
@@ -136,7 +128,7 @@ def _newer_macos(lib: LibraryContext, promised: Sequence[int], by: str) -> Itera
 
 def check_baseline(lib: LibraryContext) -> Iterator[Diagnostic]:
     baseline, host = lib.host.baseline, lib.host
-    if host.is_macos and lib.fits_machine and not lib.context.artifact.metadata.platforms:
+    if lib.fits_machine and not lib.context.artifact.metadata.platforms:
         yield from _newer_macos(lib, host.profile.oldest_macos, "TensorFlow itself")
     # A conda environment brings its own runtime.
     if not lib.fits_machine or not baseline or lib.host.installer is Installer.CONDA:
@@ -148,7 +140,7 @@ def check_baseline(lib: LibraryContext) -> Iterator[Diagnostic]:
     if versions := _beyond(lib, attainable):
         yield Diagnostic(
             f"needs a newer system than TensorFlow itself, which runs on {baseline.name}",
-            advice.rebuild(lib, purpose="to run wherever TensorFlow does"),
+            rebuild(lib, purpose="to run wherever TensorFlow does"),
             _forced_by(lib.binary, versions),
             severity="warning",
         )

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from abicheck.analysis.context import CheckContext
-from abicheck.platforms.manylinux import split_version
+from abicheck.loader.glibc.manylinux import split_version
+from abicheck.outcomes import Fix
 from abicheck.platforms.versions import describe_version
-from abicheck.results import Fix
 from abicheck.rules import missing_library, symbol_version
-from abicheck.rules.advice import sample
 from abicheck.rules.rule import Diagnostic, Rule
+from abicheck.util.words import sample
 
 _PROVIDERS = {"GLIBC": "libc.so.6", "GLIBCXX": "libstdc++.so.6", "CXXABI": "libstdc++.so.6"}
 _NEWER_BASE = Fix("build the image on a newer base, or with an older TensorFlow")

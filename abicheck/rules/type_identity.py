@@ -1,14 +1,15 @@
 import re
 from collections.abc import Iterator
 
+from abicheck.advice.for_library import rebuild
 from abicheck.analysis import classes, loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
 from abicheck.binary.model import Binding, Symbol, name_bytes
 from abicheck.cxx.mangling import demangle_type
 from abicheck.errors import Unreadable
-from abicheck.rules.advice import rebuild
 from abicheck.rules.rule import Diagnostic, Rule
+from abicheck.tensorflow.host import WITH_HEADERS
 
 _IDENTITY = "_ZZN10tensorflow9TypeIndex4MakeI"
 _IDENTITY_OF = re.compile(rf"{_IDENTITY}NS_((?:\d+[A-Za-z_]+)+)EEES0_\w+hash_bit")
@@ -21,7 +22,9 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
         return
     identities = lib.binary.symbols.containing(_IDENTITY)
     if lib.host.profile.types_by_address is None:
-        raise Unreadable("this TensorFlow has no type_index.h to say how it compares types")
+        raise Unreadable(
+            "this TensorFlow has no type_index.h to say how it compares types", WITH_HEADERS
+        )
     if lib.host.profile.types_by_address:
         if not any(symbol.binding is Binding.UNIQUE for symbol in identities):
             yield from _check_shared_types(lib)
@@ -62,7 +65,9 @@ def _check_shared_types(lib: LibraryContext) -> Iterator[Diagnostic]:
                 )
                 return
     if binary.has_constant(_NO_RTTI):
-        raise Unreadable("without RTTI, the resource types that it uses cannot be told")
+        raise Unreadable(
+            "without RTTI, the resource types that it uses cannot be told", "build it with -frtti"
+        )
 
 
 def _refers_to(lib: LibraryContext, type_name: str) -> bool:

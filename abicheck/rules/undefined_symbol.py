@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from abicheck.abi import names
+from abicheck.advice.for_library import rebuild, search_for_release
 from abicheck.analysis import loading, optional
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.decision import Cause
 from abicheck.analysis.missing_symbols.in_library import missing_by_cause
 from abicheck.analysis.missing_symbols.lookup import MissingSymbolInfo
 from abicheck.db.releases import is_left_out
-from abicheck.results import Fix
-from abicheck.rules import advice
+from abicheck.outcomes import Fix
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag, SuppliedByUsers
+from abicheck.rules.shared import as_optional, missing_symbols, unless_unused
 
 
 def check_linked(lib: LibraryContext) -> Iterator[Diagnostic]:
@@ -20,17 +21,16 @@ def check_linked(lib: LibraryContext) -> Iterator[Diagnostic]:
         by_holder.setdefault(info.held_by, []).append(info)
     for holder, missing in by_holder.items():
         fixes = [Fix(f"link with -l:{holder} after the object files")]
-        fixes += advice.rebuild(lib) if names.FRAMEWORK in holder else []  # which links no other
-        diagnostic = advice.missing_symbols(
-            missing, f"uses {holder} but is not linked to it", fixes
-        )
-        yield advice.unless_unused(diagnostic, lib)
+        fixes += rebuild(lib) if names.FRAMEWORK in holder else []  # which links no other
+        diagnostic = missing_symbols(missing, f"uses {holder} but is not linked to it", fixes)
+        yield unless_unused(diagnostic, lib)
 
 
 def check_undefined(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUsers]:
     context = lib.context
     yield from map(
-        SuppliedByUsers, filter(None, map(context.external_symbol, loading.lacking_symbols(lib)))
+        SuppliedByUsers,
+        filter(None, map(context.settings.external_symbol, loading.lacking_symbols(lib))),
     )
     missing = missing_by_cause(lib).get(Cause.UNKNOWN)
     if not missing:
@@ -43,16 +43,14 @@ def check_undefined(lib: LibraryContext) -> Iterator[Diagnostic | SuppliedByUser
     remedy = f"the fault is in {metadata.name}, not in TensorFlow; look for another release of it"
     if any(names.is_api_symbol(each.symbol) and is_left_out(each.symbol) for each in missing):
         remedy = "another TensorFlow may have it; look for a release that is made for this one"
-    fixes = [*advice.search_for_release(lib, remedy), Fix(f"to mend the build, {mend}")]
+    fixes = [*search_for_release(lib, remedy), Fix(f"to mend the build, {mend}")]
     message = "needs something that is in neither TensorFlow nor its own files"
-    diagnostic = advice.missing_symbols(missing, message, fixes)
+    diagnostic = missing_symbols(missing, message, fixes)
     if optional.awaits_a_preload(lib) and not any(names.is_api_symbol(a.symbol) for a in missing):
         message = "a library that may be optional needs another to be loaded first"
-        yield advice.as_optional(
-            diagnostic, message, "install that one only if you use the feature"
-        )
+        yield as_optional(diagnostic, message, "install that one only if you use the feature")
     else:
-        yield advice.unless_unused(diagnostic, lib)
+        yield unless_unused(diagnostic, lib)
 
 
 UNPROVIDED = Rule(

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from abicheck.analysis import loading, optional
 from abicheck.analysis.context import CheckContext, LibraryContext
 from abicheck.loader.model import Reason, Refusal
-from abicheck.results import Fix
-from abicheck.rules.advice import sample, unless_unused
+from abicheck.outcomes import Fix
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
+from abicheck.rules.shared import unless_unused
+from abicheck.util.words import sample
 
 # For each: what is wrong, the evidence around the refusal's detail, and the fixes
 _WORDS: dict[Reason, tuple[str, str, list[str]]] = {

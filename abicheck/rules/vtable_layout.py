@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 
+from abicheck.advice.for_library import switch_or_rebuild
 from abicheck.analysis import classes
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
 from abicheck.cxx.mangling import DESTRUCTOR, demangle_type, plain_name
 from abicheck.library.info import InfoKind
 from abicheck.library.inheritance import Mismatch
-from abicheck.rules.advice import once_loaded, switch_or_rebuild
 from abicheck.rules.rule import Diagnostic, Rule, RuleFlag
+from abicheck.rules.shared import once_loaded
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:

@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
 from abicheck.analysis.context import LibraryContext
-from abicheck.results import Fix
+from abicheck.outcomes import Fix
 from abicheck.rules.rule import Diagnostic, Rule
 
 
 def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     if not lib.fits_machine:
         theirs, ours = lib.binary.architecture, lib.host.machine
-        option = "--platform" if theirs.is_macos else "--machine"
+        option = lib.info.platform.machine_option
         options = f"--tf tensorflow=={lib.host.version} {option} {theirs}"
         yield Diagnostic(
             f"built for {theirs}, but this TensorFlow is for {ours}",

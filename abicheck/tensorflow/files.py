@@ -12,13 +12,14 @@ from pathlib import Path
 from isal import isal_zlib
 
 from abicheck.abi import names
-from abicheck.binary.files import Buffer, pieces, read_file
+from abicheck.binary.files import Buffer, digest_of, pieces, read_file
 from abicheck.binary.formats import open_binary, read_binary
 from abicheck.binary.model import Binary
 from abicheck.db.precomputed import PrecomputedInfo, precomputed_entries
 from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Metadata
+from abicheck.platforms import platform_for
 
 ENTRY_POINTS = (
     "tensorflow/python/_pywrap_tensorflow_internal.so",
@@ -71,6 +72,9 @@ class HostFiles(ABC):
     def precomputed(self, path: str) -> PrecomputedInfo | None:
         """The one that was made from this very library, if there is one."""
 
+    @abstractmethod
+    def sha256(self, path: str) -> str: ...
+
     def open_symbols(self, path: str) -> Binary:
         """Open at least a library's linkage and exports."""
         return self.open_library(path)
@@ -100,8 +104,8 @@ class HostFiles(ABC):
             _ORIGIN.sub(lambda _: origin, folder)
             for folder in (*binary.linkage.rpath, *binary.linkage.runpath)
         ]
-        # On macOS, the search paths of the libraries that led to this one count too.
-        folders += ["tensorflow", "tensorflow/python"] if binary.architecture.is_macos else []
+        if platform_for(binary.architecture.name).inherits_search_paths:
+            folders += ["tensorflow", "tensorflow/python"]
         for name in map(posixpath.basename, binary.linkage.needed):
             candidates = (posixpath.normpath(f"{folder}/{name}") for folder in folders)
             found = next(filter(self.has, candidates), "")
@@ -129,6 +133,9 @@ class WheelFiles(HostFiles):
 
     def open_library(self, path: str) -> Binary:
         return open_binary(self._unpack(path), f"{self.label}: {path}")
+
+    def sha256(self, path: str) -> str:
+        return digest_of(self._unpack(path))
 
     def open_symbols(self, path: str) -> Binary:
         if precomputed := self.precomputed(path):
@@ -178,6 +185,9 @@ class InstalledFiles(HostFiles):
 
     def open_library(self, path: str) -> Binary:
         return read_binary(self.locate(path))
+
+    def sha256(self, path: str) -> str:
+        return digest_of(read_file(self.locate(path)))
 
     def precomputed(self, path: str) -> PrecomputedInfo | None:
         data = read_file(self.locate(path))

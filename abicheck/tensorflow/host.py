@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from abicheck.abi import names
 from abicheck.abi.build_profile import BuildProfile
 from abicheck.abi.vtables import VtableLayout
-from abicheck.binary.model import Architecture, Linkage
+from abicheck.binary.model import Linkage
+from abicheck.db.frameworks import framework_with
 from abicheck.db.releases import FLAVORS
 from abicheck.errors import AbicheckError, Unreadable
 from abicheck.inputs.artifact import Metadata
 from abicheck.inputs.environment import PYTHON_OF_SITE
-from abicheck.platforms import manylinux
+from abicheck.loader.glibc import manylinux
+from abicheck.platforms import platform_for
 from abicheck.platforms.target import pythons_of
 from abicheck.tensorflow import headers
 from abicheck.tensorflow.files import INCLUDE, Installer
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from abicheck.inputs.index_settings import IndexSettings
     from abicheck.inputs.locks.model import LockFile
 
+WITH_HEADERS = "give --tf this TensorFlow with its `include` folder"
 # Stands for the environment that a TensorFlow wheel would be installed in
 _NOWHERE = "/nonexistent/lib/python3/site-packages"
 
@@ -73,9 +76,13 @@ class Host:
             kept = parts["headers"].facts
             metadata, facts = Metadata(**kept["metadata"]), headers.HeaderFacts(*kept["facts"])
         includes = {"include_folders": files.other_includes if files else ()}
-        self.profile = BuildProfile(**binaries["profile"] | facts.settings | includes)
+        settings = binaries["profile"] | facts.settings | includes
+        known = framework_with(binaries["framework_digest"])
+        # The minor release that published this very framework library, if one did
+        self.known_minor = known.minor if known else ""
+        self.profile = BuildProfile(**settings | (known.settings if known else {}))
         self.machine, self.metadata = self.profile.machine, metadata
-        self.is_macos = Architecture(self.machine).is_macos
+        self.platform = platform_for(self.machine)
         self.libraries = [
             HostLibrary(path, _linkage(**linkage), parts, number)
             for number, (path, linkage) in enumerate(binaries["libraries"].items())
@@ -139,8 +146,6 @@ class Host:
     @cached_property
     def baseline(self) -> manylinux.Policy | None:
         """The oldest Linux that this TensorFlow is meant to run on."""
-        if self.is_macos:
-            return None
         needed = manylinux.oldest_policy(self.profile.needs, self.machine)
         minors = [
             manylinux.glibc_minor(self.metadata.platforms),

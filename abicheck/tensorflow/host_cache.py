@@ -87,20 +87,21 @@ def _read(name: str, files: HostFiles) -> Contents:
     try:
         layouts = read_layouts(files.open_library(path))
     except Unreadable as error:
-        raise type(error)(f"{binary.name}: {error}") from error
+        raise type(error)(f"{binary.name}: {error}", error.remedy) from error
     return {}, {"rows": ((n.encode(errors="replace"), v.encode()) for n, v in layouts.items())}
 
 
 def _binaries(files: HostFiles) -> Contents:
     libraries = files.libraries
-    framework = next(binary for path, binary in libraries.items() if names.FRAMEWORK in path)
+    framework = next(path for path in libraries if names.FRAMEWORK in path)
     linkages = {
         path: binary.linkage._asdict()
         | {"defined_versions": sorted(binary.linkage.defined_versions)}
         for path, binary in libraries.items()
     }
-    profile = read_tensorflow_profile(framework, list(libraries.values()))
-    return {"profile": dataclasses.asdict(profile), "libraries": linkages}, {}
+    profile = read_tensorflow_profile(libraries[framework], list(libraries.values()))
+    facts = {"profile": dataclasses.asdict(profile), "libraries": linkages}
+    return facts | {"framework_digest": files.sha256(framework)}, {}
 
 
 def _headers(files: HostFiles) -> Contents:

@@ -15,6 +15,7 @@ from abicheck.inputs.environment import (
 )
 from abicheck.inputs.installed import file_reader, record_rows
 from abicheck.inputs.metadata import read_metadata
+from abicheck.inputs.pip_command import PipCommand
 from abicheck.tensorflow.files import InstalledFiles, Installer
 from abicheck.tensorflow.libtensorflow import libtensorflow_files
 from abicheck.tensorflow.sources import HostSource, IndexSource, InstalledSource, WheelSource
@@ -58,13 +59,8 @@ def in_environment(environment: Environment) -> HostSource | None:
 
 
 def _gutted(owner: Path, environment: Environment) -> AbicheckError:
-    from abicheck.platforms.target import TargetPython
-    from abicheck.tensorflow.destination import Destination
-
     name, _, version = owner.stem.replace("_", "-").rpartition("-")
-    line = Destination.without_tensorflow(environment, TargetPython()).reinstall(
-        f"{name}=={version}"
-    )
+    line = PipCommand.of(environment).reinstall(f"{name}=={version}")
     return AbicheckError(
         f"{name} {version} is installed in {environment.label}, but its files are gone. "
         f"Uninstalling another flavor of TensorFlow does that. To put them back: {line}"

@@ -5,7 +5,12 @@ import os
 import stat
 from typing import BinaryIO
 
+from abicheck.errors import AbicheckError, reason
+
 StrPath = str | os.PathLike[str]
+# The last two are for a FIFO or a device, and for a socket.
+_NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG,
+                 errno.EINVAL, errno.ENXIO)  # fmt: skip
 
 
 def open_regular(path: StrPath) -> BinaryIO:
@@ -25,6 +30,30 @@ def read_regular(path: StrPath, limit: int) -> bytes:
             message = f"larger than the limit of {limit >> 20} MiB"
             raise OSError(errno.EFBIG, message, os.fspath(path))
         return file.read()
+
+
+def read_if_there(path: StrPath, size: int = -1) -> bytes:
+    """Return a regular file's first `size` bytes, or none if there is no such file.
+
+    One that is there and cannot be read is an `AbicheckError`: it may have said anything.
+    """
+    try:
+        with open_regular(path) as file:
+            return file.read(size)
+    except OSError as error:
+        if error.errno in _NO_SUCH_FILE:
+            return b""
+        raise AbicheckError(f"{os.fspath(path)}: {reason(error)}") from error
+
+
+def names_in(folder: StrPath) -> list[str]:
+    """List a folder, sorted. Unlike a glob, it does not take an unreadable one for empty."""
+    try:
+        return sorted(os.listdir(folder))
+    except OSError as error:
+        if error.errno in _NO_SUCH_FILE:
+            return []
+        raise AbicheckError(f"{os.fspath(folder)}: {reason(error)}") from error
 
 
 def read_text(path: StrPath) -> str:

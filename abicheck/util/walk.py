@@ -1,7 +1,7 @@
 """Walks a folder of the user's, to a bounded depth."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from abicheck import limits
@@ -10,14 +10,18 @@ from abicheck.errors import AbicheckError, reason
 Level = tuple[str, list[str], list[str]]  # a folder, its subfolders and its files
 
 
-def walk(top: Path, *, must_read: bool = False) -> Iterator[Level]:
+def _refuse(error: OSError) -> None:
+    raise AbicheckError(f"{error.filename}: {reason(error)}")
+
+
+def walk(top: Path, on_unreadable: Callable[[OSError], object] = _refuse) -> Iterator[Level]:
     """Yield what `os.walk` does, sorted. It recurses, so a deep folder would overflow the stack."""
-
-    def refuse(error: OSError) -> None:
-        raise AbicheckError(f"{error.filename}: {reason(error)}")
-
-    for parent, folders, names in os.walk(top, onerror=refuse if must_read else None):
+    for parent, folders, names in os.walk(top, onerror=on_unreadable):
         if parent.count(os.sep) - str(top).count(os.sep) > limits.FOLDER_DEPTH:
             raise AbicheckError(f"{top}: deeper than the limit of {limits.FOLDER_DEPTH} folders")
         folders.sort()
         yield parent, folders, sorted(names)
+
+
+def pass_over(error: OSError) -> None:
+    """For a walk whose outcome no verdict rests on."""

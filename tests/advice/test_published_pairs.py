@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from abicheck.advice.destination import Destination
 from abicheck.db.catalogue import Release
-from abicheck.tensorflow.destination import Destination
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
 from tests.support import downloads

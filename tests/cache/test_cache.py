@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import zipfile
 
 import pytest
 
@@ -12,7 +11,6 @@ from abicheck.cache import eviction
 from abicheck.cache.entry import CacheEntry
 from abicheck.errors import Unreadable
 from abicheck.library import info
-from tests.support import downloads
 from tests.support.build import MiniTensorFlow, make_wheel
 from tests.support.rebuilding import snapshot, tree
 from tests.support.running import abicheck, rules
@@ -158,13 +156,3 @@ def test_a_bad_size_is_refused_before_any_work(folder, mini, good, monkeypatch):
     with pytest.raises(AbicheckError, match="such as 500MB"):
         check_library(good, mini.wheel)
     assert not folder.exists()
-
-
-@pytest.mark.slow
-def test_a_check_that_lacked_its_decoder_is_made_once_it_is_there(tmp_path):
-    with zipfile.ZipFile(downloads.wheel("tensorflow-text==2.14.0")) as archive:
-        path = archive.extract("tensorflow_text/python/ops/_wordpiece_tokenizer.so")
-    tree(tmp_path, {"hide/iced_x86.py": "raise ModuleNotFoundError(name='iced_x86')"})
-    arguments = "lib", path, "--tf", downloads.tensorflow_2_15()
-    assert "needs the package iced_x86" in abicheck(*arguments, env={"PYTHONPATH": "hide"}).stdout
-    assert "error[member-layout]" in abicheck(*arguments).stdout

@@ -31,13 +31,16 @@ def test_no_extensions_is_a_plain_answer(tf, tmp_path):
     install(make_wheel(tmp_path, {"other/a.so": unrelated}, "other"), tf.site)
     done = abicheck("env", tf.prefix)
     assert done.returncode == 0
-    assert done.stdout.startswith("No TensorFlow extension is installed")
+    assert done.stdout.startswith("No extension is installed")
+    assert abicheck("env", tf.prefix, "--strict").returncode == 0
 
 
 def test_an_environment_without_tensorflow(good, tmp_path):
     (site := tmp_path / "env/lib/python3.11/site-packages").mkdir(parents=True)
+    assert abicheck("env", "env").returncode == 2  # nothing at all is installed
+    install(make_wheel(tmp_path, {"plain.py": ""}, "plain"), site)
     done = abicheck("env", "env")
-    assert (done.returncode, done.stdout.startswith("Neither TensorFlow nor")) == (0, True)
+    assert (done.returncode, done.stdout.startswith("No TensorFlow is installed")) == (0, True)
     assert abicheck("env", "env", "--strict").returncode == 1
     install(make_wheel(tmp_path, {"demo/a.so": good}), site)
     assert abicheck("env", "env").returncode == 2
@@ -180,7 +183,10 @@ def test_checking_nothing_is_no_pass(tf, broken, tmp_path):
 def test_two_packages_with_one_op(tf, tmp_path):
     library = tf.extension(tmp_path / "a.so", registers("Shared"))
     for name in ("first", "second"):
-        install(make_wheel(tmp_path, {f"{name}/a.so": library}, name), tf.site)
+        install(
+            make_wheel(tmp_path, {f"{name}/a.so": library}, name, requires=["tensorflow==2.99.*"]),
+            tf.site,
+        )
     assert verdicts(tf) == (1, {"first": "compatible", "second": "incompatible"})
 
 
@@ -256,5 +262,5 @@ def test_an_extension_left_behind_by_a_change_of_python_is_no_pass(mini, good, t
     prefix = tree(tmp_path / "env", {"bin/python3.6": "", "lib/python3.6/site-packages/a.py": ""})
     (prefix / "bin/python3").symlink_to("python3.6")
     install(make_wheel(tmp_path, {"demo/a.so": good}), prefix / "lib/python3.11/site-packages")
-    done = abicheck("env", prefix, "--strict")
+    done = abicheck("env", prefix)
     assert (done.returncode, "a Python that is gone" in done.stdout + done.stderr) == (1, True)

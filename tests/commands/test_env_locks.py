@@ -174,29 +174,28 @@ def test_only_extensions_are_downloaded_and_a_warm_check_lists_nothing(index, tm
 @pytest.mark.parametrize(
     ("text", "status", "said"),
     [
-        ("tensorflow==2.99.0\nops>=1", 2, "ops>=1 is not pinned"),
+        ("tensorflow==2.99.0\nops>=1", 1, "it is not pinned"),
         ("tensorflow\nops==1.0", 2, "pins no TensorFlow"),
         ("ops==1.0", 2, "pins no TensorFlow"),
         ("tensorflow==2.99.0\nops==3", 2, "has no such release"),
         ("tensorflow==2.99.0\nops==1.0 --hash=sha256:" + "0" * 64, 2, "locked hash"),
         ("tensorflow==2.99.0\nops=1.0", 2, "requirements.txt:2: not a requirement"),
-        ("tensorflow==2.99.0\nops==1.0\n-e .", 0, "-e . was not checked"),
-        ("tensorflow==2.99.0\nops==1.0\nmeta[more]==1.0", 0, "not listed, and so not checked: silent"),
+        ("tensorflow==2.99.0\nops==1.0\n-e .", 0, "Checked 1 extension"),
+        ("tensorflow==2.99.0\nops==1.0\nmeta[more]==1.0", 1, "required, but not listed"),
         ("silent==1.0\nmeta==1.0", 2, "pins no TensorFlow"),
         ("-r absent.txt", 2, "absent.txt: No such file"),
         ("-r requirements.txt", 2, "includes itself"),
-        ("tensorflow-text @ git+https://forge.invalid/text", 2, "was not checked"),
-        ("tensorflow==2.99.0\nops==1.0\npure", 0, "not pinned, though"),
-        ("tensorflow==2.99.0\nops==1.0\nother @ git+https://forge.invalid/a", 0, "other was not checked"),
+        ("tensorflow-text @ git+https://forge.invalid/text", 1, "built from a folder or a repository"),
+        ("tensorflow==2.99.0\nops==1.0\npure", 0, "Checked 1 extension"),
+        ("tensorflow==2.99.0\nops==1.0\nother @ git+https://forge.invalid/a", 1, "other: unproven"),
+        ("# nothing yet", 2, "lists no package"),
+        ("pure==1.0", 0, "No TensorFlow is pinned"),
     ],
 )  # fmt: skip
-def test_what_was_not_checked_is_said_and_never_passes_a_strict_gate(
-    index, tmp_path, text, status, said
-):
+def test_what_was_not_checked_is_said_and_never_passes(index, tmp_path, text, status, said):
     tree(tmp_path, {"requirements.txt": text})
     done = abicheck("env", "--offline", "requirements.txt", env=index.variables)
     assert (done.returncode, said in done.stdout + done.stderr) == (status, True), done.stderr
-    assert status or said in check(index, "requirements.txt")["doubts"][0]
 
 
 @pytest.mark.parametrize(
@@ -286,4 +285,4 @@ def test_the_pre_commit_hook_takes_every_lock_file_at_once(index, tmp_path):
         cwd=tree(tmp_path, files),
         env=index.variables,
     )
-    assert (done.returncode, "No TensorFlow extension is pinned in a/" in done.stdout) == (1, True)
+    assert (done.returncode, "No TensorFlow is pinned in a/" in done.stdout) == (1, True)

@@ -58,7 +58,7 @@ def index(mini, tmp_path):
         make_wheel(folder, {"demo/a.so": library}, "demo", version, ["tensorflow>=2.99"])
     for name in ("one", "two"):
         library = mini.extension(tmp_path / "op.so", registers("Shared"))
-        make_wheel(folder, {f"{name}/a.so": library}, name)
+        make_wheel(folder, {f"{name}/a.so": library}, name, requires=["tensorflow==2.99.*"])
     return {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": folder, "ABICHECK_CACHE_DIR": tmp_path / "cache"}
 
 

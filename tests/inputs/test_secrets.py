@@ -93,7 +93,7 @@ REQUIRED = "env requirements.txt"
         (REQUIRED, "requirements.txt", "-e git+PRIVATE/tool.git\ndemo @ SIGNED", 1),
         (REQUIRED, "requirements.txt", "demo @ PRIVATE/demo/" + WHEEL, 1),
         (REQUIRED, "requirements.txt", "demo @ PRIVATE/absent/" + WHEEL, 2),
-        (REQUIRED, "requirements.txt", "a=1 PRIVATE", 2),
+        (REQUIRED, "requirements.txt", "--no-such-option PRIVATE", 2),
         (REQUIRED, "requirements.txt", "-r PRIVATE/more.txt", 2),
         (REQUIRED, "requirements.txt", "--index-url PRIVATE\ndemo==1.0", 1),
         (REQUIRED, "requirements.txt", "--index-url SERVER/signing\ndemo==1.0", 1),

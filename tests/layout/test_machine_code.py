@@ -71,8 +71,10 @@ STYLES = [
 @pytest.fixture(scope="module")
 def releases():
     headers = {ROOTS[0]: (SOURCES / "moving.h").read_bytes()}
+    driver = downloads.compiler().driver(is_gcc=False)
+    clang = [driver.program, *driver.compile_flags]
     computed = {
-        name: compute(headers, downloads.compiler(), flags, lambda symbol: True)
+        name: compute(headers, [*clang, *flags], lambda symbol: True)
         for name, flags in (("old", []), ("new", ["-DMOVED"]))
     }
     table = LayoutTable(TableFile(pack(*LayoutTable.contents(computed, {}))))
@@ -197,7 +199,7 @@ def test_a_templates_copies_are_sampled_and_its_neighbours_are_not(releases, tmp
 def test_a_trace_keeps_nothing_of_its_reader_while_the_collector_is_paused(tmp_path):
     library = build(tmp_path, "c->Report(c->num_inputs())", "old")
     pointers = weakref.ref(library.pointers)
-    with scoring._without_collection():
+    with scoring._without_garbage_collection():
         trace = read_trace(library.binary, library.pointers, library.code, library.classes)
         library.free_memory()
         assert trace.methods and pointers() is None

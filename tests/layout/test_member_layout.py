@@ -3,9 +3,9 @@
 import os
 import shutil
 import subprocess
-import sys
 import zipfile
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -14,11 +14,13 @@ from abicheck.cache import digest
 from abicheck.db.releases import releases
 from abicheck.layout.model import LayoutTable, known_layouts
 from abicheck.layout.of_host import compute_for
+from abicheck.platforms import PLATFORMS
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
 from abicheck.util.table_file import TableFile, pack
 from tests.support import downloads
 from tests.support.build import EXAMPLE, FRAMEWORK, SOURCES, compile_library, install, make_wheel
+from tests.support.rebuilding import tree
 from tests.support.running import abicheck, exercise, finding, report, rules
 
 pytestmark = pytest.mark.slow
@@ -107,18 +109,29 @@ def test_inspect_says_what_it_relies_on(with_variable):
     assert {"sizeof(tensorflow::Var)", "tensorflow::Var::MemoryUsed"} <= set(library["relies_on"])
 
 
-def test_what_nothing_decides_is_a_warning_until_metadata_does(tmp_path):
+def test_what_nothing_decides_is_unproven_until_it_is_declared(tmp_path):
     holds_a_handle = 'tf::ResourceHandle handle; handle.ParseFromString("");'
     library = scale_op(tmp_path / "a.so", "tensorflow-cpu==2.14.0", holds_a_handle)
     tensorflow, quiet = downloads.wheel("tensorflow-cpu==2.14.0"), ["newer-than-tensorflow"]
     result = check_library(library, tensorflow, ignore=quiet)
-    assert (result.verdict, rules(result, "warning")) == ("compatible", {"member-layout"})
+    assert (result.verdict, rules(result, "warning")) == ("unproven", {"member-layout"})
     assert finding(result, "member-layout").evidence == (
         "it leaves 192 bytes for tensorflow::ResourceHandle, which has 200 here",
         "That is so if it was built for TensorFlow 2.13, and nothing says whether it was.",
     )
     pinned = make_wheel(tmp_path, {"a.so": library}, requires=["tensorflow==2.14.*"])
     assert check_wheel(pinned, tensorflow, ignore=quiet).passes(strict=True)
+    loose = make_wheel(tmp_path, {"a.so": library}, requires=["tensorflow>=2.14"])
+    assert check_wheel(loose, tensorflow).verdict == "unproven"
+    for stated, status in (
+        ("2.14", 0),
+        ("a.so=2.14.0", 0),
+        ("b.so=2.14", 1),
+        ("2.13", 1),
+        ("new", 2),
+    ):
+        done = abicheck("lib", library, "--tf", tensorflow, "--built-for", stated)
+        assert done.returncode == status, stated
 
 
 def text_2_14_with(replaced, folder, requires):
@@ -179,12 +192,14 @@ def test_into_judges_the_other_libraries_by_where_they_came_from(tmp_path):
 @pytest.mark.weekly
 def test_the_shipped_table_is_what_the_headers_give():
     host = Host(locate(str(downloads.wheel("tensorflow-cpu==2.15.0"))))
-    computed = compute_for(host, downloads.compiler())
-    shipped = known_layouts().of_digest(host.header_digest)
+    driver = downloads.compiler().driver(is_gcc=False)
+    computed = compute_for(host, [driver.program, *driver.compile_flags])
+    shipped = known_layouts(host.platform).of_digest(host.header_digest)
     assert len(computed.classes) > 1000
     for name, layout in computed.classes.items():
         assert shipped.of_class(name).encode() == layout.encode()
-    assert all(map(known_layouts().of_minor, releases().minors(releases().everything)))
+    for platform in PLATFORMS:
+        assert all(map(known_layouts(platform).of_minor, releases().minors(releases().everything)))
     fresh = LayoutTable(TableFile(pack(*LayoutTable.contents({"d": computed}, {})))).of_digest("d")
     assert all(shipped.of_function(name) == fresh.of_function(name) for name in computed.functions)
 
@@ -203,15 +218,17 @@ def test_a_source_build_is_measured_or_said_to_be_unchecked(tmp_path):
     text = header.read_text().replace("int64_t step_id = 0;", "int64_t step_id = 0; void* added;")
     header.unlink()
     header.write_text(text)
+    content = (package / FRAMEWORK).read_bytes()
+    (package / FRAMEWORK).unlink()
+    (package / FRAMEWORK).write_bytes(content + b"another build")
 
     def check(cache):
-        (result,) = report("lib", library, "--tf", package, env={"ABICHECK_CACHE_DIR": cache})[
-            "results"
-        ]
+        variables = {"ABICHECK_CACHE_DIR": cache, "ABICHECK_NO_COMPILER": "1"}
+        (result,) = report("lib", library, "--tf", package, env=variables)["results"]
         return result["libraries"][0]
 
     (skipped,) = [s for s in check(tmp_path / "empty")["skipped"] if s["check"] == "member-layout"]
-    assert skipped["reason"].endswith(f"abicheck toolchain --tf {package}")
+    assert skipped["remedy"].endswith(f"abicheck toolchain --tf {package}")
     downloads.compiler()
     (found,) = [
         f for f in check(downloads.KEPT / "abicheck")["findings"] if f["severity"] == "error"
@@ -281,11 +298,53 @@ def test_two_libraries_whose_protobuf_is_replaced_register_one_file_twice(tmp_pa
     assert (found.severity, ".proto" in found.message) == ("error", True)
 
 
-def test_without_the_decoder_the_check_is_skipped_and_says_so(with_variable):
-    code = "import sys, abicheck.cli; sys.modules['iced_x86'] = None; abicheck.cli.main()"
-    arguments = "lib", with_variable, "--tf", downloads.tensorflow_2_15(), "--strict"
-    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
-    assert (done.returncode, "needs the package iced_x86" in done.stdout) == (1, True)
+def wordpiece_2_14(folder):
+    with zipfile.ZipFile(downloads.wheel("tensorflow-text==2.14.0")) as archive:
+        return Path(archive.extract(f"{OPS}/_wordpiece_tokenizer.so", folder))
+
+
+def test_it_is_found_on_a_machine_whose_libstdcxx_cannot_demangle(tmp_path):
+    tree(tmp_path, {"hide/pydemumble.py": "raise ImportError('libstdc++.so.6: not found')"})
+    variables = {"PYTHONPATH": "hide", "ABICHECK_CACHE_DIR": "cache"}
+    arguments = "lib", wordpiece_2_14(tmp_path), "--tf", downloads.tensorflow_2_15()
+    assert "error[member-layout]" in abicheck(*arguments, env=variables).stdout
+
+
+def test_it_is_found_with_no_index_of_the_unwind_records(tmp_path):
+    library, kind = wordpiece_2_14(tmp_path), (0x6474E550).to_bytes(4, "little")  # PT_GNU_EH_FRAME
+    library.write_bytes(library.read_bytes().replace(kind, bytes(4), 1))
+    assert "GNU_EH_FRAME" not in subprocess.check_output(["readelf", "-l", library], text=True)
+    assert rules(check_library(library, downloads.tensorflow_2_15())) == {"member-layout"}
+
+
+def test_a_known_build_needs_no_headers_and_another_is_not_examined(plain, tmp_path):
+    (real,) = downloads.tensorflow_2_15().parents[1].glob("lib/*/site-packages")
+    site, broken = tmp_path / "site-packages", wordpiece_2_14(tmp_path)
+    for name in ("tensorflow", "tensorflow_cpu-2.15.0.dist-info"):
+        ignored = shutil.ignore_patterns("include")
+        shutil.copytree(real / name, site / name, ignore=ignored, copy_function=os.symlink)
+    assert rules(check_library(broken, site)) == {"member-layout"}
+    assert check_library(plain, site).passes()
+
+    framework = site / "tensorflow" / FRAMEWORK
+    content = framework.read_bytes()
+    framework.unlink()
+    framework.write_bytes(content + b"another build")
+    result = check_library(broken, site)
+    assert result.verdict == "unproven"
+    assert (
+        "`include` folder" in {x.check: x.remedy for _, x in result.all_skipped()}["member-layout"]
+    )
+
+
+def test_it_is_found_in_the_wheels_for_macos():
+    tensorflow = downloads.wheel("tensorflow==2.15.0", "macosx_x86_64")
+    old, own = (downloads.wheel(f"tensorflow-text==2.{n}.0", "macosx_x86_64") for n in (14, 15))
+    assert (
+        "Find() in virtual slot 6"
+        in finding(check_wheel(old, tensorflow), "member-layout").evidence[0]
+    )
+    assert check_wheel(own, tensorflow).passes()
 
 
 MAKES_A_HANDLE = """
@@ -316,7 +375,7 @@ def test_code_that_fits_only_another_release_is_not_compatible(tmp_path):
     assert result.verdict == "unproven"
 
 
-def test_one_huge_function_is_skipped_at_once(tmp_path):
+def test_one_huge_function_is_not_examined(tmp_path):
     padding = 'asm volatile(".fill 1400000, 1, 0x90");'
     library = scale_op(tmp_path / "a.so", "tensorflow-cpu==2.14.0", padding)
     (result,) = check_library(library, downloads.wheel("tensorflow-cpu==2.14.0")).libraries

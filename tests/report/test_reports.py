@@ -71,7 +71,7 @@ def test_names_from_a_binary_stay_text(mini, hostile, name):
     assert "example.com" in text
     assert not any(active in text for active in ("\x1b", "\u202e", "##["))
     commands = re.findall(r"(?m)^\s*::(\w+)(.)", text)
-    assert commands == ([("error", " "), ("notice", " ")] if name == "github" else [])
+    assert commands == ([("error", " "), *[("notice", " ")] * 2] if name == "github" else [])
     if name == "markdown":
         html = MarkdownIt().render(text)
         assert set(re.findall(r"<(\w+)", html)) == {
@@ -84,7 +84,7 @@ def test_names_from_a_binary_stay_text(mini, hostile, name):
             "ul",
             "li",
         }
-        assert (html.count("<strong>"), html.count("<pre>")) == (1, 2)  # a finding, and the plan
+        assert (html.count("<strong>"), html.count("<pre>")) == (1, 3)  # a finding, the plan, a waiver
 
 
 def sarif_schema():

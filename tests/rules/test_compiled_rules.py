@@ -6,7 +6,7 @@ from abicheck import Config, check_library, check_wheel
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, hide_everything, make_wheel
 from tests.support.running import finding, rules
-from tests.support.snippets import KERNEL, RESOURCE, SECOND_BASE, registers
+from tests.support.snippets import KERNEL, RESOURCE, SECOND_BASE, WITHOUT_UNWIND_TABLES, registers
 
 STYLES = ["plain", "hidden", "packed", "static runtime", "clang", "clang hidden"]
 
@@ -64,12 +64,20 @@ def checked(library, tensorflow, *ignored):
     return check_library(library, tensorflow, ignore=["member-layout", *ignored])
 
 
-def test_an_unreadable_structure_is_reported_as_skipped(mini, tmp_path):
-    library = mini.extension(tmp_path / "a.so", registers("Mine"), "-Wl,--no-eh-frame-hdr")
+def test_ops_are_read_with_no_index_of_the_unwind_records(mini, tmp_path):
+    library = mini.extension(tmp_path / "a.so", registers("Unique"), "-Wl,--no-eh-frame-hdr")
+    assert rules(checked(library, mini.prefix)) == {"duplicate-op"}
+
+
+def test_an_unreadable_structure_leaves_it_unproven(mini, tmp_path):
+    library = mini.extension(tmp_path / "a.so", registers("Mine"), *WITHOUT_UNWIND_TABLES)
     result = checked(library, mini.prefix)
-    assert [skipped.check for skipped in result.libraries[0].skipped] == ["duplicate-op"]
-    assert result.passes()
-    assert not result.passes(strict=True)
+    (skipped,) = result.libraries[0].skipped
+    assert (skipped.check, bool(skipped.remedy), result.verdict) == (
+        "duplicate-op",
+        True,
+        "unproven",
+    )
     assert checked(result.artifact, mini.prefix, "duplicate-op").passes(strict=True)
 
 
@@ -188,7 +196,7 @@ def test_the_c_api_is_exempt_from_other_release(mini, tmp_path):
 
 
 def test_a_pass_without_proof_of_the_release_says_so(mini, good):
-    assert "do not show that it was built for 2.99" in check_library(good, mini.prefix).notes[0]
+    assert "uses no member or method that differs" in check_library(good, mini.prefix).notes[0]
 
 
 @pytest.mark.parametrize(

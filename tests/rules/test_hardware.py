@@ -1,5 +1,8 @@
 """GPU code against NVIDIA's own tool, and instruction sets against qemu."""
 
+from abicheck.inputs.files import open_path
+from abicheck.isa.features import Features
+from abicheck.library.info import LibraryInfo
 import re
 import signal
 import subprocess
@@ -245,3 +248,23 @@ def test_run_explains_an_illegal_instruction(mini, tmp_path):
 def test_a_published_wheel_that_dispatches_is_quiet(gpu_tf):
     result = check_wheel(downloads.wheel("tensorflow-io==0.36.0"), gpu_tf.prefix)
     assert not {"cpu-features", "gpu-architecture", "cuda-version"} & rules(result, "warning")
+
+
+@pytest.mark.parametrize(
+    ("instruction", "name"),
+    [
+        ("vfmadd231ss %xmm0,%xmm1,%xmm2", "FMA"),
+        ("vfmsubadd132pd (%rax),%ymm1,%ymm2", "FMA"),
+        ("vfmaddps %ymm0,%ymm1,%ymm2,%ymm3", "FMA4"),
+        ("vpxor %ymm0,%ymm1,%ymm2", "AVX2"),
+        ("shlx %rax,%rbx,%rcx", "BMI2"),
+        ("andn %rax,%rbx,%rcx", "BMI1"),
+        ("vcvtph2ps %xmm0,%ymm1", "F16C"),
+        ("vdpbf16ps %zmm0,%zmm1,%zmm2", "AVX-512"),
+        ("tilezero %tmm0", "AMX"),
+    ],
+)
+def test_each_instruction_set_is_named(tmp_path, instruction, name):
+    library = compile_library(tmp_path / "a.so", f'void f() {{ asm("{instruction}"); }}')
+    (binary,) = open_path(library).libraries
+    assert [feature.name for feature in Features(LibraryInfo(binary).binary).used] == [name]

@@ -68,7 +68,7 @@ def test_the_readme_shows_the_real_output():
 def test_a_real_failure_has_its_cause_and_a_pin(extension, tensorflow, cause, advice):
     assert advice in finding(check(extension, tensorflow), cause).help
     text = abicheck("wheel", wheel(extension), "--tf", wheel(tensorflow)).stdout
-    assert len(text.splitlines()) <= 24
+    assert len(text.partition("pyproject.toml:")[0].splitlines()) <= 26
 
 
 @pytest.mark.weekly

@@ -10,7 +10,7 @@ from pathlib import Path
 from abicheck.cli import main
 
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PRELOADED = "cli.group", "commands.api", "commands.env.command", "commands.explain.command"
+_PRELOADED = "cli.group", "commands.api", "cli.checking", "commands.explain.command"
 _PROCESSES.set_forkserver_preload(
     ["__main__", __name__, *(f"abicheck.{module}" for module in _PRELOADED)]
 )

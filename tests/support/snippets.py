@@ -16,3 +16,6 @@ def registers(op, kernel=None):
     defines = f'tensorflow::OpDefBuilder("{op}").Attr("T: type");' if op else ""
     implements = f'tensorflow::KernelDefBuilder("{kernel or op}").Build();'
     return f"static int done = [] {{ {defines} {implements} return 0; }}();"
+
+
+WITHOUT_UNWIND_TABLES = "-fno-exceptions", "-fno-asynchronous-unwind-tables"

@@ -25,7 +25,9 @@ _FOR_GPUS = re.compile(r"Gpu|GPU|3gpu|[Cc]uda")
 def missing_by_cause(lib: LibraryContext) -> dict[Cause, list[MissingSymbolInfo]]:
     """Group the symbols that stop a library from loading, less those that users supply."""
     context = lib.context
-    lacking = (name for name in loading.lacking_symbols(lib) if not context.external_symbol(name))
+    lacking = (
+        name for name in loading.lacking_symbols(lib) if not context.settings.external_symbol(name)
+    )
     missing = [_look_up(context, name) for name in lacking]
     if any(map(names.is_library, loading.lacking_libraries(lib))):
         missing = [info for info in missing if not info.held_by]
@@ -68,7 +70,9 @@ class _ImportsTogether:
     @cached_property
     def versioned(self) -> set[str]:
         """The imports whose symbol version shows that the linker found them in a TensorFlow."""
-        imports = () if self.host.is_macos else self._lib.binary.symbols.imports
+        if self.host.platform.imports_name_their_library:  # all of them, and with no version
+            return set()
+        imports = self._lib.binary.symbols.imports
         return {each.name for each in imports if names.is_library(each.library)}
 
     @cached_property
@@ -117,8 +121,9 @@ class _SymbolInLibrary:
 
     @property
     def is_exported(self) -> bool:
-        # On macOS it named the file that had the symbol when it was linked, so that has moved.
-        is_other = self._host.is_macos or self._library.is_for_other_release
+        # If it named the file that had the symbol when it was linked, then the symbol has moved.
+        has_moved = self._host.platform.imports_name_their_library
+        is_other = has_moved or self._library.is_for_other_release
         return bool(self._info.held_by) and not is_other
 
     @property
@@ -130,8 +135,8 @@ class _SymbolInLibrary:
 
     @property
     def is_in_other_build(self) -> bool:
-        if self._host.is_macos and self._host.is_published:  # the table has Linux's flavors only
-            return False
+        if self._host.is_published and not self._host.platform.is_in_release_table:
+            return False  # the table has Linux's flavors only
         is_gpu_code = self._symbol in self._library.versioned and _FOR_GPUS.search(self._symbol)
         if (self._is_gpu or is_gpu_code) and not self._host.profile.accelerator:
             return True
@@ -153,7 +158,8 @@ class _SymbolInLibrary:
     @property
     def _is_dated(self) -> bool:
         symbol = self._symbol
-        if self._host.is_macos:  # which spells many types otherwise, so only the name can be sought
+        # Other systems spell many types otherwise, so only the name can be sought.
+        if not self._host.platform.is_in_release_table:
             known = releases().symbols_starting_with
             if signatures.overloads(symbol, names.abseil_namespace(symbol), known):
                 return True

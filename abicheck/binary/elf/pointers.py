@@ -24,7 +24,10 @@ class Relocations:
         if elf.architecture not in _TYPES:
             raise Unreadable(f"relocations for {elf.architecture} are not understood")
         if Tag.ANDROID_RELA in elf.tags:
-            raise Unreadable("its relocations are packed in Android's format")
+            raise Unreadable(
+                "its relocations are packed in Android's format",
+                "link it without --pack-dyn-relocs",
+            )
         self._elf, self._symbols = elf, symbols
         self._relative, self._absolute = _TYPES[elf.architecture]
         self._functions: dict[int, str | None] = {}

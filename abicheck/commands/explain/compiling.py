@@ -3,7 +3,7 @@
 from abicheck import compile_errors
 from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import Details, Explanation, explained
-from abicheck.results import Fix
+from abicheck.outcomes import Fix
 from abicheck.rules.rule import Rule
 
 _MOST_SHOWN = 5

@@ -4,12 +4,12 @@ import re
 import shlex
 from dataclasses import dataclass
 
+from abicheck.advice.for_library import REBUILD
 from abicheck.commands.explain.programs import Program, program_in
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Package
+from abicheck.outcomes import Fix
 from abicheck.platforms.target import LINUX, MACOS, WINDOWS, TargetPython
-from abicheck.results import Fix
-from abicheck.rules.advice import REBUILD
 
 _FILE = r"(?<![^\s'\"(\[`])([^\s'\"(\[`]{1,400}?\.(?:so|dylib|dll|pyd|node)(?:\.\d+)*)"
 _AT_FAULT = (

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from abicheck.results import Fix, format_fixes
+from abicheck.outcomes import Fix, format_fixes
 from abicheck.rules.rule import Rule
 
 

@@ -8,11 +8,11 @@ from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import Details, Explanation, explained
 from abicheck.commands.explain.owners import belongs_to, owner_of_file, whose
 from abicheck.commands.explain.pairs import advise_pair
+from abicheck.outcomes import Fix
+from abicheck.platforms.linux import Linux
 from abicheck.platforms.target import numbers
 from abicheck.platforms.versions import describe_version, runtime_fix
-from abicheck.results import Fix
 from abicheck.rules import missing_library, symbol_version
-from abicheck.rules.advice import SUPPLY_LIBRARY
 from abicheck.tensorflow.host import Host
 
 _VERSION = re.compile(
@@ -75,7 +75,7 @@ def explain_library(context: ErrorContext, host: Host | None) -> Explanation | N
     if not names.is_library(name):
         owner = owner_of_file(name)
         details.evidence = belongs_to(owner)
-        details.fixes = [Fix(owner.supply) if owner and owner.supply else SUPPLY_LIBRARY]
+        details.fixes = [Fix(owner.supply) if owner and owner.supply else Fix(Linux.supply_advice)]
         if re.search(r"\.so\.\d", name):
             details.causes = [
                 "It is not installed, or only in another version than the number in its name.",

@@ -6,6 +6,7 @@ Each function is given the name that the kind's pattern captured, and edits the 
 from collections.abc import Callable
 from dataclasses import replace
 
+from abicheck.advice import choice
 from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import Details
 from abicheck.commands.explain.pairs import advise_pair, advise_stated, availability, get_pair
@@ -13,8 +14,8 @@ from abicheck.db import catalogue
 from abicheck.db.catalogue import Package, Release
 from abicheck.db.releases import FLAVORS, releases
 from abicheck.inputs.index import parse_requirement
+from abicheck.outcomes import Fix
 from abicheck.platforms.target import WINDOWS, TargetPython, numbers, spans
-from abicheck.results import Fix
 from abicheck.rules.missing_op import CALL_PYTHON
 
 _WSL = Fix("use WSL 2 or a Linux container, where the Linux wheels work")
@@ -136,7 +137,7 @@ def on_windows(name: str, context: ErrorContext, details: Details) -> None:
 
 
 def _newest(package: Package, target: TargetPython) -> tuple[str, Release] | None:
-    return next(iter(package.pairs(target).items()), None)
+    return next(iter(choice.pairs(package, target).items()), None)
 
 
 def pairs_of_package(name: str, context: ErrorContext, details: Details) -> None:

@@ -3,18 +3,19 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from abicheck.commands.env.command import EnvOptions, check_places
 from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import Details, Explanation, explained
 from abicheck.db.releases import releases
 from abicheck.engine.config import Config
+from abicheck.engine.pipeline import check
 from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
-from abicheck.inputs.files import open_path
-from abicheck.results import Fix, Report
+from abicheck.outcomes import Fix
+from abicheck.results import Report
 from abicheck.rules import all_rules
+from abicheck.sources.files import Libraries
+from abicheck.sources.places import Place
 
 
 def check_file(
@@ -49,5 +50,5 @@ def _report(context: ErrorContext, tensorflow: str | None) -> Report:
     session = Session(Config(tensorflow=(tensorflow,) if tensorflow else ()))
     if context.module:
         site = context.file[: context.file.rindex(f"-packages/{context.module}/")] + "-packages"
-        return check_places(session, [site], EnvOptions(session.config.tensorflow, offline=True))
-    return session.check([context.file], lambda file: [lambda: open_path(Path(file))])
+        return check(session, [Place(site, session.config.tensorflow, offline=True)])
+    return check(session, [Libraries(context.file)])

@@ -15,7 +15,7 @@ from abicheck.commands.explain.explanation import Details, Explanation, explaine
 from abicheck.commands.explain.pairs import advise_pair
 from abicheck.cxx.mangling import readable
 from abicheck.db.releases import releases
-from abicheck.results import Fix
+from abicheck.outcomes import Fix
 from abicheck.rules.undefined_symbol import UNPROVIDED
 
 _FILE = Path(__file__).parents[2] / "data" / "owners.toml"

@@ -4,13 +4,14 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from abicheck.advice import choice
 from abicheck.commands.explain.context import ErrorContext
 from abicheck.commands.explain.explanation import Details
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Package, Release
 from abicheck.db.releases import FLAVORS, releases
+from abicheck.outcomes import Fix
 from abicheck.platforms.target import LINUX, MACOS, WINDOWS, TargetPython, in_order, spans
-from abicheck.results import Fix
 
 _MOST_PAIRS = 5
 
@@ -20,7 +21,7 @@ def advise_pair(context: ErrorContext, details: Details) -> None:
     package, target, minor = context.package, context.target, context.tensorflow
     if not package or context.program:
         return
-    found = package.pairs(target)
+    found = choice.pairs(package, target)
     if not found:
         details.evidence += _no_pair(package, target)
         return
@@ -60,7 +61,7 @@ def advise_stated(context: ErrorContext, details: Details) -> None:
 
 def get_pair(package: Package, target: TargetPython, limit: str = "") -> Fix:
     """Advise `match`, which alone can see the installed flavor and print a safe line."""
-    if target.system != LINUX and not limit and (found := package.pairs(target)):
+    if target.system != LINUX and not limit and (found := choice.pairs(package, target)):
         minor, release = next(iter(found.items()))
         pip = r"tf-env\Scripts\pip" if target.system == WINDOWS else "tf-env/bin/pip"
         line = f'python -m venv tf-env && {pip} install "tensorflow=={minor}.*" "{release.pin}"'
@@ -75,7 +76,7 @@ def _no_pair(package: Package, target: TargetPython) -> Iterator[str]:
         yield f"{package.name} has no wheel for {anywhere}."
         return
     pythons = {p for release in package.available(anywhere) for p in target.pythons(release.wheels)}
-    usable = [python for python in pythons if package.pairs(replace(target, python=python))]
+    usable = [python for python in pythons if choice.pairs(package, replace(target, python=python))]
     yield f"No release of {package.name} works with {target}: use Python {spans(usable)}."
 
 

@@ -18,8 +18,8 @@ from abicheck.commands.explain.paste import is_exact, is_whole
 from abicheck.commands.explain.symbol_causes import cause_in_message, explanations_of
 from abicheck.cxx.mangling import readable
 from abicheck.db.releases import FLAVORS, releases
+from abicheck.outcomes import Fix
 from abicheck.platforms.target import LINUX, numbers
-from abicheck.results import Fix
 from abicheck.rules import all_rules
 from abicheck.tensorflow.host import Host
 
@@ -76,7 +76,7 @@ def _stdlib(context: ErrorContext, host: Host | None) -> str:
         return ""
     if context.tensorflow:
         return LIBCXX if list(numbers(context.tensorflow)) >= _FIRST_WITH_LIBCXX else LIBSTDCXX
-    return host.profile.stdlib if host and not host.is_macos else ""
+    return host.profile.stdlib if host and not host.platform.only_stdlib else ""
 
 
 def _sides(symbol: str, cause: Cause, builds: int, stdlib: str) -> Iterator[str]:

@@ -7,18 +7,21 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Literal
 
+from abicheck import gate
 from abicheck.abi import names
-from abicheck.analysis import loading
+from abicheck.analysis.extension import is_extension
 from abicheck.analysis.ops import op_owners
-from abicheck.commands.env.extensions import contexts, may_use_tensorflow, openers
 from abicheck.commands.run.workload import Crash
+from abicheck.engine import installations
 from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
+from abicheck.errors import AbicheckError
 from abicheck.inputs.files import open_path
 from abicheck.inputs.installed import distributions
 from abicheck.results import Report
 from abicheck.rules import flags_of
 from abicheck.rules.rule import RuleFlag
+from abicheck.sources.installed import as_package, file_may_be_extension
 from abicheck.tensorflow.host import Host
 
 Conclusion = Literal[
@@ -48,7 +51,7 @@ def diagnose(crash: Crash, session: Session) -> Diagnosis:
             for path in crash.loaded
             if not Path(path).is_relative_to(package)
             and not names.is_library(os.path.basename(path))
-            and (may_use_tensorflow(path) or not os.path.exists(path))
+            and _is_suspect(path)
         ]
         host = session.host(str(package))
         if suspects and host:
@@ -66,13 +69,22 @@ def diagnose(crash: Crash, session: Session) -> Diagnosis:
     )
 
 
+def _is_suspect(path: str) -> bool:
+    try:
+        return file_may_be_extension(path)
+    except AbicheckError:
+        return not os.path.exists(path)  # one that is gone may have been anything
+
+
 def _conclusion(session: Session, extensions: list[str], crash: Crash) -> Conclusion:
-    if not all(result.passes() for result in session.results):
+    findings = [finding for each in session.results for _, finding in each.all_findings()]
+    if any(map(gate.fails, findings)):
         return "abi-finding"
-    flags = flags_of(finding for each in session.results for _, finding in each.all_findings())
+    flags = flags_of(findings)
     if crash.signal == signal.SIGILL and RuleFlag.EXPLAINS_SIGILL in flags:
         return "processor"
-    if session.errors or not crash.is_complete or RuleFlag.LEAVES_A_CRASH_OPEN in flags:
+    is_examined = not session.errors and all(result.passes() for result in session.results)
+    if not (is_examined and crash.is_complete) or RuleFlag.LEAVES_A_CRASH_OPEN in flags:
         return "unknown"
     return "no-abi-finding" if extensions else "no-extension"
 
@@ -117,9 +129,9 @@ def _check(suspects: list[str], host: Host, session: Session) -> list[str]:
         if not set(suspects).isdisjoint(map(os.path.realpath, distribution.libraries))
     ]
     extensions, ops = [], {}
-    for checker, context in contexts(session, openers(owners), host):
+    for checker, context in installations.extensions(session, map(as_package, owners), host):
         loaded = [s for s in context.libraries if os.path.realpath(s.info.location) in suspects]
-        extensions += [lib.info.location for lib in loaded if loading.is_extension(lib)]
+        extensions += [lib.info.location for lib in loaded if is_extension(lib)]
         with session.attempt(checker.artifact.label):
             session.results.append(checker.judge(context, loaded))
         ops = op_owners(context)
@@ -130,7 +142,7 @@ def _check(suspects: list[str], host: Host, session: Session) -> list[str]:
                 open_path(Path(path)), session.suppressions, RuleFlag.ABOUT_PORTABILITY
             )
             context = checker.context(host, ops)
-            if loading.is_extension(context.libraries[0]):
+            if is_extension(context.libraries[0]):
                 extensions.append(path)
                 session.results.append(checker.judge(context))
                 ops = op_owners(context)

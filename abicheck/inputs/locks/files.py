@@ -10,12 +10,12 @@ NOT_FROM_A_WHEEL = "it is built from a folder or a repository"
 
 
 def links(name: str, files: Iterable[tuple[Url, str]]) -> list[WheelLink]:
-    """Return the wheels of a project among files, each given with its SHA-256 or ""."""
+    """Return the wheels and sdists of a project among files, each given with its SHA-256 or ""."""
     found = []
     for url, digest in files:
         with suppress(ValueError):
             project, version, wheels = describe_file(url.file_name)
-            if project == name and wheels:
+            if project == name:
                 found.append(WheelLink(url, version, wheels, digest.lower()))
     return found
 

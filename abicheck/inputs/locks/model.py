@@ -39,6 +39,7 @@ class LockedPackage:
     hashes: Collection[str] = ()  # the SHA-256 of each file that may be installed
     index: Url | None = None  # its own, in place of the usual ones
     unreadable: str = ""  # why no wheel of it can be had, as for a git URL
+    folder: Path | None = None  # that it is built from, if it is on this machine
     extras: Collection[str] = ()  # of its own, where the file does not list what they bring
 
     def __post_init__(self) -> None:

@@ -32,7 +32,10 @@ def read(path: Path, document: Table, selection: Selection) -> LockFile:
 def _locked(name: str, package: Table, lock: Path) -> LockedPackage:
     if {"vcs", "directory"} & package.keys():
         return LockedPackage(name, unreadable=NOT_FROM_A_WHEEL)
-    files = [*package.get("wheels", []), *filter(None, [package.get("archive")])]
+    files = [
+        *package.get("wheels", []),
+        *filter(None, [package.get("archive"), package.get("sdist")]),
+    ]
     places = []
     for file in files:
         url = Url.of(file.get("path") or file["url"], lock.parent)

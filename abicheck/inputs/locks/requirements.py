@@ -47,7 +47,11 @@ def read(path: Path, selection: Selection) -> LockFile:
             is_own = line.link and os.path.realpath(line.link.path or line.link.url) == os.getcwd()
             if not (is_own and compiled):  # which has listed the project's requirements too
                 lock.packages.append(
-                    LockedPackage(hide_secrets(line.line), unreadable=NOT_FROM_A_WHEEL)
+                    LockedPackage(
+                        hide_secrets(line.line),
+                        unreadable=NOT_FROM_A_WHEEL,
+                        folder=line.link and Url.of(line.link.url).path,
+                    )
                 )
             continue
         ranges[name := canonicalize_name(line.name)] &= str(line.specifier or "")

@@ -139,10 +139,13 @@ class _Graph:
 def _locked(package: Table, lock: Path) -> LockedPackage:
     name, source = package["name"], package["source"]
     if not {"registry", "url", "path"} & source.keys():
-        return LockedPackage(name, unreadable=NOT_FROM_A_WHEEL)
+        folder = source.get("editable") or source.get("directory") or source.get("virtual")
+        return LockedPackage(
+            name, unreadable=NOT_FROM_A_WHEEL, folder=folder and lock.parent / folder
+        )
 
     files = []
-    for wheel in package.get("wheels", []):
+    for wheel in [*package.get("wheels", []), *filter(None, [package.get("sdist")])]:
         if "path" in wheel:  # of a registry that is a folder
             place = f"{source['registry']}/{wheel['path']}"
         else:

@@ -12,10 +12,10 @@ from abicheck.binary.files import fingerprint, read_file
 from abicheck.binary.formats import read_binary
 from abicheck.binary.model import Architecture, Binary, Import, Linkage
 from abicheck.errors import AbicheckError
+from abicheck.loader.glibc import manylinux
 from abicheck.loader.glibc.loader_cache import LoaderCache
+from abicheck.loader.glibc.manylinux import Policy, is_dynamic_loader
 from abicheck.loader.model import SharedObject, SystemImage
-from abicheck.platforms import manylinux
-from abicheck.platforms.manylinux import Policy, is_dynamic_loader
 from abicheck.util.root import THIS_MACHINE
 
 # The flags in /proc/cpuinfo that x86-64-v2, -v3 and -v4 add

@@ -15,7 +15,7 @@ from abicheck.binary.model import Binary
 from abicheck.compilers.conda import Conda
 from abicheck.errors import AbicheckError
 from abicheck.inputs.artifact import Artifact
-from abicheck.platforms import manylinux
+from abicheck.loader.glibc import manylinux
 from abicheck.rebuild.packaging import abseil
 from abicheck.tensorflow.host import Host
 

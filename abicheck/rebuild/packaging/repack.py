@@ -26,7 +26,7 @@ from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.metadata import parse_tags
 from abicheck.inputs.wheel import open_wheel
-from abicheck.platforms import manylinux
+from abicheck.loader.glibc import manylinux
 from abicheck.rebuild.packaging.metadata import MetadataChanges
 
 _PLAIN_FILE, _LIBRARY = 0o100644 << 16, 0o100755 << 16  # as a zip member's attributes

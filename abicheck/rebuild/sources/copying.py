@@ -8,7 +8,7 @@ from pathlib import Path
 from abicheck import cache, limits
 from abicheck.rebuild.sources.file_kinds import is_build_input
 from abicheck.rebuild.sources.git_folder import copy_git_folder
-from abicheck.util.walk import walk
+from abicheck.util.walk import pass_over, walk
 
 Filter = Callable[[Path], bool]
 
@@ -65,7 +65,7 @@ class TreeCopier:
 def _is_large(folder: Path) -> bool:
     """Tell a folder of data from one of sources, without walking all of the former."""
     size = 0
-    for parent, _, names in walk(folder):
+    for parent, _, names in walk(folder, pass_over):
         size += sum(os.lstat(os.path.join(parent, name)).st_size for name in names)
         if size > limits.LINKED_FOLDER_BYTES:
             return True

@@ -11,7 +11,7 @@ from abicheck import cache
 from abicheck.rebuild.sources.copying import TreeCopier
 from abicheck.rebuild.sources.file_kinds import is_cuda, is_cxx
 from abicheck.util.files import read_text
-from abicheck.util.walk import walk
+from abicheck.util.walk import pass_over, walk
 
 Rewrites = Mapping[Path, str]  # the text that some files have in the copy
 
@@ -76,7 +76,7 @@ class SourceTree:
                 (folder / path).chmod(0o755)
 
     def _walk(self) -> Iterator[Path]:
-        for parent, subfolders, names in walk(self.root):
+        for parent, subfolders, names in walk(self.root, pass_over):
             here = Path(parent).relative_to(self.root)
             if not subfolders and not names and here != Path():
                 yield here

@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from abicheck import cache
+from abicheck.advice.destination import Destination
 from abicheck.compilers.conda import NATIVE
 from abicheck.errors import AbicheckError
 from abicheck.inputs.artifact import Artifact
@@ -25,7 +26,6 @@ from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources.tree import SourceTree
 from abicheck.rebuild.trial.emulated import EmulatedPython
 from abicheck.results import Failure, Result
-from abicheck.tensorflow.destination import Destination
 from abicheck.tensorflow.host import Host
 from abicheck.util import progress
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from abicheck import cache
+from abicheck.analysis.extension import needs_tensorflow
 from abicheck.errors import AbicheckError
 from abicheck.inputs.files import open_path
 from abicheck.inputs.wheel import open_wheel
@@ -190,4 +191,4 @@ def _has_ops(copy: SourceCopy) -> bool:
 def _has_extension(file: Path) -> bool:
     artifact = open_wheel(file) if file.suffix == ".whl" else open_path(file)
     is_damaged = bool(artifact.unreadable)  # which the check will report
-    return is_damaged or any(LibraryInfo(each).uses_tensorflow for each in artifact.libraries)
+    return is_damaged or needs_tensorflow(map(LibraryInfo, artifact.libraries))

@@ -12,7 +12,7 @@ from abicheck.errors import AbicheckError
 from abicheck.rebuild.sources.find import SelfBuildingProject
 from abicheck.rebuild.sources.tree import Rewrites, SourceTree
 from abicheck.rebuild.toolchain.wrappers_folder import CompilerWrappers
-from abicheck.util.walk import walk
+from abicheck.util.walk import pass_over, walk
 
 _SCRIPT = re.compile(
     r"(\.(sh|bash|mk|cmake)|[mM]akefile|CMakeLists\.txt|setup\.py|pyproject\.toml)$"
@@ -82,7 +82,9 @@ class SourceCopy:
         return str((known if known.is_symlink() else library).relative_to(top))
 
     def _results(self) -> Iterator[tuple[Path, int]]:
-        for path in (Path(top, name) for top, _, names in walk(self._folder) for name in names):
+        for path in (
+            Path(top, name) for top, _, names in walk(self._folder, pass_over) for name in names
+        ):
             is_result = has_library_name(path.name) or path.suffix == ".whl"
             if (
                 is_result

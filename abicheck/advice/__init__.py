@@ -1,0 +1,1 @@
+"""Turns failures into advice: which releases to choose, and the line that installs them."""

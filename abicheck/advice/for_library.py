@@ -1,0 +1,136 @@
+"""The ways to mend one library: another release of it, another TensorFlow, or a rebuild."""
+
+import shlex
+from pathlib import Path
+
+from abicheck.advice import choice
+from abicheck.analysis.context import LibraryContext, analysis
+from abicheck.analysis.releases import library_built_for
+from abicheck.db.catalogue import Release
+from abicheck.db.releases import FLAVORS, releases
+from abicheck.inputs.environment import environment_at
+from abicheck.inputs.origin import rebuild_arguments
+from abicheck.library.built_for import InferredReleases
+from abicheck.outcomes import Fix
+from abicheck.platforms.target import local_machine, spans
+from abicheck.tensorflow.files import Installer
+from abicheck.tensorflow.host import Host
+
+REBUILD = Fix("rebuild it, in the folder of its sources", "abicheck rebuild")
+
+
+def other_builds(origin: InferredReleases, host: Host) -> int:
+    """Return the builds that a library works on, less the one at hand."""
+    this = (host.distribution, host.version) if host.installer is Installer.PIP else None
+    return origin.working & ~releases().where(lambda b: (b.distribution, b.version) == this)
+
+
+@analysis
+def _sources(lib: LibraryContext) -> list[str]:
+    return rebuild_arguments(lib.context.artifact, lib.info.location)
+
+
+def rebuild(lib: LibraryContext, flag: str = "", purpose: str = "") -> list[Fix]:
+    """Advise a rebuild. `flag` is the compiler's option that a build by hand would need."""
+    host, sources = lib.host, _sources(lib)
+    advice = f"{'rebuild it from its sources' if sources else REBUILD.advice} {purpose}".strip()
+    if lib.context.artifact.is_just_built:
+        return [_after_rebuild(lib, flag, purpose)]
+    is_arm = host.machine == "aarch64"
+    if not host.platform.can_rebuild or (is_arm and not host.is_published):
+        advice = f"rebuild it from its sources {purpose}".strip()
+        return [Fix(f"{advice}, with {flag}" if flag else advice)]
+    tensorflow = ["--tf", tf_argument(host)]
+    if is_arm:  # which is built for on another machine, where this environment is not
+        tensorflow = ["--tf", f"{host.distribution}=={host.version}", "--machine", host.machine]
+        advice += ", on x86-64 Linux"
+    command = shlex.join(["abicheck", "rebuild", *sources, *tensorflow])
+    return [Fix(advice, command, flag and f"in your own build, use {flag}")]
+
+
+def _after_rebuild(lib: LibraryContext, flag: str, purpose: str) -> Fix:
+    if lib.info.stamp:
+        return Fix(f"change its build {f'to use {flag}' if flag else purpose or 'or its sources'}")
+    if ".libs/" in lib.path:
+        return Fix(f"bundle another build of it {purpose}".strip())
+    return Fix("have its project's build make this library too, with --command or a target")
+
+
+def tf_argument(host: Host) -> str:
+    """Return the shortest value of `--tf` that means this TensorFlow."""
+    prefix = Path(host.program or "").parent.parent
+    is_its_own = host.program and not host.root and (prefix / "pyvenv.cfg").exists()
+    if is_its_own and Path(host.site).resolve() in environment_at(prefix).sites:
+        return str(prefix)
+    return host.source.argument()
+
+
+def install(host: Host, advice: str, pin: str | None, *extensions: Release) -> Fix:
+    """Return the fix that installs or locks the TensorFlow of `pin`, if any, and these."""
+    from abicheck.advice.destination import Destination
+
+    return Destination.of(host).fix(advice, pin, extensions)
+
+
+def other_releases(advice: str, command: str = "") -> Fix:
+    return Fix(advice, command, changes_releases=True)
+
+
+def working_release(lib: LibraryContext) -> list[Fix]:
+    """Advise the smallest change: another release of the extension, on this TensorFlow."""
+    metadata = lib.context.artifact.metadata
+    release = choice.extension_for(metadata.name, lib.host, other_than=metadata.version)
+    if not release:
+        return []
+    return [install(lib.host, f"{release} is made for this TensorFlow", None, release)]
+
+
+def search_for_release(lib: LibraryContext, advice: str) -> list[Fix]:
+    """Advise another release of the package, or `match` if the catalogue has none."""
+    metadata = lib.context.artifact.metadata
+    if not (metadata.name and metadata.version and lib.host.has_python):
+        return []
+    others = f"{metadata.name}!={metadata.version}"
+    words = ["abicheck", "match", others, "--tf", lib.host.source.argument()]
+    if lib.host.machine != local_machine():
+        words += lib.host.platform.options(lib.host.machine)
+    return working_release(lib) or [other_releases(advice, shlex.join(words))]
+
+
+def switch_to(builds: int, host: Host, reason: str) -> list[Fix]:
+    """Advise one of these builds that has a wheel here, or else the Python that it takes."""
+    if not host.has_python:
+        wheel = choice.tensorflow_pin(builds, FLAVORS[1])
+        link = f"{reason}: link the program to the libraries inside the wheel {wheel}"
+        return [other_releases(link)] if wheel else []
+    if pin := choice.tensorflow_for(builds, host):
+        return [install(host, reason, pin)]
+    if pythons := spans(choice.pythons_with(builds, host.machine)):
+        return [
+            other_releases(f"{reason}, which has no wheel for Python {host.python}: use {pythons}")
+        ]
+    return []
+
+
+def switch_or_rebuild(lib: LibraryContext, flag: str = "") -> list[Fix]:
+    """Advise another release of it, the TensorFlow that it was built for, and a rebuild."""
+    host, origin, table = lib.host, library_built_for(lib), releases()
+    builds = other_builds(origin, host)
+    if host.is_published and (flag or builds & ~table.of_minor(host.minor)):
+        builds &= ~table.of_minor(host.minor)
+    verb = "was built for" if origin.evidence else "loads on"
+    switch = switch_to(builds, host, f"it {verb} TensorFlow {table.describe(builds)}")
+    if flag or any(fix.command for fix in switch):
+        other = working_release(lib)
+    else:
+        other = search_for_release(lib, f"look for a release made for TensorFlow {host.minor}")
+    return best_first(lib, other, switch, flag)
+
+
+def best_first(
+    lib: LibraryContext, other: list[Fix], switch: list[Fix], flag: str = ""
+) -> list[Fix]:
+    """Order the fixes: another release of the extension, another TensorFlow, a rebuild."""
+    if not lib.host.has_python:  # a program is bound to its TensorFlow, so the op has to change
+        return [*rebuild(lib, flag), *switch]
+    return [*other, *switch, *rebuild(lib, flag)]

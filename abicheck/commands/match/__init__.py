@@ -1,1 +1,0 @@
-"""Finds releases of TensorFlow and its extensions that work together."""

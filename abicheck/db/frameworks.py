@@ -1,0 +1,29 @@
+"""The digests of TensorFlow's published framework libraries, from `scripts/add_release.py`.
+
+A TensorFlow with one of them is that release, so the shipped tables can stand for its headers.
+"""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+TABLE = Path(__file__).parent.parent / "data" / "frameworks.json"
+DIGEST_LENGTH = 16  # hexadecimal digits of a SHA-256
+
+
+class KnownFramework(NamedTuple):
+    minor: str
+    settings: dict[str, Any]  # the fields of `BuildProfile` that only headers tell
+
+
+def framework_with(sha256: str) -> KnownFramework | None:
+    for minor, row in table().items():
+        if sha256[:DIGEST_LENGTH] in row["digests"].split():
+            return KnownFramework(minor, row["settings"])
+    return None
+
+
+@cache
+def table() -> dict[str, Any]:
+    return dict(json.loads(TABLE.read_bytes()))

@@ -1,0 +1,42 @@
+"""The remarks under a result, which say what its verdict rests on."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from abicheck.analysis import classes, loading
+from abicheck.analysis.context import CheckContext
+from abicheck.analysis.releases import artifact_built_for
+from abicheck.errors import Unreadable
+from abicheck.gate import Verdict
+from abicheck.results import BuiltFor
+
+
+def notes_for(context: CheckContext, built_for: BuiltFor, verdict: Verdict) -> Iterator[str]:
+    host = context.host
+    yield from host.warnings
+    if host.platform.assumption:
+        yield host.platform.assumption
+    elif context.loader.is_stand_in:
+        yield f"checked against {context.loader.description}, not this machine's libraries"
+    if not any(lib.info.uses_tensorflow for lib in context.libraries):
+        yield "no library here uses TensorFlow, so only loading was checked"
+    elif verdict == "compatible" and not loading.cxx_libraries(context):
+        yield "it uses only TensorFlow's stable C API"
+    elif verdict == "compatible" and built_for.releases != (host.minor,):
+        with suppress(Unreadable):  # which the user has chosen to ignore
+            yield from _why_the_release_does_not_matter(context)
+
+
+def _why_the_release_does_not_matter(context: CheckContext) -> Iterator[str]:
+    """Explain a pass whose files do not show that they were built for this very release."""
+    libraries, origin = loading.cxx_libraries(context), artifact_built_for(context)
+    if any(any(classes.layout_changes(lib).values()) for lib in libraries):
+        return  # what the user has declared decided it
+    if not all(classes.candidate_minors(lib) or lib.info.stamp for lib in libraries):
+        yield (
+            f"it is newer than any release that abicheck knows, and is taken to be built for "
+            f"{context.host.minor}"
+        )
+    elif any(map(classes.layout_comparison, libraries)):
+        fits = f" ({origin})" if origin.minors else ""
+        yield f"its code uses no member or method that differs among the releases it fits{fits}"

@@ -1,0 +1,51 @@
+"""Layouts that remember what they were asked, which is all that an inference depends on."""
+
+from functools import cache
+
+from abicheck.abi import names
+from abicheck.binary.model import WORD
+from abicheck.layout.arguments import guessed_signature
+from abicheck.layout.model import OPAQUE, POINTER, ClassLayout, Layouts, Signature
+from abicheck.layout.trace import Lineage
+
+
+class RecordedLayouts:
+    def __init__(self, layouts: Layouts) -> None:
+        self._layouts = layouts
+        self._classes: list[str] = []
+        self._functions: list[str] = []
+        self.of_class, self.signature = cache(self._of_class), cache(self._signature)
+
+    def agree_with(self, other: Layouts) -> bool:
+        """Whether other layouts would have given the same answer to every question so far."""
+        for name in self._classes:
+            if self._layouts.of_class(name) is not other.of_class(name):
+                return False
+        return all(self._layouts.of_function(x) == other.of_function(x) for x in self._functions)
+
+    def nearest_known(self, lineage: Lineage) -> tuple[str, ClassLayout | None]:
+        """Return the most derived of these classes that has a layout, with that layout."""
+        for name in lineage:
+            if layout := self.of_class(name):
+                return name, layout
+        return "", None
+
+    def type_of_word(self, kind: str, offset: int) -> str:
+        """Return the type of the word at an offset in a value of type `kind`."""
+        layout = self.of_class(kind)
+        if not layout:
+            return kind if kind.startswith(POINTER) and not offset else OPAQUE
+        for member in layout.members_within(offset, 1)[:1]:
+            if (member.offset, member.size) == (offset, WORD):
+                return member.type
+        return OPAQUE
+
+    def _of_class(self, name: str) -> ClassLayout | None:
+        self._classes.append(name)
+        return self._layouts.of_class(name)
+
+    def _signature(self, symbol: str) -> Signature | None:
+        if not names.is_cxx_symbol(symbol):
+            return None
+        self._functions.append(symbol)
+        return self._layouts.of_function(symbol) or guessed_signature(symbol)

@@ -1,0 +1,90 @@
+"""A Python environment on this machine."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from abicheck.analysis.extension import needs_tensorflow
+from abicheck.errors import AbicheckError
+from abicheck.inputs.environment import (
+    Environment,
+    abandoned_sites,
+    default_environments,
+    environment_at,
+)
+from abicheck.inputs.installed import Distribution, installed_versions
+from abicheck.library.info import LibraryInfo
+from abicheck.outcomes import NotExamined
+from abicheck.sources.installed import as_package, has_packages, possible_extensions
+from abicheck.sources.items import Installation, Item, Unexamined, WithoutTensorFlow
+from abicheck.tensorflow.locate import NoTensorFlow, locate
+from abicheck.tensorflow.sources import HostSource
+
+
+@dataclass(frozen=True)
+class InstalledEnvironment:
+    place: str | None  # None for that of `tensorflow`, or else the active one
+    tensorflow: str | None = None  # to try in place of the installed one
+    offline: bool = False
+
+    @property
+    def label(self) -> str | None:
+        return self.place or self.tensorflow
+
+    def collect(self) -> Iterator[Item]:
+        try:
+            source = locate(self.tensorflow or self.place)
+        except NoTensorFlow:
+            if self.tensorflow and self.place:
+                raise
+            environment = self._environment(self.label, None)
+            if not environment.sites or installed_extensions(environment):
+                raise
+            if not has_packages(environment) and not abandoned_sites(environment):
+                raise AbicheckError(f"{environment.label}: nothing is installed there") from None
+            yield WithoutTensorFlow(f"installed in {environment.label}")
+        else:
+            environment = self._environment(self.place, source)
+            yield installation(environment, source, self.offline)
+        yield from _stranded(environment)
+
+    def _environment(self, place: str | None, source: HostSource | None) -> Environment:
+        if place:
+            return environment_at(Path(place))
+        return (source and source.environment) or next(default_environments())
+
+
+def installation(environment: Environment, tensorflow: HostSource, offline: bool) -> Installation:
+    found = list(possible_extensions(environment))
+    # A stranger may own, on the index, the name of a package that came from elsewhere.
+    public = {each.info.stem.partition("-")[0] for each in found if each.is_from_an_index}
+    return Installation(
+        f"installed in {environment.label}",
+        tensorflow,
+        [as_package(each) for each in found],
+        installed_versions(environment.sites),
+        public=() if offline else public,
+        checks_tensorflow=bool(environment.image),
+    )
+
+
+def installed_extensions(environment: Environment) -> list[Distribution]:
+    """List the extensions of an environment that has no TensorFlow."""
+    found = []
+    for distribution in possible_extensions(environment):
+        artifact = distribution.open()
+        if artifact.unreadable or needs_tensorflow(map(LibraryInfo, artifact.libraries)):
+            found.append(distribution)
+    return found
+
+
+def _stranded(environment: Environment) -> Iterator[Unexamined]:
+    """Yield each extension that was left behind when the environment's Python changed."""
+    for site in abandoned_sites(environment):
+        why = NotExamined(
+            "package",
+            f"it is installed in {site}, for a Python that is gone",
+            "install it again, or delete that folder",
+        )
+        for package in installed_extensions(Environment(str(site), (site,), None)):
+            yield Unexamined(str(site), why, package.metadata.name, package.metadata.version)

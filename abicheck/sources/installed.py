@@ -1,0 +1,71 @@
+"""Finds the installed packages that may be extensions."""
+
+import re
+from collections.abc import Iterator
+
+from packaging.utils import canonicalize_name
+
+from abicheck.abi.names import DISTRIBUTION, PLUGINS, is_plugin
+from abicheck.analysis import extension
+from abicheck.binary.files import read_file
+from abicheck.binary.formats import HEAD_BYTES, may_be_library, open_slices
+from abicheck.errors import AbicheckError
+from abicheck.inputs.environment import Environment
+from abicheck.inputs.installed import Distribution, distributions, file_reader
+from abicheck.sources.items import Package
+from abicheck.tensorflow.files import ENTRY_POINTS
+from abicheck.util.files import names_in
+
+_IN_ANY_SITE = ("_virtualenv", "__pycache__", "README")
+
+
+def possible_extensions(environment: Environment) -> Iterator[Distribution]:
+    for site in environment.sites:
+        for distribution in distributions(site, PLUGINS, environment.root):
+            is_tensorflow = f"{site}/{ENTRY_POINTS[0]}" in distribution.libraries
+            if not is_tensorflow and _may_be_extension(distribution):
+                yield distribution
+
+
+def as_package(distribution: Distribution) -> Package:
+    return Package(distribution.info.stem, distribution.open)
+
+
+def file_may_be_extension(file: str) -> bool:
+    """Tell from a library's names. Raises `AbicheckError` if it is damaged or unreadable."""
+    data = read_file(file)
+    if not may_be_library(file, data[:HEAD_BYTES]):
+        return False
+    return any(map(extension.may_be_extension, open_slices(data, file)))
+
+
+def _may_be_extension(distribution: Distribution) -> bool:
+    if any(map(is_plugin, distribution.libraries)):
+        return True
+    damaged = []
+    for file in distribution.files:
+        try:
+            if file_may_be_extension(file):
+                return True
+        except AbicheckError:
+            damaged.append(file)
+    return bool(damaged) and _may_hide_an_extension(distribution, damaged)
+
+
+def _may_hide_an_extension(distribution: Distribution, damaged: list[str]) -> bool:
+    """A damaged library cannot say what it is, so what is left of it and of its package has to."""
+    metadata = file_reader(distribution.info)("METADATA")
+    for name in re.findall(rb"(?m)^Requires-Dist: *([\w-]+)", metadata):
+        if DISTRIBUTION.fullmatch(canonicalize_name(name.decode())):
+            return True
+    for file in damaged:
+        if extension.may_be_part_of_extension(file_reader(distribution.site)(file)):
+            return True
+    return any("load_op_library" in text for text in distribution.python_sources().values())
+
+
+def has_packages(environment: Environment) -> bool:
+    for site in environment.sites:
+        if any(not name.startswith(_IN_ANY_SITE) for name in names_in(site)):
+            return True
+    return False

@@ -1,0 +1,36 @@
+"""SavedModels that the user names."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from abicheck.errors import AbicheckError
+from abicheck.inputs.saved_model import model_folders, read_saved_model
+from abicheck.results import Failure
+from abicheck.sources.files import Libraries
+from abicheck.sources.items import Item, Models, Package
+
+
+@dataclass(frozen=True)
+class SavedModels:
+    paths: Sequence[str]
+    libraries: Sequence[str]  # op libraries, or wheels, that the program loads by hand
+    label = None
+
+    def collect(self) -> Iterator[Item]:
+        models = {}
+        for path in self.paths:
+            for folder in model_folders(Path(path)):
+                try:
+                    models[str(folder)] = read_saved_model(folder)
+                except AbicheckError as error:
+                    yield Failure(str(error), str(folder))
+        if not models:
+            return
+        packages: list[Package] = []
+        for text in self.libraries:
+            try:
+                packages += Libraries(text).collect()
+            except AbicheckError as error:
+                yield Failure(str(error), text)
+        yield Models(models, packages)

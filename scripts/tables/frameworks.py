@@ -1,0 +1,56 @@
+"""The table of published framework libraries."""
+
+import base64
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+
+from abicheck.abi import names
+from abicheck.db import frameworks
+from abicheck.inputs.archive import Archive
+from abicheck.inputs.index import read_in_parts
+from abicheck.inputs.installed import record_rows
+from abicheck.inputs.listing import WheelLink, listing
+from abicheck.platforms.target import machine_of
+from abicheck.tensorflow.host import Host
+
+_DISTRIBUTIONS = ("tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tensorflow-cpu-aws",
+                  "tensorflow-macos")  # fmt: skip
+
+
+def add(host: Host) -> None:
+    """List the frameworks of every wheel of the host's minor release, and what its headers say."""
+    table = frameworks.table()
+    digests = set(table.get(host.minor, {}).get("digests", "").split())
+    for links in _wheels_by_build(host.minor):
+        # The Pythons of one build nearly always share a framework.
+        found = {_digest_in(link) for link in (links[0], links[-1])}
+        digests |= found if len(found) == 1 else set(map(_digest_in, links))
+    settings = {name: getattr(host.profile, name) for name in ("needs_ndebug", "types_by_address")}
+    table[host.minor] = {"settings": settings, "digests": " ".join(sorted(digests - {""}))}
+    rows = (f" {json.dumps(minor)}: {json.dumps(row)}" for minor, row in table.items())
+    frameworks.TABLE.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+
+
+def _wheels_by_build(minor: str) -> Iterator[list[WheelLink]]:
+    for distribution in _DISTRIBUTIONS:
+        builds = defaultdict(list)
+        for link in listing(distribution).links:
+            machine = machine_of(next(iter(link.wheels)))
+            is_of_minor = names.minor_of(str(link.version)) == minor
+            if machine and is_of_minor and not link.version.is_prerelease:
+                builds[link.version, machine].append(link)
+        yield from builds.values()
+
+
+def _digest_in(link: WheelLink) -> str:
+    """Return the digest that a wheel's RECORD has for the framework, or "" if it has none."""
+
+    def read(archive: Archive) -> str:
+        record = archive.read(f"{archive.dist_info()}/RECORD") or b""
+        for _, digest, _ in record_rows(record, f"tensorflow/{names.FRAMEWORK}.".encode()):
+            raw = base64.urlsafe_b64decode(digest.removeprefix("sha256=") + "==")
+            return raw.hex()[: frameworks.DIGEST_LENGTH]
+        return ""
+
+    return read_in_parts(link, link.file_name, read)
