@@ -149,7 +149,7 @@ def test_debug_information_decides_what_the_code_cannot(releases, style, tmp_pat
     ]
     library = build(tmp_path, code, "new", f"{style} -g")
     assert matching.best_matching_releases(library, releases) == ["new"]
-    (change,) = matching.debug_changes(library, releases["old"])
+    (change,) = matching.changes_by_debug_info(library, releases["old"])
     assert change.description == "it uses tensorflow::Params::frame at byte 64; here it is at 56"
 
 
@@ -209,7 +209,7 @@ def test_too_much_code_is_skipped(releases, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ANALYSED_CODE_BYTES", 10)
     library = build(tmp_path, "c->Report(c->num_inputs())", "old")
     assert matching.best_matching_releases(library, releases) == ["old", "new"]
-    assert "than the limit" in library.unreadable[InfoKind.CODE]
+    assert "than the limit" in str(library.unreadable[InfoKind.CODE])
 
 
 @pytest.fixture(scope="module")

@@ -31,14 +31,10 @@ def test_a_matching_pair_is_quiet():
 
 
 def test_the_readme_shows_the_real_output():
-    pair = wheel("tensorflow-text==2.14.0"), "--tf", wheel("tensorflow-cpu==2.15.0")
-    done = abicheck("wheel", *pair)
+    done = abicheck("wheel", "tensorflow-text==2.14.0", "--tf", "tensorflow-cpu==2.15.0")
     assert done.returncode == 1
     assert "tensorflow::ResourceBase" in done.stdout
-    shown = done.stdout.replace(str(pair[0]), "tensorflow-text==2.14.0")
-    for spelling in (str(pair[2]), pair[2].name):
-        shown = shown.replace(spelling, "tensorflow-cpu==2.15.0")
-    assert shown in (ROOT / "README.md").read_text()
+    assert done.stdout in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.parametrize(
