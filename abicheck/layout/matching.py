@@ -64,7 +64,7 @@ def changes_by_debug_info(library: LibraryInfo, here: Layouts) -> Iterator[Layou
     """Yield the members that a library uses, and that its debug information has elsewhere."""
     for use in uses(library, here):
         then, now = library.debug_classes.get(use.owner), here.of_class(use.owner)
-        if not (then and now and use.kind == "member"):
+        if not (then and now and use.kind == "member") or use.cast_from:
             continue
         earlier = [(at, name) for name, at in then.members.items() if at <= use.position]
         old_offset, name = max(earlier, default=(0, ""))

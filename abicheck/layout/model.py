@@ -95,10 +95,19 @@ class Layouts:
         self._tables, self._bit = store.tables, bit
         self.key = f"{store.checksum} {bit}"
         self.of_class, self.of_function = cache(self._of_class), cache(self._of_function)
+        self.subclasses_of = cache(self._subclasses_of)
 
     def _of_class(self, name: str) -> ClassLayout | None:
         text = self._variant("classes", name)
         return _class_from(text) if text else None
+
+    def _subclasses_of(self, base: str) -> list[str]:
+        subclasses = []
+        for name, row in self._tables["classes"].starting_with("tensorflow::"):
+            layout = self.of_class(name) if f'"{base}"' in row else None
+            if layout and name != base and base in layout.bases:
+                subclasses.append(name)
+        return subclasses
 
     def _of_function(self, symbol: str) -> Signature | None:
         text = self._variant("functions", symbol)

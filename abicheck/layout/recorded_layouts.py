@@ -14,6 +14,7 @@ class RecordedLayouts:
         self._layouts = layouts
         self._classes: list[str] = []
         self._functions: list[str] = []
+        self._bases: set[str] = set()
         self.of_class, self.signature = cache(self._of_class), cache(self._signature)
 
     def agree_with(self, other: Layouts) -> bool:
@@ -21,6 +22,8 @@ class RecordedLayouts:
         for name in self._classes:
             if self._layouts.of_class(name) is not other.of_class(name):
                 return False
+        if any(self._layouts.subclasses_of(x) != other.subclasses_of(x) for x in self._bases):
+            return False
         return all(self._layouts.of_function(x) == other.of_function(x) for x in self._functions)
 
     def nearest_known(self, lineage: Lineage) -> tuple[str, ClassLayout | None]:
@@ -29,6 +32,10 @@ class RecordedLayouts:
             if layout := self.of_class(name):
                 return name, layout
         return "", None
+
+    def subclasses_of(self, base: str) -> list[str]:
+        self._bases.add(base)
+        return self._layouts.subclasses_of(base)
 
     def type_of_word(self, kind: str, offset: int) -> str:
         """Return the type of the word at an offset in a value of type `kind`."""

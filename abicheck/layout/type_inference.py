@@ -21,6 +21,7 @@ from abicheck.isa.flow.values import (
     Value,
 )
 from abicheck.layout import arguments
+from abicheck.layout.casts import Cast
 from abicheck.layout.fit import Fit, access_fits
 from abicheck.layout.model import NUMBER, OPAQUE, POINTER, VTABLE, ClassLayout, Layouts, Signature
 from abicheck.layout.recorded_layouts import RecordedLayouts
@@ -53,6 +54,7 @@ class TypeInference:
         self._typed: dict[Hashable, tuple[int, ...]] = {}
         self._traced_back: dict[Hashable, tuple[int, ...]] = {}
         self._pending: list[tuple[Node, str, int, Origin]] = []
+        self._casts: list[tuple[Node, Cast]] = []
 
         for method in trace.methods:
             self._type_parameters(method)
@@ -62,7 +64,8 @@ class TypeInference:
             self._type_allocation(construction)
         while self._pending:
             self._visit(*self._pending.pop())
-        del self._typed, self._traced_back, self._passed_as  # most of its memory
+        self._guess_casts()
+        del self._typed, self._traced_back, self._passed_as, self._casts  # most of its memory
 
     def holds_for(self, layouts: Layouts) -> bool:
         """Whether other layouts would give the very same inference."""
@@ -224,6 +227,9 @@ class TypeInference:
             if origin is Origin.HOST and not start and not layout.slots:
                 for call in _virtual_calls(node):  # on a class that has no virtual method
                     self._judge(call, False, origin)
+            if origin is Origin.HOST and layout.slots and names.is_tf_class(kind):
+                cast = Cast.of(node, start, kind, layout, self._passed_as.get(node, ()))
+                self._casts += [(node, cast)] if cast else []
             if origin is not Origin.USE:
                 self._judge_passed_parts(node, kind, layout, start, origin)
         origin_of_members = Origin.HOST if origin is Origin.USE else origin
@@ -249,6 +255,25 @@ class TypeInference:
                 self._type_call(call, method)
 
     # What is recorded
+
+    def _guess_casts(self) -> None:
+        """Record the uses of each class of TensorFlow's that an object may have been cast to."""
+        if not self._casts:
+            return
+        subclassed: set[str] = set()  # by the library, whose own class is then the likelier one
+        for lineage in self._trace.lines.values():
+            base, layout = self._layouts.nearest_known(lineage)
+            if layout and base != lineage[0]:
+                subclassed.update([base, *layout.bases])
+        for node, cast in self._casts:
+            subclasses = [] if cast.base in subclassed else self._layouts.subclasses_of(cast.base)
+            typed_as = ((node, POINTER + name, origin) for name in subclasses for origin in Origin)
+            if any(key in self._typed for key in typed_as):
+                continue  # by another way, which names the class
+            for name in subclasses:
+                layout = self._layouts.of_class(name)
+                if layout and cast.could_be_to(layout):
+                    self._uses |= dict.fromkeys(cast.uses_of(name), False)
 
     def _judge_access(
         self, node: Node, access: Access, kind: str, layout: ClassLayout, start: int, origin: Origin

@@ -14,19 +14,29 @@ class LayoutUse(NamedTuple):
     kind: Literal["member", "address", "slot", "size", "base"]
     position: int = 0  # a member's offset, or a slot's number
     width: int = 0
+    cast_from: str = ""  # if the object is known only as this base, and `owner` is a guess
 
 
 class LayoutChange(NamedTuple):
     owner: str
     name: str  # of the member or the method, or "" for the size
     description: str  # in which "here" is the host
-    # The member is still there, as another type, and only TensorFlow's own code looks inside it.
+    # The class is a guess. Or the member is still there, as another type, and only TensorFlow's
+    # own code looks inside it.
     may_be_harmless: bool = False
 
 
 def change_of(use: LayoutUse, built: Layouts, here: Layouts) -> LayoutChange | None:
     """Return what goes wrong `here` with one use by code `built` with other layouts."""
-    owner, kind, position, width = use
+    change = _change_of(use, built, here)
+    if change and use.cast_from:
+        description = f"if it casts a {use.cast_from} to a {use.owner}, {change.description}"
+        return change._replace(description=description, may_be_harmless=True)
+    return change
+
+
+def _change_of(use: LayoutUse, built: Layouts, here: Layouts) -> LayoutChange | None:
+    owner, kind, position, width, _ = use
     then, now = built.of_class(owner), here.of_class(owner)
     if not then or not now or then is now:
         return None

@@ -134,6 +134,20 @@ def test_an_allocation_gives_the_most_derived_class_its_size(releases, style, tm
     assert "old" in matching.best_matching_releases(subclass, releases)
 
 
+@pytest.mark.parametrize("style", ["gcc -O0", "gcc -O2", "clang -O2", "aarch64 -O2"])
+def test_a_cast_that_names_no_class_is_a_doubt(releases, style, tmp_path):
+    found = "ResourceBase* r; c->DoLookup({}, 1, 2, 3, 4, &r)"
+    code = f"{found}; c->Report(static_cast<Table*>(r)->Size())"
+    library = build(tmp_path, code, "old", style)
+    assert "old" in matching.best_matching_releases(library, releases)
+    (change,) = matching.changes(library, releases["old"], releases["new"])
+    assert (change.name, change.may_be_harmless) == ("Size", True)
+
+    own = "struct Own : ResourceBase { virtual void A() {} virtual long B() { return 1; } }"
+    code = f"{own}; c->Keep(new Own); {found}; c->Report(static_cast<Own*>(r)->B())"
+    assert changed(build(tmp_path, code, "old", style), releases["old"], releases["new"]) == []
+
+
 def test_what_did_not_move_is_no_change(releases, tmp_path):
     library = build(tmp_path, "c->Report(c->step())", "old")
     assert matching.best_matching_releases(library, releases) == ["old", "new"]
