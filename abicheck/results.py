@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from abicheck import gate
 from abicheck.gate import Verdict
@@ -126,6 +127,26 @@ class Matrix:
 
 
 @dataclass(frozen=True)
+class Way:
+    """One way to install a dependency file, and what that installs."""
+
+    python: str
+    extras: tuple[str, ...]  # and groups
+    installer: str  # "pip" or "uv" if one chose the versions today, and "" if the file pins them
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ProjectResult:
+    """The one line for a dependency file."""
+
+    path: str
+    verdict: Verdict | Literal["not checked"]
+    summary: str
+    ways: tuple[Way, ...] = ()
+
+
+@dataclass(frozen=True)
 class Report:
     results: tuple[Result, ...] = ()
     errors: tuple[Failure, ...] = ()
@@ -135,6 +156,7 @@ class Report:
     fix: str | None = None  # one shell command that mends them
     doubts: tuple[str, ...] = ()  # the warnings that fail a strict gate
     strict: bool = False  # whether the check was asked to be
+    projects: tuple[ProjectResult, ...] = ()
 
     def exit_status(self, strict: bool | None = None) -> int:
         """Return the command's exit status, or the one that it would have if it were `strict`."""

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 # `Path` makes one slash of two. The second form is a password with a slash that is not escaped.
 _LOGIN = re.compile(r"(?<=\w)(:/{1,2})(?:[^/\s]{0,8000}@|[^/\s:@]{0,200}:(?!\d*/)[^\s@]{1,500}@)")
@@ -19,9 +19,20 @@ _CLOSING_MARKS = "':,.)]"  # of the sentence or the list that a URL stands in
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")  # the one form that pip and uv expand
 
 
-def hide_secrets(text: str) -> str:
-    """Return text, such as another program's output, with no secret in any URL that it has."""
-    return _REST_OF_URL.sub(_without_query_or_token, _LOGIN.sub(r"\1", text))
+def hide_secrets(text: str, variables: Mapping[str, str] | None = None) -> str:
+    """Return text, such as another program's output, with no secret in any URL that it has.
+
+    The value of each of the `variables` is a secret too, and gives way to its name.
+    """
+    text = _REST_OF_URL.sub(_without_query_or_token, _LOGIN.sub(r"\1", text))
+    for name, value in (variables or {}).items():
+        text = text.replace(hide_secrets(value), f"${{{name}}}")
+    return text
+
+
+def variables_in(text: str) -> dict[str, str]:
+    """Return the value of each ${NAME} in a text that is set."""
+    return {name: os.environ[name] for name in _VARIABLE.findall(text) if os.environ.get(name)}
 
 
 def _without_query_or_token(found: re.Match[str]) -> str:
@@ -51,16 +62,12 @@ class Url:
     @staticmethod
     def with_variables(location: str, folder: Path = Path()) -> "Url":
         """Like `of`, with each ${NAME} that is set replaced by its value."""
-        names = _VARIABLE.findall(location)
-        variables = {name: os.environ[name] for name in names if os.environ.get(name)}
+        variables = variables_in(location)
         expanded = _VARIABLE.sub(lambda found: variables.get(found[1], found[0]), location)
         return Url.of(expanded, folder, variables)
 
     def __str__(self) -> str:
-        shown = hide_secrets(self._text).partition("#")[0]
-        for name, value in self._variables.items():
-            shown = shown.replace(hide_secrets(value), f"${{{name}}}")
-        return shown
+        return hide_secrets(self._text, self._variables).partition("#")[0]
 
     def __repr__(self) -> str:
         return f"Url({str(self)!r})"
@@ -86,6 +93,18 @@ class Url:
         if parts.username is None:
             return None
         return unquote(parts.username), unquote(parts.password or "")
+
+    def with_login(self, user: str, password: str) -> "Url":
+        """Add a login, unless that is empty or the URL has one of its own."""
+        if self.login or self.path or not (user or password):
+            return self
+        login = f"{quote(user, safe='')}:{quote(password, safe='')}"
+        return Url(self._text.replace("://", f"://{login}@", 1), self._variables)
+
+    def is_below(self, folder: "Url") -> bool:
+        """Whether it is that folder's URL or one within it, whatever their logins are."""
+        start = folder.without_login().reveal().rstrip("/")
+        return f"{self.without_login().reveal()}/".startswith(f"{start}/")
 
     def without_login(self) -> "Url":
         return Url(_LOGIN.sub(r"\1", self._text, count=1), self._variables)

@@ -42,10 +42,15 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         size = wheel.stat().st_size
         span = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         start, last = map(int, span.groups()) if span else (0, size - 1)
+        last = min(last, size - 1)
         described = {"Content-Range": f"bytes {start}-{last}/{size}"} if span else {}
         self._start(206 if span else 200, last + 1 - start, described)
         with wheel.open("rb") as file, suppress(ConnectionError):
             self.send_part(file, start, last + 1 - start)
+
+    def do_HEAD(self) -> None:
+        size = self.server.wheels[self.path.rpartition("/")[2]].stat().st_size
+        self._start(200, size, {"Accept-Ranges": "bytes"})
 
     def send_part(self, file: BinaryIO, start: int, count: int) -> None:
         self.server.sent += count

@@ -7,11 +7,14 @@ from pathlib import Path
 
 from abicheck import cache
 from abicheck.cache.folders import make_once
-from abicheck.inputs.index import download, find_wheel
+from abicheck.inputs.find_wheel import find_wheel
+from abicheck.inputs.index import download
 
 KEPT = cache.cache_dir().with_name("abicheck-benchmarks")
 BIN = Path(sys.executable).parent
 EXAMPLE = Path(__file__).parent.parent / "examples/scale/scale_op.cc"
+_PROJECT = """tensorflow==2.18.1 tensorflow-text==2.18.1 tensorflow-datasets jupyterlab matplotlib
+pandas scikit-learn"""
 _KERNEL = """
 struct Kernel{n} : OpKernel {{
   using OpKernel::OpKernel;
@@ -43,6 +46,18 @@ def environment() -> Path:
         subprocess.run([*install, "--no-deps", wheel("tensorflow-text==2.18.1")], check=True)
 
     return make_once(KEPT / "environment", make)
+
+
+def large_lock() -> Path:
+    """A requirements file of about 150 packages, with hashes, as uv compiles it today."""
+
+    def make(folder: Path) -> None:
+        (folder / "requirements.in").write_text("\n".join(_PROJECT.split()))
+        options = ["-q", "--generate-hashes", "--python-version=3.11", "-o", "requirements.txt"]
+        command = [str(BIN / "uv"), "pip", "compile", "requirements.in", *options]
+        subprocess.run(command, cwd=folder, check=True)
+
+    return make_once(KEPT / "lock", make) / "requirements.txt"
 
 
 def package() -> Path:

@@ -15,8 +15,10 @@ from packaging.version import Version
 from abicheck.db import catalogue
 from abicheck.db.releases import FLAVORS, releases
 from abicheck.errors import AbicheckError
-from abicheck.inputs.index import download, find_wheel
-from abicheck.inputs.listing import WheelLink, listing
+from abicheck.inputs.find_wheel import find_wheel
+from abicheck.inputs.index import download
+from abicheck.inputs.links import WheelLink
+from abicheck.inputs.listing import listing
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.sources import WheelSource
 from scripts import make_catalogue, make_compatibility_page

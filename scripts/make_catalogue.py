@@ -15,7 +15,8 @@ from abicheck.engine.checker import Checker
 from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
 from abicheck.errors import AbicheckError
-from abicheck.inputs.index import download, find_wheel
+from abicheck.inputs.find_wheel import find_wheel
+from abicheck.inputs.index import download
 from abicheck.inputs.listing import listing
 from abicheck.inputs.wheel import open_wheel
 from abicheck.library.built_for import imports_without_host, infer_releases

@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from packaging.specifiers import SpecifierSet
 
 from abicheck import AbicheckError, load_config
 from abicheck.abi.stamp import Stamp, read_stamp
@@ -14,8 +13,9 @@ from abicheck.binary.formats import open_binary
 from abicheck.cache import eviction
 from abicheck.cxx import mangling
 from abicheck.errors import Unreadable
-from abicheck.inputs import installed, listing
+from abicheck.inputs import index_pages, installed, listing
 from abicheck.inputs.environment import environment_at
+from abicheck.inputs.links import best_wheel
 from abicheck.inputs.metadata import read_metadata, source_links
 from abicheck.layout import debug_metadata
 from abicheck.loader.glibc.loader_cache import LoaderCache
@@ -106,12 +106,13 @@ def test_a_distributions_metadata():
 
 def test_an_indexs_page():
     def links(text):
-        return list(listing.links_in(text, "text/html", Url("https://example.org/a-b/"), "a-b"))
+        files = index_pages.files_in(text, "text/html", Url("https://example.org/a-b/"))
+        return list(index_pages.links_among(files, "a-b"))
 
     def check(text):
         listed = listing.ProjectWheels(links(text), [])
         assert set(listed.versions("x86_64")) <= set(listed.releases())
-        assert listed.best(SpecifierSet("==2.1.0"), "x86_64", None) in (None, *listed.links)
+        assert best_wheel(listed.links, "3.11", "x86_64") in (None, *listed.links)
 
     assert [(x.sha256, x.is_yanked) for x in links(INDEX_PAGE)] == [("0f", 0), ("", 1), ("", 0)]
     fuzz(check, [INDEX_PAGE], 400, ValueError)

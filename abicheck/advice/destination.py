@@ -25,7 +25,7 @@ from abicheck.tensorflow.files import Installer
 from abicheck.tensorflow.host import Host
 
 if TYPE_CHECKING:
-    from abicheck.inputs.locks.model import LockFile
+    from abicheck.inputs.locks.model import PackageSet
 
 _DOWNLOAD_DIR = "tensorflow-wheels"  # holds the replacement while the old one is removed
 _KERAS = "tf-keras"  # which has a release for each of TensorFlow's
@@ -41,7 +41,7 @@ class Destination:
     prefix: Path | None = None  # the environment's folder on this machine
     rivals: tuple[str, ...] = ()  # other distributions in that TensorFlow's folder
     is_new: bool = False  # the line has to make it
-    lock: "LockFile | None" = None  # that pins what is there, with nothing installed
+    lock: "PackageSet | None" = None  # that pins what is there, with nothing installed
 
     @staticmethod
     def new(target: TargetPython) -> "Destination":

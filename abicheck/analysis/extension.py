@@ -17,7 +17,8 @@ from abicheck.library.info import LibraryInfo
 # In a library's table of names: TensorFlow's libraries and namespaces, and its C API
 _MARKS = ("tensorflow", "N3tsl", "NK3tsl", "\0TF_", "\0_TF_", "\0TFE_")
 _MARK_IN_BYTES = re.compile(rb"libtensorflow|_ZNK?(10tensorflow|3tsl)|\0_?TFE?_[A-Z]")
-_MARK_IN_SOURCE = re.compile(rb"(?i)tensorflow")
+_WORDS_IN_MARKS = (b"tensorflow", b"3tsl", b"TF_", b"TFE_")
+_STRING_OR_COMMENT = re.compile(rb"""("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)""")
 
 
 def is_extension(lib: LibraryContext) -> bool:
@@ -57,8 +58,13 @@ def may_be_extension(binary: Binary) -> bool:
 
 def may_be_part_of_extension(content: bytes) -> bool:
     """Tell from some bytes of a library that cannot be opened, or has not been fetched whole."""
-    return bool(_MARK_IN_BYTES.search(content))
+    is_likely = any(word in content for word in _WORDS_IN_MARKS)  # far faster than the pattern
+    return is_likely and bool(_MARK_IN_BYTES.search(content))
 
 
 def may_build_extension(native_source: bytes) -> bool:
-    return bool(_MARK_IN_SOURCE.search(native_source))
+    """Whether a source in C, C++ or the like mentions TensorFlow, other than in a comment."""
+    if b"tensorflow" not in native_source.lower():
+        return False
+    code = _STRING_OR_COMMENT.sub(lambda found: found[1] or b"", native_source)
+    return b"tensorflow" in code.lower()

@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Sequence
 
-from abicheck.binary.elf.constants import MAGIC
+from abicheck.binary.elf.constants import E_ENTRY, MAGIC
+from abicheck.binary.elf.image import ElfImage
 from abicheck.binary.elf.library import ElfLibrary
 from abicheck.binary.files import Buffer, read_file
 from abicheck.binary.macho.constants import FAT_SLICE, MAGIC_32, MAGIC_64
@@ -38,6 +39,24 @@ def may_be_library(path: str, head: bytes) -> bool:
     is_shared_object = has_library_name(path) and not path.endswith((".dll", ".pyd"))
     is_for_linker = os.path.basename(path).startswith("lib") and _LINKER_SCRIPT.match(head)
     return is_compiled(head) or (is_shared_object and not is_for_linker)
+
+
+def end_of_names(head: bytes) -> int | None:
+    """Return how far into a library its linker put the names of its symbols and dependencies.
+
+    Returns None if they may be anywhere, as they are once patchelf has moved them to the end.
+    """
+    try:
+        image = ElfImage(head, "")
+    except AbicheckError:
+        return None
+    if not image.loads or image.loads[0].offset:
+        return None
+    last = max(image.loads, key=lambda segment: segment.offset)
+    if last.size == last.memory_size:  # a linker ends with .bss, so this one has been appended
+        return None
+    (entry,) = image.unpack("<Q", E_ENTRY)  # where older linkers start the code
+    return min(image.loads[0].size, entry or image.loads[0].size)
 
 
 def is_flattened_link(data: Buffer) -> bool:

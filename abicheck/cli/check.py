@@ -37,7 +37,7 @@ def wheel(
     from abicheck.engine.session import Session
     from abicheck.sources.files import Wheels
 
-    session = Session(config, machine or "")
+    session = Session(config, machine or "", upcoming or "")
     if not (matrix or all_patches or nightly or upcoming):
         if click.get_current_context().params["flavors"]:
             raise click.UsageError("--flavor is for --matrix")
@@ -46,7 +46,7 @@ def wheel(
         raise click.UsageError("--matrix chooses the TensorFlows itself: leave out --tf")
     from abicheck.commands.matrix import MatrixRun
 
-    return MatrixRun(session, all_patches, nightly, upcoming or "").check(wheels)
+    return MatrixRun(session, all_patches, nightly).check(wheels)
 
 
 @click.command(short_help="Check .so files, or every one below a folder.")

@@ -22,7 +22,7 @@ from abicheck.db.releases import FLAVORS
 from abicheck.engine.wheel_checker import IndexChecker
 from abicheck.errors import AbicheckError
 from abicheck.inputs.environment import active_environment
-from abicheck.inputs.index import parse_requirement
+from abicheck.inputs.find_wheel import parse_requirement
 from abicheck.inputs.index_settings import index_settings
 from abicheck.platforms.target import TargetPython, in_order, local_machine, spans, target_of
 from abicheck.tensorflow.host import Host, host_if_any

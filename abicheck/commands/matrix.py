@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, partial
 from itertools import groupby
-from typing import Literal
 
 from packaging.version import Version
 
@@ -12,6 +11,7 @@ from abicheck.advice.requires_dist import supported_ranges
 from abicheck.db.releases import FLAVORS, releases
 from abicheck.engine.checker import Checker
 from abicheck.engine.session import Session
+from abicheck.engine.upcoming import NIGHTLIES, early_warning, upcoming_requirement
 from abicheck.errors import AbicheckError
 from abicheck.inputs.listing import ProjectWheels, listing
 from abicheck.library.built_for import imports_without_host, infer_releases
@@ -25,9 +25,7 @@ from abicheck.tensorflow.declared_range import declared_range
 from abicheck.tensorflow.sources import IndexSource
 from abicheck.util import workers
 
-_NIGHTLIES = dict(zip(FLAVORS, ("tf-nightly", "tf-nightly-cpu"), strict=True))
 NOT_FETCHED, NOT_PUBLISHED = "not fetched", "not published"
-Upcoming = Literal["", "warn", "fail"]
 _OLDEST = Version("2.2")
 
 
@@ -37,19 +35,11 @@ def ends_of_each_minor(versions: Iterable[Version]) -> list[Version]:
 
 
 class MatrixRun:
-    def __init__(
-        self,
-        session: Session,
-        all_patches: bool = False,
-        nightly: bool = False,
-        upcoming: Upcoming = "",
-    ) -> None:
-        self._upcoming = upcoming
+    def __init__(self, session: Session, all_patches: bool = False, nightly: bool = False) -> None:
         self._session, self._all_patches, self._nightly = session, all_patches, nightly
         self._flavors = [f for f in FLAVORS if f in (session.config.flavors or FLAVORS)]
         self._listings: dict[str, ProjectWheels] = {}
         self._published: dict[tuple[str, str], list[Version]] = {}
-        self._warnings: list[str] = []
 
     def check(self, wheels: Iterable[str]) -> Report:
         session, matrices = self._session, []
@@ -57,9 +47,7 @@ class MatrixRun:
             for library in checker.libraries[0].slices:
                 with session.attempt(checker.artifact.label):
                     matrices.append(self._matrix(checker, library.binary.architecture.name))
-        report = session.report()
-        warnings = (*report.warnings, *self._warnings)
-        return dataclasses.replace(report, matrices=tuple(matrices), warnings=warnings)
+        return dataclasses.replace(session.report(), matrices=tuple(matrices))
 
     def _checkers(self, wheels: Iterable[str]) -> Iterator[Checker]:
         for text in wheels:
@@ -104,9 +92,9 @@ class MatrixRun:
             self._session.mend_jointly(len(self._session.results) - earlier, advice)
         if self._nightly:
             grid["nightly"] = {
-                flavors[0]: _cell(self._judge(checker, _NIGHTLIES[flavors[0]], machine))
+                flavors[0]: _cell(self._judge(checker, NIGHTLIES[flavors[0]], machine))
             }
-        if self._upcoming:
+        if self._session.upcoming:
             grid["upcoming"] = {flavors[0]: self._judge_upcoming(checker, flavors[0], machine)}
         requirements = tuple(map(str, declared.requirements))
         label = artifact.label + f" ({machine})" * (len(checker.libraries[0].slices) > 1)
@@ -114,17 +102,10 @@ class MatrixRun:
 
     def _judge_upcoming(self, checker: Checker, flavor: str, machine: str) -> str:
         """Check the next release's candidate, or else the newest nightly, and return the cell."""
-        session, errors, result = self._session, len(self._session.errors), None
-        with session.attempt(tensorflow=flavor):
-            versions = self._answers[flavor]().versions(machine, prereleases=True)
-            is_candidate = bool(versions) and versions[-1].is_prerelease
-            requirement = f"{flavor}=={versions[-1]}" if is_candidate else _NIGHTLIES[flavor]
+        result = None
+        with early_warning(self._session, flavor):
+            requirement = upcoming_requirement(flavor, self._answers[flavor](), machine)
             result = self._judge(checker, requirement, machine)
-        if self._upcoming == "warn":
-            self._warnings += [f"no early warning: {x.message}" for x in session.errors[errors:]]
-            del session.errors[errors:]
-            if result:
-                session.results[-1] = dataclasses.replace(result, is_advisory=True)
         return _cell(result)
 
     def _judge(self, checker: Checker, requirement: str, machine: str) -> Result | None:
@@ -148,7 +129,9 @@ class MatrixRun:
                 if not listed and is_expected:
                     absence = f"{flavor}: the index lists no wheel for {target_of(None, machine)}"
                     raise AbicheckError("; ".join([absence, *silent]))
-                self._warnings += [f"{why}, so its releases were not listed" for why in silent]
+                self._session.warnings += [
+                    f"{why}, so its releases were not listed" for why in silent
+                ]
                 # The index that is silent may be the one that has the rest.
                 versions = sorted({*listed, *(known if silent and machine == "x86_64" else ())})
             self._published[flavor, machine] = [v for v in versions if v >= _OLDEST]

@@ -1,15 +1,12 @@
 """Installs pinned conda-forge packages into the cache."""
 
 import asyncio
-import base64
 import errno
-import importlib.util
 import json
 import platform
 import re
 import shutil
 import sys
-import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,20 +15,19 @@ from typing import TYPE_CHECKING
 from abicheck import cache
 from abicheck.cache import folders
 from abicheck.errors import AbicheckError
-from abicheck.inputs import index
+from abicheck.inputs.conda_packages import SUBDIRS, client_for
+from abicheck.inputs.tools import provide_rattler
 from abicheck.urls import Url
 from abicheck.util import progress
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
-    from rattler.networking import Client
 
 CHANNEL = "conda-forge"
 _CONDA_FORGE = Url(CHANNEL)
 NATIVE = "x86_64"  # the machine that builds run on
-PLATFORMS = {NATIVE: "linux-64", "aarch64": "linux-aarch64"}
+PLATFORMS = {machine: SUBDIRS[machine] for machine in (NATIVE, "aarch64")}
 _LICENSES = "conda-meta/licenses"
-_RATTLER = "py-rattler==0.30.*"
 _UNPACKED_PER_DOWNLOADED = 4.5
 
 
@@ -87,7 +83,7 @@ class Conda:
         unneeded: Sequence[str] = (),
     ) -> None:
         """`unneeded` are dependencies of the first package to do without."""
-        _provide_rattler()
+        provide_rattler()
         import rattler
 
         downloads = cache.keyed("toolchains", "downloads", "conda")
@@ -105,7 +101,11 @@ class Conda:
                 kept = downloads / "packages"
                 asyncio.run(
                     rattler.install(
-                        records, prefix, cache_dir=kept, show_progress=False, client=self._client()
+                        records,
+                        prefix,
+                        cache_dir=kept,
+                        show_progress=False,
+                        client=client_for([self.channel]),
                     )
                 )
             for record in records:  # the downloads may leave the cache before the prefix does
@@ -126,7 +126,7 @@ class Conda:
     ) -> list["RepoDataRecord"]:
         import rattler
 
-        gateway, chosen = rattler.Gateway(cache_dir=index, client=self._client()), []
+        gateway, chosen = rattler.Gateway(cache_dir=index, client=client_for([self.channel])), []
         channels = [str(self.channel)]
         platforms = [rattler.Subdir(name) for name in (PLATFORMS[machine], "noarch")]
         if unneeded:
@@ -137,36 +137,3 @@ class Conda:
         return chosen + await rattler.solve(
             channels, specs, gateway=gateway, platforms=platforms, virtual_packages=virtual
         )
-
-    def _client(self) -> "Client | None":
-        """Return a client that adds the channel's secrets, since rattler stores its URLs."""
-        from rattler.networking import Client, middleware
-
-        channel = self.channel
-        if not channel.has_secret:
-            return None
-
-        def login_header(host: str, path: str) -> dict[str, str] | None:
-            if not channel.login or host != channel.host:
-                return None
-            encoded = base64.b64encode(":".join(channel.login).encode()).decode()
-            return {"Authorization": f"Basic {encoded}"}
-
-        mirrors = {str(channel): [channel.without_login().reveal()]}
-        return Client(
-            [middleware.MirrorMiddleware(mirrors), middleware.AddHeadersMiddleware(login_header)]
-        )
-
-
-def _provide_rattler() -> None:
-    """Make conda's installer importable. It is twice abicheck's size, so it comes on demand."""
-    if importlib.util.find_spec("rattler"):
-        return
-
-    def unpack(folder: Path) -> None:
-        link = index.find_wheel(_RATTLER, "x86_64", f"3.{sys.version_info.minor}")
-        with index.download(link, _RATTLER) as wheel, zipfile.ZipFile(wheel) as archive:
-            archive.extractall(folder)
-
-    key = _RATTLER, sys.version_info[:2]
-    sys.path.append(str(folders.make_once(cache.keyed("toolchains", "python", key), unpack)))

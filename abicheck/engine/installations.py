@@ -9,6 +9,7 @@ from abicheck.analysis.context import CheckContext
 from abicheck.analysis.extension import has_extension
 from abicheck.analysis.ops import op_owners
 from abicheck.analysis.prefetch import prefetch_tables
+from abicheck.db.releases import FLAVORS
 from abicheck.engine.checker import Checker, NothingToCheck, whole_result
 from abicheck.engine.session import Closing, Session
 from abicheck.errors import AbicheckError
@@ -19,7 +20,6 @@ from abicheck.rules import flags_of, tensorflow_itself
 from abicheck.rules.rule import RuleFlag
 from abicheck.sources.items import Installation, Package
 from abicheck.tensorflow.host import Host
-from abicheck.util.words import counted
 
 if TYPE_CHECKING:
     from abicheck.advice.candidates import WheelChecker
@@ -33,8 +33,6 @@ def check_installation(session: Session, installation: Installation) -> None:
     session.has_seen_tensorflow = True
     session.strict_warnings += installation.tensorflow.warnings
     if installation.lock and not installation.packages:  # so its wheel need not be fetched
-        said = f"No extension is {installation.place}, beside {installation.tensorflow.label}."
-        session.closings.append(Closing([said]))
         return
     host, errors = Host(installation.tensorflow, installation.lock), len(session.errors)
     if installation.checks_tensorflow:
@@ -50,15 +48,12 @@ def check_installation(session: Session, installation: Installation) -> None:
         raise AbicheckError("nothing to check: every extension is excluded")
 
     summary = [f"{name} was not checked: all of it is excluded." for name in excluded]
-    if not checked and len(session.errors) == errors:
+    if not (checked or installation.lock) and len(session.errors) == errors:
         summary.append(f"No extension is {installation.place}, beside {host}.")
-    elif installation.lock:
-        packages = counted(len(installation.versions), "package")
-        summary.append(
-            f"Checked {counted(len(checked), 'extension')} of the {packages} {installation.place}."
-        )
     advice = _advise(session, installation, host, checked)
     session.closings.append(Closing([*summary, *advice.summary], advice.fix))
+    if session.upcoming and checked:
+        _check_upcoming(session, installation, host)
 
 
 def extensions(
@@ -86,6 +81,18 @@ def extensions(
             if has_extension(context):
                 ops = op_owners(context)
                 yield checker, context
+
+
+def _check_upcoming(session: Session, installation: Installation, host: Host) -> None:
+    from abicheck.engine.upcoming import early_warning, upcoming_requirement
+    from abicheck.inputs.listing import listing
+
+    flavor = host.distribution if host.distribution in FLAVORS else FLAVORS[0]
+    with early_warning(session, flavor):
+        requirement = upcoming_requirement(flavor, listing(flavor), host.machine)
+        if upcoming := session.host(requirement, host.machine):
+            for checker, context in extensions(session, installation.packages, upcoming):
+                session.judge(checker, context)
 
 
 def _check_tensorflow_itself(session: Session, host: Host) -> None:
@@ -123,7 +130,7 @@ def _remedy(
     from abicheck.engine.wheel_checker import IndexChecker
 
     def open_index(target: TargetPython) -> "WheelChecker":
-        return IndexChecker(target, installation.index_settings or host.index_settings())
+        return IndexChecker(target, host.index_settings())
 
     members = []
     for context, result in checked:

@@ -7,6 +7,7 @@
 """
 
 from collections.abc import Iterable
+from functools import partial
 
 from abicheck import gate
 from abicheck.engine.checker import Checker
@@ -38,6 +39,10 @@ def _check_item(session: Session, item: Item) -> None:
             from abicheck.engine.models import check_models  # which is slow to import
 
             check_models(session, item)
+        case items.Project():
+            from abicheck.engine.projects import check_project
+
+            check_project(session, item, partial(_check_item, session))
         case items.Unexamined():
             session.record(_unproven(item))
         case items.WithoutTensorFlow():

@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from abicheck.advice.joint_fix import with_joint_fix
 from abicheck.analysis.context import CheckContext
@@ -14,7 +14,7 @@ from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
 from abicheck.engine.waivers import Waivers
 from abicheck.errors import AbicheckError, Unreadable
-from abicheck.results import Failure, Report, Result
+from abicheck.results import Failure, ProjectResult, Report, Result
 from abicheck.sources.items import Package
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.host_cache import is_worth_reading_ahead, read_ahead
@@ -22,6 +22,7 @@ from abicheck.tensorflow.locate import locate
 from abicheck.tensorflow.sources import HostSource
 
 Key = tuple[str | None, str]  # what --tf says, and the machine
+Upcoming = Literal["", "warn", "fail"]
 
 
 class Closing(NamedTuple):
@@ -32,14 +33,17 @@ class Closing(NamedTuple):
 
 
 class Session:
-    def __init__(self, config: Config, machine: str = "") -> None:
-        self.config, self.machine = config, machine
+    def __init__(self, config: Config, machine: str = "", upcoming: Upcoming = "") -> None:
+        """`upcoming` asks for a check on the next TensorFlow too, and says if that can fail."""
+        self.config, self.machine, self.upcoming = config, machine, upcoming
         self.suppressions = Suppressions(config)
         self.waivers = Waivers(config.waivers, datetime.date.today())
         self.results: list[Result] = []
         self.errors: list[Failure] = []
         self.strict_warnings: list[str] = []
+        self.warnings: list[str] = []  # that never fail the gate
         self.closings: list[Closing] = []
+        self.projects: list[ProjectResult] = []
         self.has_seen_tensorflow = False  # in a project or an environment, with no extension
         self._hosts: dict[Key, Host | None] = {}
         self._prepared: dict[Key, tuple[HostSource, Callable[[], None] | None]] = {}
@@ -119,7 +123,7 @@ class Session:
 
     def report(self) -> Report:
         strict_warnings = list(dict.fromkeys(self.strict_warnings))
-        warnings = [*strict_warnings, *self.waivers.expired()]
+        warnings = [*strict_warnings, *dict.fromkeys(self.warnings), *self.waivers.expired()]
         if not self.errors:
             warnings += self.waivers.unused()
             warnings += self.suppressions.unused() if self.results else ()
@@ -135,14 +139,16 @@ class Session:
             fix=fix,
             doubts=tuple(strict_warnings),
             strict=self.config.strict,
+            projects=tuple(self.projects),
         )
 
     def _closing(self) -> Closing:
         """Join the closings. A report has room for one command, so others go among the words."""
-        with_fix = [each for each in self.closings if each.fix]
+        closings = [x for number, x in enumerate(self.closings) if x not in self.closings[:number]]
+        with_fix = [each for each in closings if each.fix]
         last = with_fix[-1] if with_fix else Closing([])
         summary = []
-        for closing in self.closings:
+        for closing in closings:
             if closing is not last:
                 summary += closing.summary
                 summary += [f"  {closing.fix}"] if closing.fix else []

@@ -12,9 +12,11 @@ from abicheck.engine.config import Config
 from abicheck.engine.suppression import Suppressions
 from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
-from abicheck.inputs.index import download, find_wheel, read_in_parts
+from abicheck.inputs.find_wheel import find_wheel
+from abicheck.inputs.index import download, read_in_parts
 from abicheck.inputs.index_settings import IndexSettings
-from abicheck.inputs.listing import WheelLink, listing
+from abicheck.inputs.links import WheelLink
+from abicheck.inputs.listing import listing
 from abicheck.inputs.wheel import open_wheel
 from abicheck.library.built_for import imports_without_host, infer_releases
 from abicheck.platforms.target import TargetPython
@@ -26,7 +28,7 @@ from abicheck.tensorflow.host import Host
 
 class IndexChecker:
     def __init__(self, target: TargetPython, settings: IndexSettings) -> None:
-        self._target = target
+        self._target, self._settings = target, settings
         self._listing = cache(partial(listing, settings=settings))
         self._requires: dict[str, tuple[str, ...]] = {}
         self._checkers: dict[str, Checker | None] = {}
@@ -76,8 +78,9 @@ class IndexChecker:
 
     def _link(self, release: Release) -> WheelLink:
         target = self._target
+        listed = self._listing(release.name)
         return find_wheel(
-            release.pin, target.checked_as, target.python, self._listing(release.name)
+            release.pin, target.checked_as, target.python, settings=self._settings, listed=listed
         )
 
     def _checker(self, release: Release) -> Checker | None:

@@ -20,7 +20,7 @@ from abicheck.inputs.artifact import Metadata
 from abicheck.inputs.metadata import read_metadata, with_tags
 from abicheck.util.files import open_regular
 
-_CHUNK = 1 << 20
+_CHUNK, _SMALL_CHUNK = 1 << 20, 64 << 10
 _ISAL_ERROR = cast(type[Exception], isal_zlib.error)  # its stubs call the class an instance
 # zipfile has no single exception for a damaged archive.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, _ISAL_ERROR, EOFError, ValueError, RuntimeError,
@@ -104,6 +104,17 @@ class Archive:
                 digest.update(chunk)
         return digest.hexdigest()
 
+    def directory_digest(self) -> str:
+        """Hash the list of members, which has the size and the checksum of each."""
+        rows = [(each.filename, each.file_size, each.CRC) for each in self.zip.infolist()]
+        return hashlib.sha256(ascii([self._file_name, rows]).encode()).hexdigest()
+
+    def stream(self, name: str) -> Iterator[bytes]:
+        """Yield a member's content in small pieces, for a reader that may stop early."""
+        self.head(name, 0)
+        with self.reading(name):
+            yield from self._chunks(self.members[name], _SMALL_CHUNK)
+
     def verify_directory(self) -> None:
         """The list of members has no checksum of its own, but RECORD, which repeats it, does."""
         from abicheck.inputs.installed import record_rows
@@ -125,15 +136,15 @@ class Archive:
         raw.file_size = raw.compress_size = member.compress_size
         return self.zip.open(raw)
 
-    def _chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    def _chunks(self, member: zipfile.ZipInfo, step: int = _CHUNK) -> Iterator[bytes]:
         """Inflating is most of a large check, and ISA-L does it three times as fast as zlib."""
         is_deflated = member.compress_type == zipfile.ZIP_DEFLATED
         inflater = isal_zlib.decompressobj(-zlib.MAX_WBITS)
         size = checksum = 0
         with self._open_stored(member) as stream:
             while size <= member.file_size and not inflater.eof:
-                packed = inflater.unconsumed_tail or stream.read(_CHUNK)
-                chunk = inflater.decompress(packed, 4 * _CHUNK) if is_deflated else packed
+                packed = inflater.unconsumed_tail or stream.read(step)
+                chunk = inflater.decompress(packed, 4 * step) if is_deflated else packed
                 if not (packed or chunk):
                     break
                 size, checksum = size + len(chunk), isal_zlib.crc32(chunk, checksum)

@@ -20,7 +20,7 @@ def wheels(text: str, machine: str = "") -> list[Opener]:
     if not os.path.lexists(text) and is_requirement(text):
         return [partial(_fetch, text, machine)]
     openers: list[Opener] = []
-    for path in _expand(text):
+    for path in expand(text):
         found = sorted(path.glob("*.whl")) if path.is_dir() else [path]
         if not found:
             raise AbicheckError(f"{path}: no wheel in this folder")
@@ -30,19 +30,20 @@ def wheels(text: str, machine: str = "") -> list[Opener]:
 
 def libraries(text: str) -> list[Opener]:
     """A library, a folder or a glob."""
-    return [partial(open_wheel if p.suffix == ".whl" else open_path, p) for p in _expand(text)]
+    return [partial(open_wheel if p.suffix == ".whl" else open_path, p) for p in expand(text)]
 
 
 def is_requirement(text: str) -> bool:
     # A bare word is likelier a mistyped folder, such as `dist`, than a stranger's project.
     if "/" in text or not any(operator in text for operator in "=<>"):
         return False
-    from abicheck.inputs.index import parse_requirement
+    from abicheck.inputs.find_wheel import parse_requirement
 
     return parse_requirement(text) is not None
 
 
-def _expand(text: str) -> list[Path]:
+def expand(text: str) -> list[Path]:
+    """Return a path that exists, or else those that match it as a pattern."""
     if os.path.lexists(text):
         return [Path(text)]
     try:
@@ -56,7 +57,8 @@ def _expand(text: str) -> list[Path]:
 
 
 def _fetch(requirement: str, machine: str) -> Artifact:
-    from abicheck.inputs.index import download, find_wheel
+    from abicheck.inputs.find_wheel import find_wheel
+    from abicheck.inputs.index import download
     from abicheck.platforms.target import local_machine
 
     with download(find_wheel(requirement, machine or local_machine()), requirement) as wheel:

@@ -9,9 +9,11 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import IO, Any, NamedTuple
 
 import requests
+from requests.adapters import HTTPAdapter
 
 from abicheck import __version__, limits
 from abicheck.inputs.index_settings import IndexSettings
@@ -37,14 +39,25 @@ class Answer(NamedTuple):
     headers: Mapping[str, str]
 
 
+@cache
+def _connections(process: int) -> HTTPAdapter:
+    """Return the pool that a process's clients share. A forked worker must not use its parent's."""
+    return HTTPAdapter(pool_maxsize=limits.REQUESTS_AT_ONCE)
+
+
 class Client(requests.Session):
     def __init__(self, settings: IndexSettings) -> None:
         super().__init__()
         self.headers["User-Agent"] = f"abicheck/{__version__}"
-        self._settings, self._logins = settings, dict[str, tuple[str, str] | None]()
+        self._settings = settings
+        self.adapters.clear()
+        self.mount("http", _connections(os.getpid()))
         self._patience = float(limits.STALL_SECONDS)
         with suppress(ValueError):  # a proxy may first have to fetch the file itself
             self._patience = max(self._patience, float(settings.options.get("timeout", "")))
+
+    def close(self) -> None:
+        """Leave the connections open for the next client."""
 
     def fetch(
         self,
@@ -117,10 +130,8 @@ class Client(requests.Session):
         proxies = {}
         for proxy in self._settings.urls.get("proxy", []):
             proxies = dict.fromkeys(("http", "https"), proxy.reveal())
-        if url.login or url.origin not in self._logins:
-            self._logins[url.origin] = login_for(url, self._settings)
         return {
-            "auth": self._logins[url.origin] or _no_login,
+            "auth": login_for(url, self._settings) or _no_login,
             "verify": False if is_trusted else bundle,
             "cert": options.get("client-cert"),
             "proxies": proxies,

@@ -1,5 +1,6 @@
-"""Fetches the wheel that a requirement means."""
+"""Fetches the file behind a link, whole or in parts, and checks its hashes."""
 
+import hashlib
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -7,40 +8,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from packaging.requirements import InvalidRequirement, Requirement
-
 from abicheck import cache, limits
-from abicheck.binary.files import digest_of, read_file
+from abicheck.binary.files import digest_of, fingerprint, pieces, read_file
+from abicheck.cache.entry import CacheEntry
 from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.index_settings import index_settings
-from abicheck.inputs.listing import ProjectWheels, WheelLink, listing
-from abicheck.platforms.target import target_of
+from abicheck.inputs.links import WheelLink
 from abicheck.util import progress
 
 T = TypeVar("T")
+_KINDS_OF_HASH = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512", "blake2b")
 _LARGEST_KEPT = 100 << 20  # extensions are fetched again and again, and a TensorFlow only once
-
-
-def parse_requirement(text: str) -> Requirement | None:
-    """`name==1.0` and its like. A file name is a valid project name too, but is not meant so."""
-    try:
-        requirement = Requirement(text)
-    except InvalidRequirement:
-        return None
-    is_file_name = not requirement.specifier and "." in requirement.name
-    return None if requirement.url or is_file_name else requirement
-
-
-def find_wheel(
-    text: str, machine: str, python: str | None = None, listed: ProjectWheels | None = None
-) -> WheelLink:
-    requirement = Requirement(text)
-    listed = listed or listing(requirement.name)
-    if link := listed.best(requirement.specifier, machine, python):
-        return link
-    absence = f"{text}: could not download: no {target_of(None, machine)} wheel on the index"
-    raise AbicheckError("; ".join([absence, *listed.index_errors]))
 
 
 @contextmanager
@@ -48,6 +27,7 @@ def download(link: WheelLink, label: str) -> Iterator[Path]:
     """Give the wheel as a file that lasts as long as the `with` block, and is not to be changed."""
     if link.path:
         _verify(link.path, link, label)
+        _require_one_of_the_hashes(link.path, link, label)
         yield link.path
         return
     kept = cache.keyed("libraries", "wheel", [link.file_name, link.sha256]) / link.file_name
@@ -60,6 +40,7 @@ def download(link: WheelLink, label: str) -> Iterator[Path]:
             _verify(wheel, link, label)
             if link.sha256 and wheel.stat().st_size <= _LARGEST_KEPT:
                 cache.store(kept, wheel.read_bytes())
+        _require_one_of_the_hashes(wheel, link, label)
         yield wheel
 
 
@@ -76,6 +57,31 @@ def read_in_parts(link: WheelLink, label: str, reader: Callable[[Archive], T]) -
             return reader(archive)
     with download(link, label) as wheel:
         return reader(Archive(wheel, label))
+
+
+def identity_of(link: WheelLink, label: str) -> object:
+    """Return a cache key that changes whenever the file does, or None if that cannot be told."""
+    if link.path:
+        return [fingerprint(str(link.path)), link.sha256]
+    if link.sha256:
+        return [link.url.digest, link.sha256]
+    return None if link.is_sdist else read_in_parts(link, label, Archive.directory_digest)
+
+
+def require_hashes(link: WheelLink, label: str) -> None:
+    """Make sure that a file has one of its `hashes`. It is hashed unless that one is listed."""
+    if not link.hashes or f"sha256:{link.sha256}" in link.hashes:
+        return
+
+    def verify() -> bool:
+        with download(link, label):
+            return True
+
+    identity = identity_of(link, label)
+    entry = CacheEntry(
+        "libraries", "library", [identity, sorted(link.hashes)] if identity else None
+    )
+    entry.get_or_compute("has one of the hashes", verify)
 
 
 def _fetch(link: WheelLink, wheel: Path, label: str) -> None:
@@ -102,3 +108,16 @@ def _verify(wheel: Path, link: WheelLink, label: str) -> None:
             f"{label}: {link.file_name} does not have the hash that the index lists for it, so it "
             f"is damaged or was replaced: its SHA-256 is {found}, not {link.sha256}"
         )
+
+
+def _require_one_of_the_hashes(file: Path, link: WheelLink, label: str) -> None:
+    if not link.hashes or f"sha256:{link.sha256}" in link.hashes:
+        return
+    kinds = {each.partition(":")[0] for each in link.hashes}
+    for kind in kinds.intersection(_KINDS_OF_HASH):
+        digest = hashlib.new(kind, usedforsecurity=False)
+        for piece in pieces(read_file(file)):
+            digest.update(piece)
+        if f"{kind}:{digest.hexdigest()}" in link.hashes:
+            return
+    raise AbicheckError(f"{label}: {link.file_name} does not have a locked hash")

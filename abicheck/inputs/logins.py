@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import suppress
+from functools import cache
 
 from requests.utils import get_netrc_auth
 
@@ -15,7 +16,10 @@ _KEYRINGS = ("subprocess", "import")  # the values of pip's keyring-provider tha
 def login_for(url: Url, settings: IndexSettings) -> tuple[str, str] | None:
     """Return the login in the URL, in a setting with the same origin, or in .netrc."""
     named = [each for each in settings.named_locations if each.origin == url.origin]
-    for location in (url, *named):
+    # One server may have several indexes, each with a login of its own.
+    around = [each for each in named if url.is_below(each)]
+    around.sort(key=lambda each: len(str(each)), reverse=True)
+    for location in (url, *around, *named):
         if location.login:
             user, password = location.login
             if not password and settings.options.get("keyring-provider") in _KEYRINGS:
@@ -27,6 +31,7 @@ def login_for(url: Url, settings: IndexSettings) -> tuple[str, str] | None:
     return None
 
 
+@cache
 def _from_keyring(index: Url, user: str) -> str:
     for service in (str(index), index.server):
         with suppress(OSError, subprocess.SubprocessError):

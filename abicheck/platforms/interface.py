@@ -44,6 +44,10 @@ class Platform(ABC):
         """List a machine's platform tags as pip takes them, the most specific first."""
 
     @abstractmethod
+    def uv_platform(self, machine: str) -> str:
+        """Name a machine as uv's --python-platform does."""
+
+    @abstractmethod
     def loader(self, inputs: LoaderInput) -> Loader: ...
 
     @abstractmethod

@@ -5,6 +5,9 @@ from abicheck.loader.glibc import manylinux
 from abicheck.loader.model import Loader, LoaderInput
 from abicheck.platforms.interface import Platform
 
+_NEWEST_GLIBC, _NEWEST_GLIBC_OF_UV = 50, 40
+_LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}  # by glibc
+
 
 class Linux(Platform):
     name = "Linux"
@@ -26,9 +29,15 @@ class Linux(Platform):
         return processor
 
     def wheel_tags(self, machine: str) -> list[str]:
-        systems = [f"manylinux_2_{minor}" for minor in range(42, 4, -1)]
-        systems += ["manylinux2014", "manylinux2010", "manylinux1", "linux"]
-        return [f"{system}_{machine}" for system in systems]
+        systems = []
+        for minor in range(_NEWEST_GLIBC, 4, -1):
+            systems.append(f"manylinux_2_{minor}")
+            if minor in _LEGACY_TAGS:
+                systems.append(_LEGACY_TAGS[minor])
+        return [f"{system}_{machine}" for system in (*systems, "linux")]
+
+    def uv_platform(self, machine: str) -> str:
+        return f"{machine}-manylinux_2_{_NEWEST_GLIBC_OF_UV}"
 
     def loader(self, inputs: LoaderInput) -> Loader:
         from abicheck.loader.glibc.ld_so import LdSo

@@ -6,7 +6,7 @@ from abicheck.binary.model import MACOS_PREFIX, Binary, Linkage
 from abicheck.loader.model import Loader, LoaderInput
 from abicheck.platforms.interface import Platform
 
-_NEWEST = 40
+NEWEST_MACOS = 40
 
 
 class MacOS(Platform):
@@ -30,8 +30,13 @@ class MacOS(Platform):
         return MACOS_PREFIX + processor.replace("aarch64", "arm64")
 
     def wheel_tags(self, machine: str) -> list[str]:
-        """To pip, one tag covers those of older releases, and universal2."""
-        return [f"{MACOS_PREFIX}{_NEWEST}_0_{machine.removeprefix(MACOS_PREFIX)}"]
+        from packaging.tags import mac_platforms
+
+        return list(mac_platforms((NEWEST_MACOS, 0), machine.removeprefix(MACOS_PREFIX)))
+
+    def uv_platform(self, machine: str) -> str:
+        processor = machine.removeprefix(MACOS_PREFIX).replace("arm64", "aarch64")
+        return f"{processor}-apple-darwin"
 
     def loader(self, inputs: LoaderInput) -> Loader:
         from abicheck.loader.darwin.dyld import Dyld

@@ -9,18 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from abicheck import cache
+from abicheck.inputs.git import without_repository
 from abicheck.rebuild import supervisor
 from abicheck.urls import hide_secrets
-
-# git sets these for a hook. With one of them, any git command acts on the user's own repository.
-_GIT_LOCATIONS = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_COMMON_DIR",
-    "GIT_NAMESPACE",
-)
 
 
 def run_supervised(
@@ -54,9 +45,8 @@ def run_supervised(
 
 
 def _away_from_users_repository(variables: Mapping[str, str]) -> dict[str, str]:
-    kept = {name: value for name, value in variables.items() if name not in _GIT_LOCATIONS}
     # The cache may lie in a repository, which git would find by looking upwards.
-    return kept | {"GIT_CEILING_DIRECTORIES": str(cache.cache_dir())}
+    return without_repository(variables) | {"GIT_CEILING_DIRECTORIES": str(cache.cache_dir())}
 
 
 class BuildLog:

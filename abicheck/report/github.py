@@ -42,6 +42,8 @@ def _annotations(report: Report) -> Iterator[_Annotation]:
     for matrix in report.matrices:
         heading, lines = support(matrix)
         yield _Annotation("notice", matrix.artifact, [heading, *lines])
+    if lines := [f"{each.path}: {each.verdict}: {each.summary}" for each in report.projects]:
+        yield _Annotation("notice", "abicheck", lines)
     if report.summary:
         yield _Annotation("notice", "abicheck", [*report.summary, report.fix or ""])
     for result in report.results:

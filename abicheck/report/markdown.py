@@ -17,6 +17,10 @@ def render(report: Report) -> str:
 def _blocks(report: Report) -> Iterator[str]:
     yield "## abicheck"
     yield from (f"**Could not check:** {_text(error.message)}" for error in report.errors)
+    if report.projects:
+        cells = [(each.path, each.verdict, each.summary) for each in report.projects]
+        rows = [f"| {' | '.join(map(_text, row))} |" for row in cells]
+        yield "\n".join(["| File | Verdict | What was checked |", "|---|---|---|", *rows])
     for matrix in report.matrices:
         yield f"### {_text(matrix.artifact)}"
         head, *rows = (f"| {' | '.join(map(_text, row))} |" for row in groups.grid_rows(matrix))

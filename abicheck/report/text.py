@@ -16,16 +16,20 @@ from abicheck.results import Matrix, Report, Result
 from abicheck.util.words import counted
 
 _COLOURS = {"compatible": "green", "unproven": "yellow", "incompatible": "red", "error": "red",
-            "warning": "yellow", "not fetched": "red"}  # fmt: skip
+            "warning": "yellow", "not fetched": "red", "not checked": "red"}  # fmt: skip
 _LONGEST_EVIDENCE = 240
 
 
 def render(report: Report, verbose: bool = False, *, offers_waivers: bool = True) -> str:
     results = report.results if verbose or not report.matrices else _one_per_cause(report.results)
+    if len(report.projects) > 1 and not verbose:  # each file's line says what passed
+        results = [result for result in results if not result.passes(report.strict)]
     views = [ResultView.of(result, verbose, report.strict) for result in results]
     blocks = [[*_result(view, verbose, report.warnings), *_plan(view.plan)] for view in views]
     blocks += [list(_matrix(matrix)) for matrix in report.matrices]
     blocks.append([f"{paint('warning')}: {plain(warning)}" for warning in report.warnings])
+    rows = [[each.path, each.verdict, each.summary] for each in report.projects]
+    blocks.append([line.lstrip() for line in columns(rows)] if rows else [])
     closing = [*map(plain, report.summary), *([f"  {plain(report.fix)}"] if report.fix else [])]
     blocks.append([*closing, *_alternatives_to_joint_fixes(views)])
     if offers_waivers and (entries := groups.waiver_lines(report, results)):

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from abicheck.inputs.artifact import Artifact
 from abicheck.outcomes import NotExamined
-from abicheck.results import Failure
+from abicheck.results import Failure, Way
 from abicheck.tensorflow.sources import HostSource
 
 if TYPE_CHECKING:
-    from abicheck.inputs.index_settings import IndexSettings
-    from abicheck.inputs.locks.model import LockFile
+    from abicheck.inputs.locks.model import PackageSet
     from abicheck.inputs.saved_model import SavedModel
 
 
@@ -35,8 +34,8 @@ class Installation:
     packages: Sequence[Package]
     versions: Mapping[str, str]  # of all the packages there, by their normalised names
     public: Collection[str] = ()  # those whose other releases may be looked for on an index
-    lock: "LockFile | None" = None  # that pins them, if they are not installed
-    index_settings: "IndexSettings | None" = None  # unless they are those of its environment
+    lock: "PackageSet | None" = None  # that pins them, if they are not installed
+    pythons: Sequence[str] = ()  # that the lock gives these very files
     checks_tensorflow: bool = False  # whether TensorFlow itself can load there
 
 
@@ -71,7 +70,26 @@ class Remark:
     is_warning: bool = False  # which fails a strict gate
 
 
-Item = Package | Installation | Models | Unexamined | WithoutTensorFlow | Remark | Failure
+@dataclass(frozen=True)
+class Project:
+    """The items of one dependency file, which get one line of the report together."""
+
+    path: str
+    items: Sequence["Item"]
+    platform: str = ""
+    ways: Sequence[Way] = ()  # to install it
+
+
+Item = Package | Installation | Models | Project | Unexamined | WithoutTensorFlow | Remark | Failure
+
+
+class Survey(NamedTuple):
+    """What a first look into a package has found."""
+
+    # A file that may be an extension, or the source of one. It is "" if there is none.
+    suspect: str
+    requires: list[str] | None  # None where only running its build would tell
+    has_unread_extras: bool = False  # the same, for what its extras require
 
 
 class Source(Protocol):

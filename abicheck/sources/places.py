@@ -1,26 +1,25 @@
 """Tells what kind of source an argument of `abicheck env` is."""
 
+import glob
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from abicheck.db import catalogue
 from abicheck.errors import AbicheckError
+from abicheck.inputs import arguments
 from abicheck.inputs.environment import has_interpreter_name, is_environment
 from abicheck.inputs.image import root_around
 from abicheck.outcomes import NotExamined
-from abicheck.platforms.target import local_machine
 from abicheck.results import Failure
 from abicheck.sources.environment import InstalledEnvironment
 from abicheck.sources.items import Item, Source, Unexamined
 
-_LOCK_SUFFIXES = (".txt", ".in", ".lock", ".toml", ".pip")
-
 
 @dataclass(frozen=True)
 class Place:
-    """An environment, a lock file or an image. With no `label`, the active environment."""
+    """An environment, an image, a dependency file or a repository. By default, the active one."""
 
     label: str | None
     tensorflows: Sequence[str] = ()  # to try in place of the installed or locked one
@@ -32,11 +31,17 @@ class Place:
     machine: str = ""
 
     def collect(self) -> Iterator[Item]:
-        if self.label and _is_lock_file(Path(self.label)):
-            yield from self._each_of(self._lock_files(self.label))
+        if self.label and not os.path.lexists(self.label) and glob.has_magic(self.label):
+            for path in arguments.expand(self.label):
+                yield from replace(self, label=str(path))._each_or_its_failure()
+            return
+        if self.label and self._is_a_project(Path(self.label)):
+            yield from self._each_of(self._projects(Path(self.label)))
             return
         if self.python or self.extras or self.machine:
-            raise AbicheckError("--python, --extra, --machine and --platform are for lock files")
+            raise AbicheckError(
+                "--python, --extra, --machine and --platform are for dependency files"
+            )
         around = root_around(Path(self.label)) if self.label else None
         if self.root or (around and not self.tensorflows):
             yield from self._image(self.root or str(around)).collect()
@@ -45,6 +50,12 @@ class Place:
         if around:
             why = f"{self.label} is in an image, but this machine's libraries were used"
             yield Unexamined(str(around), NotExamined("image", why, "leave out --tf"))
+
+    def _each_or_its_failure(self) -> Iterator[Item]:
+        try:
+            yield from self.collect()
+        except AbicheckError as error:
+            yield Failure(str(error), self.label)
 
     def _each_of(self, sources: Sequence[Source]) -> Iterator[Item]:
         """Collect from one source for each TensorFlow, so that a bad one hides no other."""
@@ -58,16 +69,34 @@ class Place:
     def _tensorflows(self) -> Sequence[str | None]:
         return self.tensorflows or [None]
 
-    def _lock_files(self, path: str) -> list[Source]:
-        from abicheck.inputs.locks.model import Selection
-        from abicheck.sources.lock_file import LockedProject
+    def _is_a_project(self, path: Path) -> bool:
+        """Whether it is a dependency file, or a folder that is no environment and no image."""
+        if path.is_dir():
+            return not (self.root or is_environment(path) or root_around(path))
+        if has_interpreter_name(path):
+            return False
+        from abicheck.inputs.locks import may_be_dependency_file
+
+        return may_be_dependency_file(path)
+
+    def _projects(self, path: Path) -> list[Source]:
+        from abicheck.sources.project import ProjectFile, ProjectOptions
 
         if self.root:
             raise AbicheckError("--root checks what the image has: leave out --tf and lock files")
         self._require_plain_path()
-        extras = set(map(catalogue.normalised, self.extras))
-        selection = Selection(self.machine or local_machine(), self.python, extras)
-        return [LockedProject(path, selection, each, self.offline) for each in self._tensorflows]
+        extras = frozenset(map(catalogue.normalised, self.extras))
+        options = [
+            ProjectOptions(self.machine, self.python, extras, tensorflow, self.offline)
+            for tensorflow in self._tensorflows
+        ]
+        if path.is_dir():
+            from abicheck.sources.repository import Repository
+
+            return [Repository(str(path), each) for each in options]
+        from abicheck.inputs.locks.project_locks import lock_of
+
+        return [ProjectFile(str(lock_of(path) or path), each) for each in options]
 
     def _image(self, root: str) -> Source:
         from abicheck.sources.image import Image
@@ -89,8 +118,3 @@ class Place:
             raise AbicheckError("--library-path is for --root. Here, LD_LIBRARY_PATH itself counts")
         if self.label and not os.path.exists(self.label):
             raise AbicheckError(f"{self.label}: no such file or folder")
-
-
-def _is_lock_file(path: Path) -> bool:
-    is_named_so = path.suffix in _LOCK_SUFFIXES or "requirements" in path.name
-    return is_named_so and not path.is_dir() and not has_interpreter_name(path)

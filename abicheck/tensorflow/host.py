@@ -30,7 +30,7 @@ from abicheck.util.table_file import Table
 
 if TYPE_CHECKING:
     from abicheck.inputs.index_settings import IndexSettings
-    from abicheck.inputs.locks.model import LockFile
+    from abicheck.inputs.locks.model import PackageSet
 
 WITH_HEADERS = "give --tf this TensorFlow with its `include` folder"
 # Stands for the environment that a TensorFlow wheel would be installed in
@@ -62,7 +62,7 @@ class HostLibrary:
 class Host:
     """A TensorFlow in any form, and the process that it runs in."""
 
-    def __init__(self, source: HostSource, lock: "LockFile | None" = None) -> None:
+    def __init__(self, source: HostSource, lock: "PackageSet | None" = None) -> None:
         """With a `lock`, it is judged as part of that file's packages."""
         self.lock = lock
         self.source, self.label, self.warnings = source, source.label, source.warnings
@@ -125,9 +125,11 @@ class Host:
         return self.python or (tagged[0] if len(tagged) == 1 else f"3.{sys.version_info.minor}")
 
     def index_settings(self) -> "IndexSettings":
-        """Read the settings that pip and uv have in its environment."""
+        """Read the settings of the installer of its project or its environment."""
         from abicheck.inputs.index_settings import index_settings
 
+        if self.lock:
+            return self.lock.settings
         return index_settings(self.environment.prefix if self.environment else None)
 
     def is_at_least(self, minor: int) -> bool:

@@ -18,7 +18,12 @@ from abicheck.inputs.metadata import read_metadata
 from abicheck.inputs.pip_command import PipCommand
 from abicheck.tensorflow.files import InstalledFiles, Installer
 from abicheck.tensorflow.libtensorflow import libtensorflow_files
-from abicheck.tensorflow.sources import HostSource, IndexSource, InstalledSource, WheelSource
+from abicheck.tensorflow.sources import (
+    HostSource,
+    IndexSource,
+    InstalledSource,
+    WheelSource,
+)
 
 
 class NoTensorFlow(AbicheckError):
@@ -87,9 +92,9 @@ def _is_package(folder: Path) -> bool:
 def _on_index(text: str, machine: str) -> HostSource:
     from packaging.utils import canonicalize_name
 
-    from abicheck.inputs.index import parse_requirement
-    from abicheck.inputs.listing import listing
-    from abicheck.platforms.target import local_machine, target_of
+    from abicheck.inputs.find_wheel import find_wheel, parse_requirement, pinned_version
+    from abicheck.inputs.listing import ProjectWheels
+    from abicheck.platforms.target import local_machine
 
     requirement = parse_requirement(text)
     name = canonicalize_name(requirement.name) if requirement else ""
@@ -98,16 +103,10 @@ def _on_index(text: str, machine: str) -> HostSource:
             f"--tf {text}: no such file or folder, nor a requirement like tensorflow-cpu==2.18.0"
         )
     machine = machine or local_machine()
-    for clause in requirement.specifier:
-        if clause.operator == "==" and not clause.version.endswith("*"):
-            return IndexSource(f"{name}=={clause.version}", machine)
-    published = listing(name)
-    versions = published.versions(machine, prereleases=name.startswith("tf-nightly"))
-    matching = list(requirement.specifier.filter(versions))
-    if not matching:
-        absence = f"{text}: the index has no such wheel for {target_of(None, machine)}"
-        raise AbicheckError("; ".join([absence, *published.index_errors]))
-    return IndexSource(f"{name}=={matching[-1]}", machine, published)
+    if version := pinned_version(requirement.specifier):
+        return IndexSource(f"{name}=={version}", machine)
+    link = find_wheel(f"{name}{requirement.specifier}", machine)
+    return IndexSource(f"{name}=={link.version}", machine, ProjectWheels([link], []))
 
 
 def _installed(package: Path, environment: Environment) -> HostSource:

@@ -1,6 +1,7 @@
 """The ways to reach a TensorFlow's files: on disk, in a wheel, or still on the index."""
 
 import dataclasses
+import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,7 +12,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 from abicheck import cache
 from abicheck.binary.files import fingerprint
-from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Metadata
 from abicheck.inputs.environment import Environment
@@ -19,7 +19,8 @@ from abicheck.tensorflow.files import ENTRY_POINTS, INCLUDE, HostFiles, Installe
 from abicheck.tensorflow.op_headers import ROOTS
 
 if TYPE_CHECKING:
-    from abicheck.inputs.listing import ProjectWheels, WheelLink
+    from abicheck.inputs.links import WheelLink
+    from abicheck.inputs.listing import ProjectWheels
 
 T = TypeVar("T")
 
@@ -74,7 +75,30 @@ class WheelSource(HostSource):
         return _read_wheel(Archive(self._path, self.label), reader)
 
 
+class LockedSource(HostSource):
+    """One very file, on an index or on this machine."""
+
+    def __init__(self, requirement: str, link: "WheelLink") -> None:
+        self.label, self._link = requirement, link
+
+    def identity(self) -> object:
+        return self._identity
+
+    @cached_property
+    def _identity(self) -> object:
+        from abicheck.inputs.index import identity_of
+
+        return identity_of(self._link, self.label)
+
+    def read(self, reader: Callable[[HostFiles], T]) -> T:
+        from abicheck.inputs.index import read_in_parts
+
+        return read_in_parts(self._link, self.label, lambda archive: _read_wheel(archive, reader))
+
+
 class IndexSource(HostSource):
+    """The wheel that the user's installer takes for a pinned requirement."""
+
     def __init__(
         self,
         requirement: str,
@@ -88,54 +112,42 @@ class IndexSource(HostSource):
         self._listing, self._follows = listing, follows
 
     def identity(self) -> object:
-        return self.label, self._machine, self._indexes  # an index never replaces a file
+        return self._identity
 
     def read(self, reader: Callable[[HostFiles], T]) -> T:
         from abicheck.inputs.index import read_in_parts
 
-        link = self._link()
-        found = read_in_parts(link, self.label, lambda a: _read_wheel(a, reader, self._follows))
-        cache.store(self._last_indexes, self._indexes.encode())
+        def read_archive(archive: Archive) -> T:
+            return _read_wheel(archive, reader, self._follows)
+
+        found = read_in_parts(self._link, self.label, read_archive)
+        cache.store(self._last_identity, json.dumps(self._identity).encode())
         return found
 
     @cached_property
-    def _indexes(self) -> str:
-        """Offline, and with no local copy, those that last served it are meant."""
+    def _identity(self) -> object:
+        """With no index and no local copy, the wheel that was read last is meant."""
+        from abicheck.inputs.find_wheel import NoWheel
+        from abicheck.inputs.index import identity_of
         from abicheck.inputs.index_settings import index_settings
 
-        settings = index_settings()
         try:
-            if settings.has_no_index:
-                self._link()
-        except AbicheckError:
-            with suppress(OSError, ValueError):
-                return self._last_indexes.read_text()
-        return cache.digest(settings.identity)
+            return identity_of(self._link, self.label)
+        except NoWheel:
+            if index_settings().has_no_index:
+                with suppress(OSError, ValueError):
+                    return json.loads(self._last_identity.read_bytes())
+            raise
 
+    @cached_property
     def _link(self) -> "WheelLink":
-        from abicheck.inputs.index import find_wheel
+        from abicheck.inputs.find_wheel import find_wheel
 
-        return find_wheel(self.label, self._machine, listed=self._listing)
+        return find_wheel(self.label, self._machine, listed=self._listing, is_fresh=False)
 
     @property
-    def _last_indexes(self) -> Path:
+    def _last_identity(self) -> Path:
         return cache.keyed("profiles", "index", [self.label, self._machine])
-
-
-class LockedSource(HostSource):
-    """The very file that a lock file pins."""
-
-    def __init__(self, requirement: str, link: "WheelLink") -> None:
-        self.label, self._link = requirement, link
-
-    def identity(self) -> object:
-        link = self._link
-        return link.sha256 or (fingerprint(str(link.path)) if link.path else link.url.digest)
-
-    def read(self, reader: Callable[[HostFiles], T]) -> T:
-        from abicheck.inputs.index import read_in_parts
-
-        return read_in_parts(self._link, self.label, lambda archive: _read_wheel(archive, reader))
 
 
 def _read_wheel(archive: Archive, reader: Callable[[HostFiles], T], follows: bool = True) -> T:

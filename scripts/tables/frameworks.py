@@ -10,7 +10,8 @@ from abicheck.db import frameworks
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.index import read_in_parts
 from abicheck.inputs.installed import record_rows
-from abicheck.inputs.listing import WheelLink, listing
+from abicheck.inputs.links import WheelLink
+from abicheck.inputs.listing import listing
 from abicheck.platforms.target import machine_of
 from abicheck.tensorflow.host import Host
 

@@ -8,7 +8,8 @@ from abicheck import cache
 from abicheck.cache import folders
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda
-from abicheck.inputs.index import download, find_wheel
+from abicheck.inputs.find_wheel import find_wheel
+from abicheck.inputs.index import download
 from abicheck.layout import model
 from abicheck.layout.of_host import compute_for, key_of
 from abicheck.tensorflow.host import Host

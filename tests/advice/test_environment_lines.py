@@ -10,7 +10,7 @@ import pytest
 from abicheck.compilers.conda import Conda
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, install, make_wheel
-from tests.support.projects import project
+from tests.support.projects import pdm_python, project
 from tests.support.running import report
 
 pytestmark = pytest.mark.slow
@@ -80,7 +80,7 @@ def test_an_environment_of_pdm_which_has_no_pip(shell, tmp_path):
     )
     project(tmp_path, "tensorflow==2.19.0", "trees", more=source)
     assert shell(f"{sys.executable} -m venv --without-pip .venv") == 0
-    python = downloads.environment("pdm", "3.11", "pdm", "hishel<2")  # 2 breaks PDM
+    python = pdm_python()
     assert shell(f"{python} -m pdm install --no-self") == 0
     before = installed(tmp_path / ".venv")
     assert shell(report("env", "--offline", ".venv")["fix"]) == 0

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 import tomli
 
-from abicheck.inputs.locks import read_lock
+from abicheck.inputs.locks import open_dependency_file
 from abicheck.inputs.locks.model import Selection
 from benchmarks.index import serving
 from tests.support.build import MiniTensorFlow, make_wheel
-from tests.support.projects import lockers, project, run
+from tests.support.projects import PYTHON, lockers, project, run
 from tests.support.rebuilding import tree
 from tests.support.running import report
 
@@ -46,12 +46,16 @@ def shell(index, monkeypatch):
 
 
 def locked(path, *extras):
-    lock = read_lock(Path(path), Selection("x86_64", extras=extras))
-    return {package.name: package.version for package in lock.packages}
+    return {package.name: package.version for package in package_set(path, extras).packages}
+
+
+def package_set(path, extras=()):
+    file = open_dependency_file(Path(path), "x86_64")
+    return file.package_set(Selection("x86_64", PYTHON, frozenset([*extras, *file.default_groups])))
 
 
 def line_for(path, *pins, replaced=""):
-    return read_lock(Path(path), Selection("x86_64")).editor.command(pins, replaced)
+    return package_set(path).editor.command(pins, replaced)
 
 
 def declared(folder="."):

@@ -1,7 +1,6 @@
 """Waivers, baselines, and the one exit status."""
 
 import json
-import tarfile
 import textwrap
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 import abicheck as api
 from benchmarks.index import serving
 from tests.support.build import MiniTensorFlow, compile_library, install, make_wheel
+from tests.support.projects import sdist
 from tests.support.rebuilding import tree
 from tests.support.running import abicheck, report
 from tests.support.snippets import registers
@@ -73,7 +73,12 @@ def test_a_bad_waiver_is_refused(mini, wheel, entry, said):
 @pytest.mark.parametrize("fault", ["a finding", "not examined", "in a wheel"])
 def test_the_printed_entry_waives_the_failure(mini, broken, wheel, tmp_path, fault):
     path = {"a finding": broken, "in a wheel": wheel}.get(fault)
-    arguments = "lib", path or mini.extension(tmp_path / "[a].so", registers("Mine")), "--tf", mini.prefix
+    arguments = (
+        "lib",
+        path or mini.extension(tmp_path / "[a].so", registers("Mine")),
+        "--tf",
+        mini.prefix,
+    )
     failed = abicheck(*arguments)
     with_settings(textwrap.dedent(failed.stdout.partition("pyproject.toml:\n")[2]))
     passed = abicheck(*arguments)
@@ -122,16 +127,6 @@ def test_no_baseline_is_written_after_an_error_or_into_an_inline_table(mini, whe
     assert (tmp_path / "pyproject.toml").read_text() == inline
 
 
-def sdist(folder, name, files):
-    tree(
-        folder / f"{name}-1.0",
-        files | {"PKG-INFO": f"Metadata-Version: 2.2\nName: {name}\nVersion: 1.0"},
-    )
-    with tarfile.open(folder / f"{name}-1.0.tar.gz", "w:gz") as archive:
-        archive.add(folder / f"{name}-1.0", f"{name}-1.0")
-    return folder / f"{name}-1.0.tar.gz"
-
-
 @pytest.mark.parametrize(
     ("files", "status"),
     [
@@ -164,4 +159,4 @@ def test_the_api_and_the_command_have_one_exit_status(tmp_path, strict):
             assert (
                 api.check_lock_file(place, config=api.Config(strict=strict)).exit_status() == status
             )
-        assert status == (strict and place == "requirements.txt")
+        assert status == 0

@@ -84,7 +84,10 @@ def test_names_from_a_binary_stay_text(mini, hostile, name):
             "ul",
             "li",
         }
-        assert (html.count("<strong>"), html.count("<pre>")) == (1, 3)  # a finding, the plan, a waiver
+        assert (html.count("<strong>"), html.count("<pre>")) == (
+            1,
+            3,
+        )  # a finding, the plan, a waiver
 
 
 def sarif_schema():

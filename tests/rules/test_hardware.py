@@ -1,8 +1,5 @@
 """GPU code against NVIDIA's own tool, and instruction sets against qemu."""
 
-from abicheck.inputs.files import open_path
-from abicheck.isa.features import Features
-from abicheck.library.info import LibraryInfo
 import re
 import signal
 import subprocess
@@ -16,8 +13,10 @@ from abicheck.binary.formats import read_binary
 from abicheck.binary.model import Linkage
 from abicheck.compilers.conda import Conda
 from abicheck.errors import Unreadable
+from abicheck.inputs.files import open_path
 from abicheck.isa.cuda import GpuCode, GpuTarget, read_gpu_code
 from abicheck.isa.features import SVE, Features
+from abicheck.library.info import LibraryInfo
 from abicheck.rebuild.toolchain.cuda import Cuda
 from tests.support import downloads
 from tests.support.build import MiniTensorFlow, compile_library, make_wheel

@@ -1,5 +1,6 @@
 """Compiles libraries, and packs them into wheels and environments."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -70,8 +71,11 @@ def stamp_note(file):
 
 
 def metadata(name, version, requires=()):
-    lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requires)]
-    return "\n".join(["Metadata-Version: 2.1", *lines, ""])
+    extras = set(re.findall(r"extra == .(\w+)", " ".join(requires)))
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    lines += [f"Requires-Dist: {line}" for line in requires]
+    lines += [f"Provides-Extra: {extra}" for extra in sorted(extras)]
+    return "\n".join(lines) + "\n"
 
 
 def make_wheel(folder, files, name="demo", version="1.0", requires=(), platform="linux_x86_64"):

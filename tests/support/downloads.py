@@ -13,7 +13,8 @@ from packaging.version import Version
 from abicheck.cache import folders
 from abicheck.compilers.compiler import Compiler
 from abicheck.compilers.conda import Conda
-from abicheck.inputs.index import download, find_wheel
+from abicheck.inputs.find_wheel import find_wheel
+from abicheck.inputs.index import download
 from abicheck.inputs.listing import listing
 
 KEPT = Path(os.environ.get("ABICHECK_TEST_CACHE") or platformdirs.user_cache_path("abicheck-tests"))

@@ -13,7 +13,7 @@ from abicheck.commands.explain.pairs import advise_pair, advise_stated, availabi
 from abicheck.db import catalogue
 from abicheck.db.catalogue import Package, Release
 from abicheck.db.releases import FLAVORS, releases
-from abicheck.inputs.index import parse_requirement
+from abicheck.inputs.find_wheel import parse_requirement
 from abicheck.outcomes import Fix
 from abicheck.platforms.target import WINDOWS, TargetPython, numbers, spans
 from abicheck.rules.missing_op import CALL_PYTHON

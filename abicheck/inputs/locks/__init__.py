@@ -1,49 +1,69 @@
-"""Reads what a lock file or a requirements file would install."""
+"""Reads dependency files. Each format is a `DependencyFile`, in a file of its own."""
 
-import os
+import re
 from pathlib import Path
-from typing import Any
 
-from abicheck import limits
-from abicheck.errors import AbicheckError, reason
-from abicheck.inputs.locks import poetry, pylock, requirements, uv
-from abicheck.inputs.locks.model import LockFile, Selection
-from abicheck.util.files import read_regular
+from abicheck.errors import AbicheckError
+from abicheck.inputs.locks.model import DependencyFile, read_toml, reading
 
-_ELSEWHERE = {
-    "pyproject.toml": "it pins nothing. Give its uv.lock, poetry.lock or pylock.toml",
-    "Pipfile.lock": "export it first, with `pipenv requirements`",
-    "pdm.lock": "export it first, with `pdm export`",
-}
-
-
-def read_lock(path: Path, selection: Selection) -> LockFile:
-    if advice := _ELSEWHERE.get(path.name):
-        raise AbicheckError(f"{path}: {advice}")
-    try:
-        if path.suffix not in (".lock", ".toml") or path.name.startswith("requirements"):
-            return requirements.read(path, selection)
-        return _read_toml(path, selection)
-    except UnicodeDecodeError as error:
-        raise AbicheckError(f"{path}: it must be saved as UTF-8") from error
-    except OSError as error:
-        raise AbicheckError(
-            f"{os.path.relpath(error.filename or path)}: {reason(error)}"
-        ) from error
-    except RecursionError as error:
-        raise AbicheckError(f"{path}: it includes itself, or nests too deeply") from error
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise AbicheckError(f"{path}: not a valid lock file: {error}") from error
+_SUFFIXES = (".txt", ".in", ".lock", ".toml", ".pip", ".yml", ".yaml")
+_USUAL_PATH = re.compile(
+    r"(^|/)("
+    r"(uv|poetry|pdm|pixi|Pipfile|[^/]+\.py|conda-[^/]+|[^/]+\.conda)\.lock|pylock(\.[^./]+)?\.toml"
+    r"|pyproject\.toml|Pipfile|setup\.(py|cfg)"
+    r"|(?i:[^/]*requirements[^/]*|requirements[^/]*/[^/]+)\.(txt|in|pip)|requirements[^/]*\.lock"
+    r"|([^/]*[-_.])?(environment|conda-lock)([-_.][^/]*)?\.ya?ml"
+    r")$"
+)
 
 
-def _read_toml(path: Path, selection: Selection) -> LockFile:
-    import tomli
+def is_usual_path(path: str) -> bool:
+    """Whether a path in a repository is one that dependency files usually have."""
+    return bool(_USUAL_PATH.search(path))
 
-    document: dict[str, Any] = tomli.loads(
-        read_regular(path, limits.LOCK_BYTES).decode("utf-8-sig")
-    )
-    for key, reader in (("lock-version", pylock), ("metadata", poetry), ("version", uv)):
-        if key in document:
-            found: LockFile = reader.read(path, document, selection)
-            return found
-    raise AbicheckError(f"{path}: not a lock file of uv, Poetry or pip")
+
+def may_be_dependency_file(path: Path) -> bool:
+    """Whether a file that the user has named is meant as a dependency file."""
+    return path.suffix in _SUFFIXES or "requirements" in path.name or is_usual_path(path.name)
+
+
+def open_dependency_file(path: Path, machine: str, python: str | None = None) -> DependencyFile:
+    """Read a dependency file of any kind. `python` matters only where conda would choose one."""
+    with reading(path):
+        if path.suffix in (".yml", ".yaml") or path.name == "pixi.lock":
+            from abicheck.inputs.locks import conda
+
+            return conda.open_yaml(path, machine, python)
+        if path.name in ("Pipfile", "Pipfile.lock"):
+            from abicheck.inputs.locks.pipenv import Pipfile, PipfileLock
+
+            return PipfileLock(path, machine) if path.suffix else Pipfile(path, machine)
+        if path.name in ("pyproject.toml", "setup.py", "setup.cfg"):
+            from abicheck.inputs.locks.pyproject import PythonProject
+
+            return PythonProject(path, machine)
+        return _open_by_content(path, machine)
+
+
+def _open_by_content(path: Path, machine: str) -> DependencyFile:
+    from abicheck.inputs.locks.requirements import RequirementsFile, header_of
+
+    if re.search(r"(?m)^@EXPLICIT\s*$", header_of(path)):
+        from abicheck.inputs.locks.conda import ExplicitList
+
+        return ExplicitList(path, machine)
+    if path.suffix not in (".lock", ".toml") or path.name.startswith("requirements"):
+        return RequirementsFile(path, machine)
+
+    from abicheck.inputs.locks import pdm, poetry, pylock, uv
+
+    document = read_toml(path)
+    if "lock-version" in document:
+        return pylock.Pylock(path, machine, document)
+    if "lock_version" in document.get("metadata", {}):
+        return pdm.PdmLock(path, machine, document)
+    if "metadata" in document:
+        return poetry.PoetryLock(path, machine, document)
+    if "version" in document:
+        return uv.UvLock(path, machine, document)
+    raise AbicheckError(f"{path}: not a lock file of uv, Poetry, PDM or pip")

@@ -1,15 +1,12 @@
 """Reads which list of a pyproject.toml declares each requirement."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
-import tomli
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from abicheck.inputs.installed import file_reader
-from abicheck.inputs.locks.model import Table
+from abicheck.inputs.packages import Table
 
 
 class Section(NamedTuple):
@@ -38,11 +35,6 @@ class Declaration(NamedTuple):
     @property
     def name(self) -> str:
         return canonicalize_name(self.requirement.name)
-
-
-def read_project(folder: Path) -> Table:
-    """Return a folder's pyproject.toml, or an empty table if it has none."""
-    return tomli.loads(file_reader(folder)("pyproject.toml").decode("utf-8-sig"))
 
 
 def declarations(project: Table, member: str = "") -> Iterator[Declaration]:

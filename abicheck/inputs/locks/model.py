@@ -1,28 +1,32 @@
-"""What every kind of lock file comes down to."""
+"""What every kind of dependency file comes down to."""
 
+import os
 import re
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from abicheck.binary.files import digest_of, read_file
-from abicheck.errors import AbicheckError
-from abicheck.inputs.environment import active_environment
-from abicheck.inputs.index_settings import IndexSettings
-from abicheck.inputs.installed import file_reader
-from abicheck.inputs.listing import WheelLink
-from abicheck.platforms.target import marker_environment, pythons_of
+from abicheck import limits
+from abicheck.errors import AbicheckError, reason
+from abicheck.inputs.index_settings import IndexSettings, index_settings
+from abicheck.inputs.installers.request import CannotInstall, Request
+from abicheck.inputs.packages import LockedPackage, Table
+from abicheck.platforms.target import marker_environment, target_of
 from abicheck.urls import Url
+from abicheck.util.files import read_regular
 
-Table = dict[str, Any]  # of TOML
+if TYPE_CHECKING:
+    from abicheck.inputs.conda_packages import CondaFile
+
+PYTHONS = [f"3.{minor}" for minor in range(6, 17)]  # those that a file may be tried for
 
 # The ways in which markers ask for an extra or a group
 _ASKS_FOR_EXTRA = re.compile(
@@ -32,76 +36,22 @@ _ASKS_FOR_EXTRA = re.compile(
 
 
 @dataclass(frozen=True)
-class LockedPackage:
-    name: str  # normalised
-    specifier: str = ""  # ==VERSION if it is pinned
-    wheels: Sequence[WheelLink] | None = None  # None if the index has to be asked
-    hashes: Collection[str] = ()  # the SHA-256 of each file that may be installed
-    index: Url | None = None  # its own, in place of the usual ones
-    unreadable: str = ""  # why no wheel of it can be had, as for a git URL
-    folder: Path | None = None  # that it is built from, if it is on this machine
-    extras: Collection[str] = ()  # of its own, where the file does not list what they bring
-
-    def __post_init__(self) -> None:
-        SpecifierSet(self.specifier)  # so that a bad one is an error of the file's
-
-    @cached_property
-    def version(self) -> str:
-        """Its version if it is pinned, or else ""."""
-        pins = (x for x in SpecifierSet(self.specifier) if x.operator in ("==", "==="))
-        return next((pin.version for pin in pins if "*" not in pin.version), "")
-
-    def require_locked_hash(self, link: WheelLink, file: Path) -> None:
-        """Hash a file whose link has no hash. One that has was chosen by it, and verified."""
-        if self.hashes and not link.sha256 and digest_of(read_file(file)) not in self.hashes:
-            raise AbicheckError(f"{self}: {link.file_name} does not have a locked hash")
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.version}" if self.version else self.name + self.specifier
-
-
-@dataclass(frozen=True)
 class Selection:
-    """Which of a lock file's packages are meant."""
+    """One way to install a dependency file."""
 
     machine: str
-    python: str | None = None
-    extras: Collection[str] = ()  # and groups, by their normalised names
+    python: str
+    extras: frozenset[str] = frozenset()  # and groups, by their normalised names
 
-    def python_for(self, lock: Path, requires: str = "") -> str:
-        """Unless one is chosen: .python-version's, the active one, or the oldest allowed."""
-        allowed = [x for x in pythons_of(["py3-none"]) if _admits(SpecifierSet(requires), x)]
-        if self.python and self.python not in allowed:
-            raise AbicheckError(f"{lock} is for Python {requires}, not {self.python}")
-        pinned = re.findall(
-            r"3\.\d+", file_reader(lock.parent)(".python-version").decode(errors="replace")
-        )
-        active = active_environment()
-        likely = [
-            self.python,
-            *pinned,
-            active and active.python_version,
-            f"3.{sys.version_info.minor}",
-        ]
-        return next((x for x in likely if x in allowed), None) or allowed[0]
+    def __str__(self) -> str:
+        return str(target_of(self.python, self.machine))
 
-    def holds(self, marker: str | None, python: str, extras: Collection[str] = ()) -> bool:
-        """Whether a marker holds for any patch release. `extras` count as chosen too."""
+    def holds(self, marker: object, extras: Collection[str] = ()) -> bool:
+        """Whether a marker, if there is one, holds. `extras` count as chosen too."""
         if not marker:
             return True
-        parsed = Marker(with_extras_decided(marker, {*self.extras, *extras}))
-        patches = (marker_environment(self.machine, python, f"{python}.{n}") for n in (0, 99))
-        return any(map(parsed.evaluate, patches))
-
-    def require_offered(self, lock: Path, offered: Collection[str]) -> None:
-        if unknown := sorted(set(self.extras) - set(map(canonicalize_name, offered))):
-            raise AbicheckError(f"{lock} has no extra or group named {unknown[0]}")
-
-    def require_supported(self, lock: Path, markers: Sequence[str], python: str) -> None:
-        if markers and not any(self.holds(marker, python) for marker in markers):
-            raise AbicheckError(
-                f"{lock} is only for {' or '.join(markers)}. Choose with --python and --platform"
-            )
+        decided = with_extras_decided(str(marker), {*self.extras, *extras})
+        return _holds(decided, self.machine, self.python)
 
 
 class PinEditor(ABC):
@@ -118,15 +68,32 @@ class PinEditor(ABC):
 
 
 @dataclass
-class LockFile:
+class PackageSet:
+    """What a dependency file asks for, with one selection.
+
+    A lock has `packages`. Loose requirements have a `request`. Requirements that are all pinned
+    have both, since the installer need not be asked if the pins leave it no choice.
+    """
+
     path: Path
-    python: str
-    packages: list[LockedPackage] = field(default_factory=list)
-    left_out: set[str] = field(default_factory=set)  # locked, but only for an extra or a group
-    unread: list[str] = field(default_factory=list)  # why each such line could not be read
-    is_complete: bool = True  # a requirements file need not list what its packages require
-    settings: IndexSettings = field(default_factory=IndexSettings)  # its own options for pip
+    selection: Selection
+    settings: IndexSettings
+    packages: Sequence[LockedPackage] | None = None
+    request: Request | None = None
+    is_compiled: bool = False  # by a resolver, which may have been told to override a requirement
+    has_extras_of_sources: bool = False  # it asks for an extra of a folder or a repository
+    build_tag_first: bool = False  # see `best_wheel`
+    conda: Sequence["CondaFile"] = ()  # what conda installs before the rest
+    conda_channels: Sequence[Url] = ()  # with their logins
     editor: PinEditor | None = None  # None where no tool is known to keep it
+
+    @property
+    def python(self) -> str:
+        return self.selection.python
+
+    @property
+    def conda_versions(self) -> dict[str, str]:
+        return {canonicalize_name(file.name): file.version for file in self.conda}
 
     @property
     def declaring_file(self) -> Path:
@@ -134,17 +101,89 @@ class LockFile:
         return self.editor.file if self.editor else self.path
 
 
+class DependencyFile(ABC):
+    is_lock = True  # it settles the files for every Python that it allows
+    is_uvs = False  # uv wrote it
+    is_empty = False  # it lists no package
+    requires_python = ""
+    stated_python = ""  # the one Python that it is for, if it names one
+    optional: Collection[str] = ()  # its extras and groups, by their normalised names
+    default_groups: Collection[str] = ()  # that its tool installs unless it is told otherwise
+
+    def __init__(self, path: Path, machine: str) -> None:
+        self.path, self.machine = path, machine
+
+    @abstractmethod
+    def package_set(self, selection: Selection) -> PackageSet:
+        """Return what it asks for. Raises `CannotInstall` if it rules the selection out."""
+
+    def allows(self, python: str) -> bool:
+        requires = SpecifierSet(self.requires_python)
+        return any(f"{python}.{patch}" in requires for patch in (99, *range(30)))
+
+    def other_pythons(self, first: str) -> list[str]:
+        """List the Pythons that may get other files than `first` does."""
+        return [python for python in PYTHONS if python != first and self.allows(python)]
+
+    @cached_property
+    def settings(self) -> IndexSettings:
+        """The settings of its installer, in the virtual environment beside it if there is one."""
+        beside = (self.path.parent / name for name in (".venv", "venv"))
+        prefix = next((folder for folder in beside if folder.is_dir()), None)
+        return index_settings(prefix, self.path.parent, self.is_uvs)
+
+    def require_supported(self, markers: Sequence[str], selection: Selection) -> None:
+        """Refuse a selection for which none of the markers, if there are any, holds."""
+        if markers and not any(map(selection.holds, markers)):
+            raise CannotInstall(
+                f"{self.path} is only for {' or '.join(markers)}. "
+                "Choose with --python and --platform"
+            )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a file that is not what it seems leads to into a clear error."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise AbicheckError(f"{path}: it must be saved as UTF-8") from error
+    except OSError as error:
+        name = os.path.relpath(error.filename or path)
+        raise AbicheckError(f"{name}: {reason(error)}") from error
+    except RecursionError as error:
+        raise AbicheckError(f"{path}: it includes itself, or nests too deeply") from error
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise AbicheckError(f"{path}: not a valid dependency file: {error}") from error
+
+
+def read_text(path: Path) -> str:
+    return read_regular(path, limits.LOCK_BYTES).decode("utf-8-sig")
+
+
+def read_toml(path: Path) -> Table:
+    import tomli
+
+    return tomli.loads(read_text(path))
+
+
+def normalised(names: Collection[str]) -> frozenset[str]:
+    return frozenset(map(canonicalize_name, names))
+
+
 def with_extras_decided(text: str, extras: Collection[str]) -> str:
     """Rewrite a marker or a requirement, so that each test of an extra is simply true or false."""
-    chosen = set(map(canonicalize_name, extras))
+    chosen = normalised(extras)
 
     def decided(asked: re.Match[str]) -> str:
         is_chosen = canonicalize_name(asked[2] or asked[3] or "") in chosen
         is_negated = asked[1] == "!=" or asked[4] == "not in"
-        return f'os_name {"==" if is_chosen != is_negated else "!="} "posix"'
+        return 'python_version >= "0"' if is_chosen != is_negated else 'python_version < "0"'
 
     return _ASKS_FOR_EXTRA.sub(decided, text)
 
 
-def _admits(requires: SpecifierSet, python: str) -> bool:
-    return any(f"{python}.{patch}" in requires for patch in (*range(30), 99))
+@lru_cache(maxsize=4096)
+def _holds(marker: str, machine: str, python: str) -> bool:
+    """Evaluate a marker for the newest patch of a Python."""
+    return Marker(marker).evaluate(marker_environment(machine, python, f"{python}.99"))

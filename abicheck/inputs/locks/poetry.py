@@ -1,40 +1,121 @@
 """Reads poetry.lock, which has the hashes of files, and leaves their addresses to the index."""
 
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Collection, Iterator
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import platformdirs
 from packaging.utils import canonicalize_name
 
-from abicheck.inputs.locks.declarations import Section, declarations, read_project
+from abicheck.inputs.locks import graph
+from abicheck.inputs.locks.declarations import Section, declarations
 from abicheck.inputs.locks.editing import PoetryEditor
-from abicheck.inputs.locks.files import NOT_FROM_A_WHEEL, links, sha256_in
-from abicheck.inputs.locks.model import LockedPackage, LockFile, Selection, Table
+from abicheck.inputs.locks.model import DependencyFile, PackageSet, Selection, normalised, read_toml
+from abicheck.inputs.packages import Checkout, LockedPackage, Table, at_url, listed_links
+from abicheck.inputs.projects import poetry_tables
+from abicheck.inputs.projects.requirement_lists import RequirementLists, read_project
 from abicheck.urls import Url
 
+if TYPE_CHECKING:
+    from poetry.core.packages.dependency import Dependency
 
-def read(path: Path, document: Table, selection: Selection) -> LockFile:
-    metadata = document["metadata"]
-    python = selection.python_for(path, _specifier(metadata.get("python-versions", "")))
-    editor = PoetryEditor(path.parent / "pyproject.toml", _sections(path, document))
-    lock = LockFile(path, python, editor=editor)
-    extras = document.get("extras", {})
-    groups = (group for x in document.get("package", []) for group in x.get("groups", []))
-    selection.require_offered(path, [*extras, *groups])
-    asked = {canonicalize_name(x.split()[0]) for e in selection.extras for x in extras.get(e, [])}
-    for package in document.get("package", []):
-        name, markers = canonicalize_name(package["name"]), package.get("markers", "")
-        # Before version 2.1 there are no markers, and nothing shows what an extra leads to.
-        is_wanted = bool(markers or not package.get("optional") or asked)
-        by_group = markers if isinstance(markers, dict) else {}
-        choices = (
-            [by_group.get(group) for group in package.get("groups", ())] if by_group else [markers]
+
+class PoetryLock(DependencyFile):
+    def __init__(self, path: Path, machine: str, document: Table) -> None:
+        super().__init__(path, machine)
+        self._metadata, self._packages = document["metadata"], document.get("package", [])
+        self.requires_python = self._metadata.get("python-versions", "")
+        self.is_empty = not self._packages
+        self._editor = PoetryEditor(path.parent / "pyproject.toml", _sections(path, document))
+        self._has_markers = all("groups" in package for package in self._packages)  # from 2.1 on
+        if self._has_markers:
+            groups = [group for package in self._packages for group in package["groups"]]
+        else:
+            groups = list(self._lists.groups)
+        self.default_groups = normalised(groups) - {"main"}
+        self.optional = self.default_groups | normalised(document.get("extras", {}))
+        self._edges: dict[int, list[Dependency]] = {}  # by the identity of a package's table
+
+    def allows(self, python: str) -> bool:
+        patches = (f"{python}.{patch}" for patch in (99, *range(30)))
+        return any(poetry_tables.admits(self.requires_python, patch) for patch in patches)
+
+    def package_set(self, selection: Selection) -> PackageSet:
+        if self._has_markers:
+            tables = [each for each in self._packages if _is_marked_for(each, selection)]
+        elif self._editor.file.exists():
+            roots = self._lists.lines(selection.extras)
+            tables = graph.reached(roots, self._packages, self._edges_of, selection)
+        else:  # nothing shows what the project asks for, so all that could be installed counts
+            tables = [each for each in self._packages if self._could_install(each, selection)]
+        packages = list(map(self._locked, tables))
+        return PackageSet(
+            self.path, selection, self.settings, packages, build_tag_first=True, editor=self._editor
         )
-        if is_wanted and any(selection.holds(marker, python) for marker in choices):
-            files = package.get("files") or metadata.get("files", {}).get(package["name"], [])
-            lock.packages.append(_locked(name, package, files, path))
-        elif package.get("optional"):
-            lock.left_out.add(name)
-    return lock
+
+    @cached_property
+    def _lists(self) -> RequirementLists:
+        return RequirementLists.of(self.path.parent)
+
+    def _edges_of(self, package: Table, extras: Collection[str]) -> list["Dependency"]:
+        if id(package) not in self._edges:
+            table = package.get("dependencies", {})
+            self._edges[id(package)] = list(poetry_tables.dependencies_in(table, self.path.parent))
+        asked: set[str] = set()
+        for extra, lines in package.get("extras", {}).items():
+            if canonicalize_name(extra) in extras:
+                asked |= normalised([re.split(r"[^\w.-]", line)[0] for line in lines])
+        return [x for x in self._edges[id(package)] if not x.is_optional() or x.name in asked]
+
+    def _files_of(self, package: Table) -> list[Table]:
+        files = package.get("files") or self._metadata.get("files", {}).get(package["name"], [])
+        return list(files)
+
+    def _could_install(self, package: Table, selection: Selection) -> bool:
+        links = listed_links((Url(""), file["file"], ()) for file in self._files_of(package))
+        suits = (x.is_sdist or x.installs_on(selection.python, selection.machine) for x in links)
+        requires = package.get("python-versions", "")
+        return poetry_tables.admits(requires, f"{selection.python}.99") and (
+            any(suits) or not links
+        )
+
+    def _locked(self, package: Table) -> LockedPackage:
+        name, version = canonicalize_name(package["name"]), package["version"]
+        hashes = frozenset(file["hash"] for file in self._files_of(package))
+        source = package.get("source", {})
+        if not source:
+            return LockedPackage(name, version, hashes=hashes)
+        if source.get("type") == "git":
+            revision = source.get("resolved_reference") or source["reference"]
+            checkout = Checkout(Url(source["url"]), "git", revision, source.get("subdirectory", ""))
+            return LockedPackage(name, version, checkout=checkout)
+        url = Url.of(source["url"], self.path.parent)
+        if source.get("type") in ("directory", "file", "url"):
+            return at_url(name, version, url, hashes)
+        index = with_poetrys_login(url, source.get("reference", ""))
+        return LockedPackage(name, version, hashes=hashes, index=index)
+
+
+def with_poetrys_login(index: Url, source: str) -> Url:
+    """Add the login that Poetry has for a source, in its variables or in auth.toml."""
+    folder = os.environ.get("POETRY_CONFIG_DIR") or platformdirs.user_config_dir("pypoetry")
+    file = Path(folder, "auth.toml")
+    stored = read_toml(file).get("http-basic", {}).get(source, {}) if file.is_file() else {}
+    start = f"POETRY_HTTP_BASIC_{re.sub(r'[^A-Z0-9]', '_', source.upper())}_"
+    user = os.environ.get(f"{start}USERNAME") or stored.get("username", "")
+    return index.with_login(user, os.environ.get(f"{start}PASSWORD") or stored.get("password", ""))
+
+
+def _is_marked_for(package: Table, selection: Selection) -> bool:
+    markers = package.get("markers", "")
+    for group in package["groups"]:
+        marker = markers.get(group) if isinstance(markers, dict) else markers
+        if canonicalize_name(group) in {"main", *selection.extras} and selection.holds(marker):
+            return True
+    return False
 
 
 def _sections(lock: Path, document: Table) -> dict[str, Section]:
@@ -66,24 +147,3 @@ def _entries(project: Table) -> Iterator[tuple[str, Section | None]]:
     for section, table in tables.items():
         for name, entry in table.items():
             yield name, section if isinstance(entry, str) else None
-
-
-def _specifier(constraint: str) -> str:
-    """Of Poetry's own forms for the project's Python, such as ^3.10, only the lower end is kept."""
-    if "|" in constraint or constraint == "*":
-        return ""
-    if constraint.startswith("~") and not constraint.startswith("~="):
-        return f"=={'.'.join(constraint[1:].split('.')[:2])}.*"
-    return f"=={constraint}" if constraint[:1].isdigit() else constraint.replace("^", ">=")
-
-
-def _locked(name: str, package: Table, files: list[Table], lock: Path) -> LockedPackage:
-    source, pin = package.get("source", {}), f"=={package['version']}"
-    hashes = [sha256_in(file["hash"]) for file in files]
-    if source.get("type") in ("file", "url"):
-        file = Url.of(source["url"], lock.parent), "".join(hashes[:1])
-        return LockedPackage(name, pin, links(name, [file]))
-    if source.get("type") in ("git", "directory"):
-        return LockedPackage(name, unreadable=NOT_FROM_A_WHEEL)
-    index = Url.of(source["url"], lock.parent) if source.get("url") else None
-    return LockedPackage(name, pin, None, frozenset(filter(None, hashes)), index)

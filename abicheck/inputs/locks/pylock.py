@@ -2,45 +2,33 @@
 
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from abicheck.errors import AbicheckError
-from abicheck.inputs.locks.files import NOT_FROM_A_WHEEL, links
-from abicheck.inputs.locks.model import LockedPackage, LockFile, Selection, Table
-from abicheck.urls import Url
+from abicheck.inputs.locks.model import DependencyFile, PackageSet, Selection, normalised
+from abicheck.inputs.packages import Table, from_pylock
 
 
-def read(path: Path, document: Table, selection: Selection) -> LockFile:
-    if not document["lock-version"].startswith("1."):
-        raise AbicheckError(f"{path}: lock-version {document['lock-version']} is too new for this")
-    python = selection.python_for(path, document.get("requires-python", ""))
-    selection.require_supported(path, document.get("environments", []), python)
-    lock, groups = LockFile(path, python), document.get("default-groups", [])
-    offered = [*document.get("extras", []), *document.get("dependency-groups", [])]
-    selection.require_offered(path, offered)
-    for package in document.get("packages", []):
-        name = canonicalize_name(package["name"])
-        if package.get("directory", {}).get("path") == ".":
-            continue  # the project itself
-        if selection.holds(package.get("marker"), python, groups):
-            lock.packages.append(_locked(name, package, path))
-        elif selection.holds(package["marker"], python, offered):
-            lock.left_out.add(name)
-    return lock
+class Pylock(DependencyFile):
+    def __init__(self, path: Path, machine: str, document: Table) -> None:
+        super().__init__(path, machine)
+        if not document["lock-version"].startswith("1."):
+            raise AbicheckError(
+                f"{path}: lock-version {document['lock-version']} is too new for this"
+            )
+        self.is_uvs = document.get("created-by") == "uv"
+        self.requires_python = document.get("requires-python", "")
+        self.default_groups = normalised(document.get("default-groups", []))
+        offered = [*document.get("extras", []), *document.get("dependency-groups", [])]
+        self.optional = normalised(offered)
+        self._environments = document.get("environments", [])
+        self._packages = []
+        for entry in document.get("packages", []):
+            if entry.get("directory", {}).get("path") != ".":  # which is the project itself
+                self._packages.append((entry.get("marker"), from_pylock(entry, path.parent)))
+        self.is_empty = not self._packages
 
-
-def _locked(name: str, package: Table, lock: Path) -> LockedPackage:
-    if {"vcs", "directory"} & package.keys():
-        return LockedPackage(name, unreadable=NOT_FROM_A_WHEEL)
-    files = [
-        *package.get("wheels", []),
-        *filter(None, [package.get("archive"), package.get("sdist")]),
-    ]
-    places = []
-    for file in files:
-        url = Url.of(file.get("path") or file["url"], lock.parent)
-        places.append((url, file.get("hashes", {}).get("sha256", "")))
-    wheels = links(name, places)
-    version = package.get("version") or (wheels and wheels[0].version)
-    index = Url(package["index"]) if "index" in package else None
-    return LockedPackage(name, f"=={version}" if version else "", wheels, index=index)
+    def package_set(self, selection: Selection) -> PackageSet:
+        self.require_supported(self._environments, selection)
+        packages = [
+            x for marker, x in self._packages if selection.holds(marker, self.default_groups)
+        ]
+        return PackageSet(self.path, selection, self.settings, packages)

@@ -1,39 +1,59 @@
 """Reads uv.lock: a graph, of which `uv sync` installs what the project's own packages reach."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 from packaging.utils import canonicalize_name
 
 from abicheck.errors import AbicheckError
-from abicheck.inputs.locks.declarations import Declaration, Section, declarations, read_project
+from abicheck.inputs.installers.request import CannotInstall
+from abicheck.inputs.locks.declarations import Declaration, Section, declarations
 from abicheck.inputs.locks.editing import UvEditor
-from abicheck.inputs.locks.files import NOT_FROM_A_WHEEL, links, sha256_in
-from abicheck.inputs.locks.model import LockedPackage, LockFile, Selection, Table
+from abicheck.inputs.locks.model import DependencyFile, PackageSet, Selection
+from abicheck.inputs.packages import Checkout, LockedPackage, Table, at_url, listed_links
+from abicheck.inputs.projects.requirement_lists import read_project
 from abicheck.urls import Url
 
 
-def read(path: Path, document: Table, selection: Selection) -> LockFile:
-    if document["version"] != 1:
-        raise AbicheckError(f"{path}: version {document['version']} of uv.lock is too new for this")
-    python = selection.python_for(path, document.get("requires-python", ""))
-    selection.require_supported(path, document.get("supported-markers", []), python)
-    graph = _Graph(document, selection, python)
-    selection.require_offered(path, graph.extras | graph.groups)
-    chosen = set(selection.extras)
-    project = read_project(path.parent)
-    reached = graph.reached(chosen, chosen | _default_groups(project, graph.groups))
-    every = graph.reached(graph.extras, graph.groups)
-    optional = {each["name"] for each in every} - {each["name"] for each in reached}
-    lock = LockFile(path, python, [_locked(each, path) for each in reached], optional)
-    if path.name == "uv.lock":  # any other is a script's
-        lock.editor = _editor(path, document, graph)
-    return lock
+class UvLock(DependencyFile):
+    is_uvs = True
+
+    def __init__(self, path: Path, machine: str, document: Table) -> None:
+        super().__init__(path, machine)
+        if document["version"] != 1:
+            raise AbicheckError(
+                f"{path}: version {document['version']} of uv.lock is too new for this"
+            )
+        self._document = document
+        self.requires_python = document.get("requires-python", "")
+        graph = _Graph(document, Selection(machine, ""))
+        self.optional = graph.extras | graph.groups
+        self.is_empty = not document.get("package")
+        self._is_a_scripts = path.name.endswith(".py.lock")
+        if not self._is_a_scripts:
+            self.default_groups = _default_groups(read_project(path.parent), graph.groups)
+        self._locked: dict[int, LockedPackage] = {}  # by the identity of its table
+
+    def package_set(self, selection: Selection) -> PackageSet:
+        self.require_supported(self._document.get("supported-markers", []), selection)
+        for conflict in self._document.get("conflicts", []):
+            chosen = selection.extras & {x.get("extra") or x.get("group") for x in conflict}
+            if len(chosen) > 1:
+                raise CannotInstall(f"{self.path}: {' and '.join(sorted(chosen))} conflict")
+        graph, packages = _Graph(self._document, selection), []
+        for table in graph.reached():
+            if id(table) not in self._locked:
+                self._locked[id(table)] = _locked(table, self.path)
+            packages.append(self._locked[id(table)])
+        editor = None if self._is_a_scripts else _editor(self.path, self._document, graph)
+        return PackageSet(self.path, selection, self.settings, packages, editor=editor)
 
 
 def _default_groups(project: Table, every: set[str]) -> set[str]:
     groups = project.get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
-    return every if groups == "all" else set(map(canonicalize_name, groups))
+    return every if groups == "all" else every.intersection(map(canonicalize_name, groups))
 
 
 def _editor(lock: Path, document: Table, graph: "_Graph") -> UvEditor:
@@ -59,12 +79,12 @@ def _editor(lock: Path, document: Table, graph: "_Graph") -> UvEditor:
 
 
 class _Graph:
-    def __init__(self, document: Table, selection: Selection, python: str) -> None:
+    def __init__(self, document: Table, selection: Selection) -> None:
         self._every: list[Table] = document.get("package", [])
         self._by_name: dict[str, list[Table]] = {}
         for package in self._every:
             self._by_name.setdefault(package["name"], []).append(package)
-        self._selection, self._python = selection, python
+        self._selection = selection
         # A script, and a workspace with no project of its own, have their needs in the manifest.
         self._manifest = manifest = document.get("manifest", {})
         members = manifest.get("members", [])
@@ -87,7 +107,7 @@ class _Graph:
         return folders
 
     def holds(self, marker: object, extras: Collection[str] = ()) -> bool:
-        return not marker or self._selection.holds(str(marker), self._python, extras)
+        return self._selection.holds(marker, extras)
 
     def brought_by(self, declaration: Declaration) -> set[str]:
         """Name the packages that one requirement installs."""
@@ -96,8 +116,9 @@ class _Graph:
         edge = {"name": declaration.name, "extra": list(declaration.requirement.extras)}
         return {package["name"] for package in self._follow([edge], ())}
 
-    def reached(self, extras: set[str], groups: set[str]) -> list[Table]:
-        """List the packages that these extras and groups install, less the project's own."""
+    def reached(self) -> list[Table]:
+        """List the packages that the selection installs, less the project's own."""
+        extras, groups = self.extras & self._selection.extras, self.groups & self._selection.extras
         edges = [{"name": project["name"], "extra": list(extras)} for project in self._own]
         edges += self._manifest.get("requirements", [])
         edges += [edge for each in self._groups for name in groups for edge in each.get(name, [])]
@@ -116,7 +137,7 @@ class _Graph:
             edge = edges.pop()
             if not self.holds(edge.get("marker"), chosen):
                 continue
-            package = self._target(edge)
+            package = self._target(edge, chosen)
             found[id(package)] = package
             for extra in ("", *edge.get("extra", []), *edge.get("extras", [])):
                 if (id(package), extra) not in seen:
@@ -127,29 +148,46 @@ class _Graph:
             (x for x in found.values() if x not in self._own), key=lambda package: package["name"]
         )
 
-    def _target(self, edge: Table) -> Table:
-        """An edge has a version and a source only where several packages have its name."""
+    def _target(self, edge: Table, chosen: Collection[str]) -> Table:
+        """Find the package that an edge leads to.
+
+        Where several have its name, the edge has a version and a source. A script's own edges do
+        not, and there each package's markers tell.
+        """
         keys = [key for key in ("version", "source") if key in edge]
+        fitting = []
         for package in self._by_name.get(edge["name"], ()):
             if all(package.get(key) == edge[key] for key in keys):
+                fitting.append(package)
+        if not fitting:
+            raise ValueError(f"it needs {edge['name']}, and does not lock it")
+        for package in fitting if len(fitting) > 1 else ():
+            if any(self.holds(each, chosen) for each in package.get("resolution-markers", [])):
                 return package
-        raise ValueError(f"it needs {edge['name']}, and does not lock it")
+        return fitting[0]
 
 
 def _locked(package: Table, lock: Path) -> LockedPackage:
-    name, source = package["name"], package["source"]
-    if not {"registry", "url", "path"} & source.keys():
-        folder = source.get("editable") or source.get("directory") or source.get("virtual")
+    name, version, source = package["name"], package.get("version", ""), package["source"]
+    if folder := source.get("editable") or source.get("directory") or source.get("virtual"):
+        return LockedPackage(name, version, checkout=Checkout(Url.of(folder, lock.parent)))
+    if "git" in source:  # as in URL?subdirectory=a&tag=b#COMMIT
+        address = urlsplit(source["git"])
+        url = Url(address._replace(query="", fragment="").geturl())
+        subdirectory = dict(parse_qsl(address.query)).get("subdirectory", "")
         return LockedPackage(
-            name, unreadable=NOT_FROM_A_WHEEL, folder=folder and lock.parent / folder
+            name, version, checkout=Checkout(url, "git", address.fragment, subdirectory)
         )
 
-    files = []
-    for wheel in [*package.get("wheels", []), *filter(None, [package.get("sdist")])]:
-        if "path" in wheel:  # of a registry that is a folder
-            place = f"{source['registry']}/{wheel['path']}"
-        else:
-            place = wheel.get("url") or source["path"]
-        files.append((Url.of(place, lock.parent), sha256_in(wheel.get("hash", ""))))
-    index = Url.of(source["registry"], lock.parent) if "registry" in source else None
-    return LockedPackage(name, f"=={package['version']}", links(name, files), index=index)
+    files = [*package.get("wheels", []), *filter(None, [package.get("sdist")])]
+    if "registry" not in source:
+        hashes = [file["hash"] for file in files if "hash" in file]
+        return at_url(
+            name, version, Url.of(source.get("url") or source["path"], lock.parent), hashes
+        )
+    listed = []
+    for file in files:
+        place = file.get("url") or os.path.join(source["registry"], file["path"])
+        listed.append((Url.of(place, lock.parent), "", [file["hash"]] if "hash" in file else []))
+    index = Url.of(source["registry"], lock.parent)
+    return LockedPackage(name, version, listed_links(listed), index=index)

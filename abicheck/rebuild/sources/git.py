@@ -17,6 +17,7 @@ from abicheck import cache
 from abicheck.cache import folders
 from abicheck.compilers.conda import Conda
 from abicheck.errors import AbicheckError
+from abicheck.inputs.git import complaint_in, options_and_variables, remote_of
 from abicheck.rebuild.processes import run_supervised
 from abicheck.urls import Url
 from abicheck.util import progress
@@ -24,10 +25,6 @@ from abicheck.util import progress
 _WEB_ADDRESS = re.compile(r"(?:git\+)?(https?)://([A-Za-z0-9][\w.-]*(?::\d+)?)((?:/[\w.~+-]+)+)/?")
 _FORGES = ("github.com", "www.github.com", "bitbucket.org", "codeberg.org")
 _LISTING_SECONDS, _FETCHING_SECONDS = 60, 1800
-# Gives git a login that is then neither in its arguments, nor in any file or keychain.
-_LOGIN_HELPER = (
-    """!f() { printf 'username=%s\\npassword=%s\\n' "$ABICHECK_USER" "$ABICHECK_PASSWORD"; }; f"""
-)
 
 
 class Tag(NamedTuple):
@@ -50,9 +47,7 @@ class Repository:
     def __init__(self, location: Url, conda: Conda) -> None:
         """`location` may also be the path of a clone, or an address in the form of scp's."""
         self._location, self._conda = location, conda
-        self._is_on_the_web = location.scheme in ("http", "https")
-        # ssh needs its user's name, and takes no password from a URL.
-        self._remote = str(location) if self._is_on_the_web else location.reveal()
+        self._remote = remote_of(location)
         if os.path.exists(self._remote):
             self._remote = os.path.abspath(self._remote)
 
@@ -91,15 +86,10 @@ class Repository:
 
     def _git(self, *arguments: str, seconds: int = _FETCHING_SECONDS) -> str:
         git = shutil.which("git") or str(self._conda.provide("git") / "bin/git")
-        command = [git]
-        variables = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
-        if self._is_on_the_web and self._location.login:
-            helper = f"credential.{self._location.origin}.helper"
-            command += ["-c", f"{helper}=", "-c", f"{helper}={_LOGIN_HELPER}"]
-            variables["ABICHECK_USER"], variables["ABICHECK_PASSWORD"] = self._location.login
+        options, variables = options_and_variables(self._location)
         try:
             done = run_supervised(
-                [*command, *arguments],
+                [git, *options, *arguments],
                 env=variables,
                 timeout=seconds,
                 keeps_server=True,  # such as git's own cache of logins
@@ -109,9 +99,7 @@ class Repository:
         except subprocess.TimeoutExpired as error:
             raise AbicheckError(f"git had no answer in {seconds} seconds") from error
         if done.returncode:
-            errors = done.stderr.decode(errors="replace")
-            said = re.findall(r"(?m)^fatal: (.*)", errors) or [errors.strip()]
-            raise AbicheckError(f"git says: {said[0]}")
+            raise complaint_in(done.stderr)
         return done.stdout.decode(errors="replace")
 
 

@@ -20,7 +20,7 @@ from abicheck.db.releases import FLAVORS
 from abicheck.errors import AbicheckError
 from abicheck.inputs import arguments
 from abicheck.inputs.archive import Archive
-from abicheck.inputs.index import parse_requirement
+from abicheck.inputs.find_wheel import NoWheel, find_wheel, parse_requirement
 from abicheck.inputs.installed import file_reader, installed_versions
 from abicheck.inputs.listing import ProjectWheels, listing
 from abicheck.inputs.metadata import source_links
@@ -97,10 +97,11 @@ class _Release:
 
     def _best_wheel(self, host: Host) -> Path | None:
         """One for another Python or processor still has the package's Python files."""
-        wanted = SpecifierSet(f"=={self.version}")
+        pin, settings = f"{self.name}=={self.version}", host.index_settings()
         for machine in (host.machine, NATIVE):
             for python in (host.likely_python, None):
-                if link := self.listed.best(wanted, machine, python):
+                with suppress(NoWheel):
+                    link = find_wheel(pin, machine, python, settings=settings, listed=self.listed)
                     return sdist.downloaded(link)
         return None
 

@@ -12,7 +12,8 @@ from abicheck.binary.files import fingerprint
 from abicheck.cache import folders
 from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.index import download
-from abicheck.inputs.listing import ProjectWheels, WheelLink
+from abicheck.inputs.links import WheelLink
+from abicheck.inputs.listing import ProjectWheels
 from abicheck.util.files import open_regular
 
 SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")

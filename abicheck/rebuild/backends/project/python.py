@@ -17,7 +17,7 @@ from abicheck.compilers.conda import NATIVE, Conda
 from abicheck.db.releases import FLAVORS
 from abicheck.errors import AbicheckError
 from abicheck.inputs.environment import environment_at
-from abicheck.inputs.index import parse_requirement
+from abicheck.inputs.find_wheel import parse_requirement
 from abicheck.rebuild.backends.failure import BuildError
 from abicheck.rebuild.backends.project import packages
 from abicheck.rebuild.backends.project.packages import PIP_INSTALL, VENV

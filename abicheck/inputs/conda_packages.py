@@ -1,0 +1,171 @@
+"""Solves for conda's packages and unpacks them, with rattler. No script of theirs is run."""
+
+import asyncio
+import base64
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from abicheck import cache
+from abicheck.abi import names
+from abicheck.cache import folders
+from abicheck.errors import AbicheckError
+from abicheck.inputs.installers.request import CannotInstall
+from abicheck.inputs.tools import provide_rattler
+from abicheck.platforms.target import local_machine
+from abicheck.urls import Url
+from abicheck.util import progress
+
+if TYPE_CHECKING:
+    from rattler import GenericVirtualPackage, RepoDataRecord
+    from rattler.networking import Client
+
+SUBDIRS = {
+    "x86_64": "linux-64",
+    "aarch64": "linux-aarch64",
+    "macosx_x86_64": "osx-64",
+    "macosx_arm64": "osx-arm64",
+}
+_FILE_NAME = re.compile(r"(.+)-([^-]+)-([^-]+)\.(?:conda|tar\.bz2)")
+_LONGEST_REASON = 600
+
+
+class CondaFile(NamedTuple):
+    url: Url
+    name: str
+    version: str
+    build: str
+    digest: str  # its SHA-256 or its MD5, if one is listed
+
+    @staticmethod
+    def at(url: Url, digest: str = "") -> "CondaFile":
+        parts = _FILE_NAME.fullmatch(url.file_name)
+        if not parts:
+            raise ValueError(f"{url} is no conda package")
+        return CondaFile(url, parts[1], parts[2], parts[3], digest.removeprefix("sha256:"))
+
+    @property
+    def is_tensorflow(self) -> bool:
+        is_base = self.name == "tensorflow-base" or self.name.startswith("libtensorflow")
+        return is_base or bool(names.DISTRIBUTION.fullmatch(self.name))
+
+
+def solve(
+    label: str, specs: Sequence[str], channels: Sequence[Url], machine: str
+) -> list[CondaFile]:
+    """Return the files that conda would install today. A channel may be a mere name."""
+    provide_rattler()
+    import rattler
+    from rattler.exceptions import SolverError
+
+    index = cache.keyed("toolchains", "downloads", "conda") / "index"
+
+    async def solved(priority: "rattler.ChannelPriority") -> list["RepoDataRecord"]:
+        return await rattler.solve(
+            [str(channel) for channel in channels],
+            specs,
+            gateway=rattler.Gateway(cache_dir=index, client=client_for(channels)),
+            platforms=[rattler.Subdir(name) for name in (SUBDIRS[machine], "noarch")],
+            virtual_packages=_virtual_packages(machine),
+            channel_priority=priority,
+        )
+
+    try:
+        with progress.task(f"Resolving {label}"):
+            try:
+                records = asyncio.run(solved(rattler.ChannelPriority.Strict))
+            except SolverError:  # by default, conda then turns to the later channels
+                records = asyncio.run(solved(rattler.ChannelPriority.Disabled))
+    except Exception as error:  # noqa: BLE001 - rattler's exceptions share no base class
+        kind = CannotInstall if isinstance(error, SolverError) else AbicheckError
+        raise kind(f"{label}: conda cannot install it: {_reason_in(error)}") from None
+    return [CondaFile.at(Url(x.url), (x.sha256 or x.md5 or b"").hex()) for x in records]
+
+
+def unpacked(files: Sequence[CondaFile], channels: Sequence[Url], machine: str) -> Path:
+    """Return a prefix in the cache that has these packages, as conda would install them."""
+
+    def install(prefix: Path) -> None:
+        provide_rattler()
+        import rattler
+
+        secret = [Url(x.url.reveal().rsplit("/", 2)[0]) for x in files if x.url.has_secret]
+        try:
+            installing = rattler.install(
+                [_record_of(file) for file in files],
+                prefix,
+                cache_dir=cache.keyed("toolchains", "downloads", "conda") / "packages",
+                platform=rattler.Subdir(SUBDIRS[machine]),
+                execute_link_scripts=False,
+                show_progress=False,
+                client=client_for([*channels, *dict.fromkeys(secret)]),
+            )
+            with progress.task(f"Downloading {len(files)} conda packages"):
+                asyncio.run(installing)
+        except Exception as error:  # noqa: BLE001 - rattler's exceptions share no base class
+            raise AbicheckError(f"could not fetch conda's packages: {_reason_in(error)}") from None
+
+    key = sorted((file.url.digest, file.digest) for file in files)
+    return folders.make_once(cache.keyed("toolchains", "packages", key), install)
+
+
+def client_for(channels: Sequence[Url]) -> "Client | None":
+    """Return a client that adds the channels' secrets, since rattler stores its URLs."""
+    from rattler.networking import Client, middleware
+
+    secret = [channel for channel in channels if channel.has_secret]
+    if not secret:
+        return None
+
+    def login_header(host: str, path: str) -> dict[str, str] | None:
+        logins = [each.login for each in secret if each.login and each.host == host]
+        if not logins:
+            return None
+        return {"Authorization": f"Basic {base64.b64encode(':'.join(logins[0]).encode()).decode()}"}
+
+    mirrors = {str(channel): [channel.without_login().reveal()] for channel in secret}
+    return Client(
+        [middleware.MirrorMiddleware(mirrors), middleware.AddHeadersMiddleware(login_header)]
+    )
+
+
+def _virtual_packages(machine: str) -> list["GenericVirtualPackage"]:
+    """Describe the system to the solver: this one, or a recent one of another kind."""
+    import rattler
+
+    if machine == local_machine():
+        overrides = rattler.VirtualPackageOverrides.from_env()
+        return [each.into_generic() for each in rattler.VirtualPackage.detect(overrides)]
+    system = (
+        {"__osx": "99"}
+        if SUBDIRS[machine].startswith("osx")
+        else {"__linux": "99", "__glibc": "2.99"}
+    )
+    return [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in (system | {"__unix": "0"}).items()
+    ]
+
+
+def _record_of(file: CondaFile) -> "RepoDataRecord":
+    import rattler
+
+    channel, subdir, file_name = str(file.url).rsplit("/", 2)
+    digest = bytes.fromhex(file.digest)
+    record = rattler.PackageRecord(
+        file.name,
+        file.version,
+        rattler.BuildString(file.build),
+        build_number=0,
+        subdir=subdir,
+        sha256=digest if len(digest) == 32 else None,
+        md5=digest if len(digest) == 16 else None,
+    )
+    return rattler.RepoDataRecord(record, file_name, str(file.url), channel)
+
+
+def _reason_in(error: Exception) -> str:
+    return " ".join(re.sub(r"[│├└─]", " ", str(error)).split())[:_LONGEST_REASON]

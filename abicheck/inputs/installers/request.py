@@ -1,0 +1,48 @@
+"""What an installer is asked, and how it may refuse."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from abicheck.errors import AbicheckError
+from abicheck.inputs.index_settings import IndexSettings
+from abicheck.platforms.target import target_of
+from abicheck.urls import hide_secrets
+
+_LONGEST_LINE, _MOST_LINES = 300, 6  # of an installer's own words
+
+
+class CannotInstall(AbicheckError):
+    """These packages cannot be installed together for this Python and machine."""
+
+
+@dataclass(frozen=True)
+class Request:
+    label: str  # for an error
+    python: str
+    machine: str
+    settings: IndexSettings
+    wanted: Path | Sequence[str]  # a requirements file or a pyproject.toml, or else lines of one
+    folder: Path = Path()  # that relative paths start from
+    options: Sequence[str] = ()  # such as --no-deps
+    needs_uv: bool = False
+    installed: Mapping[str, str] = field(default_factory=dict)  # versions to keep if possible
+    variables: Mapping[str, str] = field(default_factory=dict)  # that `wanted` has, and are secret
+    hashes: Mapping[str, frozenset[str]] = field(default_factory=dict)  # that it lists, by package
+
+    def file_in(self, scratch: Path) -> Path:
+        """Return the file to give the installer, having written it if there are only lines."""
+        if isinstance(self.wanted, Path):
+            return self.wanted.absolute()
+        file = scratch / "requirements.txt"
+        file.write_text("\n".join(self.wanted), encoding="utf-8-sig")
+        return file
+
+    def refusal(self, installer: str, lines: Sequence[str], has_no_solution: bool) -> AbicheckError:
+        """Return the error for an installer that failed, with the first `lines` of its reason."""
+        shown = [hide_secrets(" ".join(line.split()), self.variables) for line in lines]
+        shown = [line for line in shown if line][:_MOST_LINES]
+        shown = [x if len(x) <= _LONGEST_LINE else f"{x[:_LONGEST_LINE]}..." for x in shown]
+        target = target_of(self.python, self.machine)
+        message = f"{self.label}: {installer} cannot install it for {target}: {' '.join(shown)}"
+        return CannotInstall(message) if has_no_solution else AbicheckError(message)

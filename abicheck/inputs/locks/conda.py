@@ -1,0 +1,233 @@
+"""Reads conda's files: environment.yml, conda-lock.yml, pixi.lock and explicit lists."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from abicheck import limits
+from abicheck.errors import AbicheckError
+from abicheck.inputs import conda_packages
+from abicheck.inputs.conda_packages import SUBDIRS, CondaFile
+from abicheck.inputs.installers.request import CannotInstall
+from abicheck.inputs.locks.model import DependencyFile, PackageSet, Selection, normalised, read_text
+from abicheck.inputs.locks.unlocked import UnlockedFile
+from abicheck.inputs.packages import Checkout, LockedPackage, Table, at_url, hashes_in
+from abicheck.urls import Url
+from abicheck.util.files import read_regular
+
+# The channels that `defaults` stands for are served under this name too.
+_CHANNEL_NAMES = {"defaults": "main"}
+_RELATIVE_INCLUDE = re.compile(
+    r"^(-[rcf]|--requirement|--constraint|--find-links)[ =]*(?:file:)?(?!\w+://)(.+)"
+)
+
+
+class NotCondas(AbicheckError):
+    """A YAML file that is for something else."""
+
+
+def open_yaml(path: Path, machine: str, python: str | None) -> DependencyFile:
+    document = _read_yaml(path)
+    if isinstance(document.get("dependencies"), list):
+        return EnvironmentFile(path, machine, document, python)
+    if "package" in document and "metadata" in document:
+        return CondaLock(path, machine, document)
+    if "environments" in document and "packages" in document:
+        return PixiLock(path, machine, document)
+    raise NotCondas(f"{path}: neither an environment.yml nor a lock file of conda's")
+
+
+class EnvironmentFile(UnlockedFile):
+    def __init__(self, path: Path, machine: str, document: Table, python: str | None) -> None:
+        super().__init__(path, machine)
+        self._specs: list[str] = []
+        self._pip_lines: list[str] = []
+        system = SUBDIRS[machine].partition("-")[0]
+        for entry in document["dependencies"]:
+            if isinstance(entry, str):
+                self._specs.append(entry)
+            elif entry:
+                self._pip_lines += map(self._from_its_folder, entry.get("pip") or [])
+                self._specs += [entry[x] for x in (f"sel({system})", "sel(unix)") if x in entry]
+        self.is_empty = not (self._specs or self._pip_lines)
+        self._specs += [f"python {python}.*"] if python else ["pip"] * bool(self._pip_lines)
+        self._channels = _channels(document.get("channels") or [], self._specs)
+        self._files = conda_packages.solve(str(path), self._specs, self._channels, machine)
+        self.stated_python = _python_among(self._files)
+
+    def lines(self, selection: Selection) -> list[str]:
+        return self._pip_lines
+
+    def package_set(self, selection: Selection) -> PackageSet:
+        found = super().package_set(selection)
+        found.conda, found.conda_channels = self._files, self._channels
+        if found.request and self._pip_lines:
+            found.packages = None
+            found.request = replace(found.request, installed=found.conda_versions, needs_uv=True)
+        return found
+
+    def _from_its_folder(self, line: str) -> str:
+        """conda gives pip these lines as a file that lies beside the environment.yml."""
+        if found := _RELATIVE_INCLUDE.match(line):
+            return f'{found[1]} "{self.path.parent.absolute() / found[2].strip()}"'
+        return line
+
+
+class ExplicitList(DependencyFile):
+    """What `conda list --explicit` and `conda-lock --kind explicit` write."""
+
+    def __init__(self, path: Path, machine: str) -> None:
+        super().__init__(path, machine)
+        self._files, self._packages = [], []
+        for line in map(str.strip, read_text(path).splitlines()):
+            if of_pip := re.fullmatch(r"# pip (\S+) @ ([^#\s]+)(?:#(\w+)=(\w+))?", line):
+                hashes = hashes_in({of_pip[3]: of_pip[4]})
+                self._packages.append(_pip_package(of_pip[1], "", of_pip[2], hashes, path.parent))
+            elif line and not line.startswith(("#", "@")):
+                location, _, digest = line.partition("#")
+                self._files.append(CondaFile.at(Url.with_variables(location, path.parent), digest))
+        self.is_empty = not (self._files or self._packages)
+        self.stated_python = _python_among(self._files)
+        # It is for one machine, whichever this one is.
+        subdirs = {str(file.url).split("/")[-2] for file in self._files} - {"noarch"}
+        machines = [each for each, subdir in SUBDIRS.items() if subdir in subdirs]
+        if subdirs and not machines:
+            raise CannotInstall(f"{path}: it is for {min(subdirs)}, which abicheck cannot check")
+        self.machine = machines[0] if machines else machine
+
+    def package_set(self, selection: Selection) -> PackageSet:
+        return PackageSet(self.path, selection, self.settings, self._packages, conda=self._files)
+
+
+class CondaLock(DependencyFile):
+    def __init__(self, path: Path, machine: str, document: Table) -> None:
+        super().__init__(path, machine)
+        self._entries = [x for x in document["package"] if x["platform"] == SUBDIRS[machine]]
+        if document["package"] and not self._entries:
+            raise CannotInstall(f"{path}: it is not for {SUBDIRS[machine]}. Choose with --platform")
+        self.is_empty = not self._entries
+        self.optional = normalised([x.get("category", "main") for x in self._entries]) - {"main"}
+        self.stated_python = _python_among(self._conda_files(self._entries))
+
+    def package_set(self, selection: Selection) -> PackageSet:
+        categories = {"main", *selection.extras}
+        entries = [
+            x for x in self._entries if canonicalize_name(x.get("category", "main")) in categories
+        ]
+        packages = {}
+        for entry in entries:
+            if entry["manager"] == "pip":
+                name, version, hashes = (
+                    entry["name"],
+                    str(entry["version"]),
+                    hashes_in(entry["hash"]),
+                )
+                packages[name] = _pip_package(name, version, entry["url"], hashes, self.path.parent)
+        files = self._conda_files(entries)
+        return PackageSet(self.path, selection, self.settings, list(packages.values()), conda=files)
+
+    def _conda_files(self, entries: Sequence[Table]) -> list[CondaFile]:
+        files = []
+        for entry in entries:
+            if entry["manager"] == "conda":
+                digest = entry["hash"].get("sha256") or entry["hash"].get("md5", "")
+                files.append(CondaFile.at(Url.with_variables(entry["url"]), digest))
+        return list(dict.fromkeys(files))
+
+
+class PixiLock(DependencyFile):
+    """Each of its environments counts as a group, and has a Python of its own."""
+
+    def __init__(self, path: Path, machine: str, document: Table) -> None:
+        super().__init__(path, machine)
+        self._details = {}
+        for entry in document["packages"] or []:
+            self._details[entry.get("url") or entry.get("conda") or entry.get("pypi")] = entry
+        self._environments: dict[str, list[Table]] = {}
+        for name, environment in document["environments"].items():
+            if entries := environment["packages"].get(SUBDIRS[machine]):
+                self._environments[canonicalize_name(name)] = entries
+        if self._details and not self._environments:
+            raise CannotInstall(f"{path}: it is not for {SUBDIRS[machine]}. Choose with --platform")
+        self.is_empty = not self._environments
+        self._default = (
+            "default" if "default" in self._environments else min(self._environments, default="")
+        )
+        self.optional = self._environments.keys() - {self._default}
+        self.stated_python = (
+            _python_among(self._conda_files(self._default)) if self._default else ""
+        )
+
+    def package_set(self, selection: Selection) -> PackageSet:
+        if len(selection.extras) > 1:
+            raise CannotInstall(f"{self.path}: its environments are installed one at a time")
+        name = min(selection.extras, default=self._default)
+        files, packages = self._conda_files(name), []
+        for location in (entry["pypi"] for entry in self._environments[name] if "pypi" in entry):
+            details = self._details[location]
+            hashes = hashes_in({"sha256": details.get("sha256")})
+            if os.path.normpath(location) != ".":  # which is the project itself
+                version = str(details.get("version", ""))
+                packages.append(
+                    _pip_package(details["name"], version, location, hashes, self.path.parent)
+                )
+        selection = replace(selection, python=_python_among(files) or selection.python)
+        return PackageSet(self.path, selection, self.settings, packages, conda=files)
+
+    def _conda_files(self, environment: str) -> list[CondaFile]:
+        urls = [entry["conda"] for entry in self._environments[environment] if "conda" in entry]
+        return [CondaFile.at(Url(url), self._details[url].get("sha256", "")) for url in urls]
+
+
+def _read_yaml(path: Path) -> Table:
+    """Read a mapping in which every value is text, so that a version such as 3.10 stays whole."""
+    import yaml
+
+    try:
+        content = read_regular(path, limits.LOCK_BYTES)  # PowerShell saves it as UTF-16
+        document = yaml.load(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    except yaml.YAMLError as error:  # whose own message quotes the line, which may hold a password
+        place = getattr(error, "problem_mark", None)
+        raise ValueError(f"bad YAML in line {place.line + 1}" if place else "bad YAML") from None
+    return document if isinstance(document, dict) else {}
+
+
+def _channels(listed: Sequence[str], specs: Sequence[str]) -> list[Url]:
+    """Return a file's channels, then those of its specs, and then the user's own."""
+    condarc = Path(os.environ.get("CONDARC") or os.path.expanduser("~/.condarc"))
+    own = _read_yaml(condarc) if condarc.is_file() else {}
+    names = [*listed, *(spec.partition("::")[0] for spec in specs if "::" in spec)]
+    if "nodefaults" not in listed:
+        names += own.get("channels") or []
+    alias = os.environ.get("CONDA_CHANNEL_ALIAS") or own.get("channel_alias")
+    channels = []
+    for name in [name for name in names if name != "nodefaults"] or ["conda-forge"]:
+        name = _CHANNEL_NAMES.get(name, name)
+        if "://" in name or os.path.isabs(name):
+            channels.append(Url.with_variables(name))
+        else:
+            channels.append(
+                Url.with_variables(f"{alias.rstrip('/')}/{name}") if alias else Url(name)
+            )
+    return list(dict.fromkeys(channels))
+
+
+def _python_among(files: Sequence[CondaFile]) -> str:
+    versions = [file.version for file in files if file.name == "python"]
+    return ".".join(versions[0].split(".")[:2]) if versions else ""
+
+
+def _pip_package(
+    name: str, version: str, location: str, hashes: list[str], folder: Path
+) -> LockedPackage:
+    name, location = canonicalize_name(name), location.removeprefix("direct+")
+    if location.startswith("git+"):  # git+URL@COMMIT, or git+URL?tag=NAME#COMMIT
+        parts = re.fullmatch(r"git\+([^?#]*?)(?:\?[^#]*)?(?:[@#]([^/@#]+))?", location)
+        if not parts:
+            raise ValueError(f"{name} has no address that git takes")
+        return LockedPackage(name, version, checkout=Checkout(Url(parts[1]), "git", parts[2] or ""))
+    return at_url(name, version, Url.with_variables(location, folder), hashes)

@@ -1,0 +1,211 @@
+"""The name, the version and the requirements of a package that has only sources."""
+
+import configparser
+import importlib.metadata
+import posixpath
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tomli
+from packaging.markers import Marker
+from packaging.requirements import Requirement
+
+from abicheck import limits
+from abicheck.inputs.packages import Table
+from abicheck.inputs.projects import poetry_tables
+from abicheck.inputs.projects.setup_script import Computed, SetupScript
+from abicheck.util.files import read_if_there
+
+DEEPEST = 3  # the most parts in the path of a file that describes a project
+_DESCRIBES = re.compile(r"(^|/)(PKG-INFO|pyproject\.toml|setup\.(py|cfg))$|req.*\.(txt|in)$")
+
+
+@dataclass
+class SourceMetadata:
+    name: str = ""
+    version: str = ""
+    requires_python: str = ""
+    requires: list[str] | None = None  # None where only running the build would tell
+    extras: dict[str, list[str]] = field(default_factory=dict)
+    has_unread_extras: bool = False
+
+    def requires_dist(self) -> list[str]:
+        """Spell the requirements, those of the extras too, as a wheel's metadata does."""
+        lines = list(self.requires or [])
+        for extra, requirements in self.extras.items():
+            lines += [with_marker(line, f'extra == "{extra}"') for line in requirements]
+        return lines
+
+
+def describes_project(path: str) -> bool:
+    """Whether `source_metadata` may want a file, by its path in the project."""
+    return path.count("/") < DEEPEST and bool(_DESCRIBES.search(path))
+
+
+def metadata_of_folder(folder: Path) -> SourceMetadata:
+    files = {}
+    for depth in range(DEEPEST):
+        for path in folder.glob("*/" * depth + "*"):
+            name = path.relative_to(folder).as_posix()
+            if describes_project(name):
+                files[name] = read_if_there(path, limits.TEXT_MEMBER_BYTES)
+    return source_metadata(files, folder)
+
+
+def source_metadata(files: Mapping[str, bytes], folder: Path = Path()) -> SourceMetadata:
+    """Read an sdist's PKG-INFO, or else the project's own files. `files` are by their path."""
+    declared = SourceMetadata()
+    if "PKG-INFO" in files:
+        declared = _from_pkg_info(files)
+    if declared.requires is None:
+        # A project that cannot be read cannot be built either. Its requirements stay unknown.
+        with suppress(ValueError, LookupError, TypeError, AttributeError, configparser.Error):
+            own = _ProjectFiles(files, folder).metadata()
+            own.name, own.version = declared.name or own.name, declared.version or own.version
+            return own
+    return declared
+
+
+def _from_pkg_info(files: Mapping[str, bytes]) -> SourceMetadata:
+    sdist = _Sdist(files)
+    fields = sdist.metadata.json
+    name, version = str(fields.get("name", "")), str(fields.get("version", ""))
+    found = SourceMetadata(name, version, str(fields.get("requires_python", "")))
+    # Before version 2.2, only an .egg-info folder shows that no requirement means none.
+    is_whole = str(fields.get("metadata_version", "")) >= "2.2"
+    is_whole &= "requires-dist" not in map(str.lower, fields.get("dynamic", []))
+    if sdist.requires or sdist.egg_info or is_whole:
+        found.requires = sdist.requires or []
+    return found
+
+
+class _Sdist(importlib.metadata.Distribution):
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._files = files
+        folders = [name for name in files if name.endswith(".egg-info/PKG-INFO")]
+        self.egg_info = posixpath.dirname(min(folders, key=len, default=""))
+
+    def read_text(self, filename: str) -> str | None:
+        path = f"{self.egg_info}/{filename}" if filename == "requires.txt" else filename
+        return self._files[path].decode(errors="replace") if path in self._files else None
+
+    def locate_file(self, path: Any) -> Path:
+        return Path(path)
+
+
+class _ProjectFiles:
+    """A project's pyproject.toml, setup.cfg and setup.py."""
+
+    def __init__(self, files: Mapping[str, bytes], folder: Path) -> None:
+        self._files, self._folder = files, folder
+        self._pyproject = tomli.loads(self._text("pyproject.toml"))
+        self._config = configparser.RawConfigParser(strict=False)
+        self._config.read_string(self._text("setup.cfg"))
+        self._has_unread_extras = False
+        self._script = SetupScript(files.get("setup.py", b""), self._lines_of)
+
+    def metadata(self) -> SourceMetadata:
+        project = self._pyproject.get("project", {})
+        poetry = self._pyproject.get("tool", {}).get("poetry", {})
+        found = SourceMetadata(
+            project.get("name") or poetry.get("name") or self._setting("name"),
+            project.get("version") or poetry.get("version") or self._setting("version"),
+            project.get("requires-python", ""),
+        )
+        with suppress(Computed):
+            if "dependencies" in poetry and "dependencies" not in project:
+                main, found.extras = poetry_tables.main_requirements(poetry, self._folder)
+            elif project:
+                main, found.extras = self._standard_requirements(project)
+            else:
+                main, found.extras = self._setuptools_requirements()
+            found.requires, found.has_unread_extras = main, self._has_unread_extras
+        return found
+
+    def _standard_requirements(self, project: Table) -> tuple[list[str], dict[str, list[str]]]:
+        main = project.get("dependencies", [])
+        extras = project.get("optional-dependencies", {})
+        dynamic = self._pyproject.get("tool", {}).get("setuptools", {}).get("dynamic", {})
+        if "dependencies" in project.get("dynamic", []):
+            named = dynamic.get("dependencies")
+            main = self._from_files(named["file"]) if named else self._setuptools_requirements()[0]
+        if "optional-dependencies" in project.get("dynamic", []):
+            named = dynamic.get("optional-dependencies", {})
+            extras = {extra: self._from_files(each["file"]) for extra, each in named.items()}
+            extras = extras or self._setuptools_requirements()[1]
+        return list(main), extras
+
+    def _setuptools_requirements(self) -> tuple[list[str], dict[str, list[str]]]:
+        is_setuptools = "setup.py" in self._files or self._config.has_section("metadata")
+        if not is_setuptools or b"pbr" in self._files.get("setup.py", b""):
+            raise Computed
+        main = self._script.argument("install_requires")
+        main = self._as_lines(main or self._config.get("options", "install_requires", fallback=""))
+        try:
+            return self._with_setuptools_extras(main)
+        except Computed:
+            self._has_unread_extras = True
+            return main, {}
+
+    def _with_setuptools_extras(self, main: list[str]) -> tuple[list[str], dict[str, list[str]]]:
+        """A key such as ":sys_platform == 'linux'" adds to the main requirements."""
+        listed = self._script.argument("extras_require") or {}
+        if not listed and self._config.has_section("options.extras_require"):
+            listed = dict(self._config["options.extras_require"])
+        extras: dict[str, list[str]] = {}
+        for key, value in listed.items():
+            extra, _, marker = key.partition(":")
+            lines = extras.setdefault(extra, []) if extra else main
+            lines += [with_marker(line, marker) for line in self._as_lines(value)]
+        return main, extras
+
+    def _setting(self, name: str) -> str:
+        """Return the name or the version that setuptools is given, or "" if that is computed."""
+        with suppress(Computed):
+            if isinstance(value := self._script.argument(name), str):
+                return value
+        value = self._config.get("metadata", name, fallback="")
+        return "" if ":" in value else value
+
+    def _as_lines(self, value: str | list[str]) -> list[str]:
+        if isinstance(value, str) and value.strip().startswith("file:"):
+            return self._from_files(value.strip().removeprefix("file:").split(","))
+        return _requirement_lines(value if isinstance(value, str) else "\n".join(value))
+
+    def _from_files(self, names: str | list[str]) -> list[str]:
+        requirements = []
+        for name in [names] if isinstance(names, str) else names:
+            lines = self._lines_of(name.strip())
+            if lines is None:
+                raise Computed
+            requirements += lines
+        return requirements
+
+    def _lines_of(self, name: str) -> list[str] | None:
+        name = posixpath.normpath(name)
+        return _requirement_lines(self._text(name)) if name in self._files else None
+
+    def _text(self, name: str) -> str:
+        return self._files.get(name, b"").decode("utf-8-sig", "replace")
+
+
+def _requirement_lines(text: str) -> list[str]:
+    """Drop comments and blank lines. Raises `Computed` for what is no requirement."""
+    lines = [re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines()]
+    try:
+        return [str(Requirement(line)) for line in lines if line]
+    except ValueError as error:
+        raise Computed from error
+
+
+def with_marker(line: str, marker: str) -> str:
+    """Return a requirement that applies only where `marker`, if there is one, holds as well."""
+    requirement = Requirement(line)
+    if marker:
+        both = f"({requirement.marker}) and ({marker})" if requirement.marker else marker
+        requirement.marker = Marker(both)
+    return str(requirement)

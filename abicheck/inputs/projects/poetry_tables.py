@@ -1,0 +1,55 @@
+"""Turns Poetry's own forms of a dependency into standard ones, with Poetry's own library."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from packaging.utils import canonicalize_name
+
+from abicheck.inputs.packages import Table
+
+if TYPE_CHECKING:
+    from poetry.core.packages.dependency import Dependency
+
+
+def dependencies_in(table: Table, folder: Path) -> Iterator["Dependency"]:
+    """Read a table of dependencies, in a pyproject.toml or a lock. `folder` holds that file."""
+    from poetry.core.factory import Factory
+
+    for name, entry in table.items():
+        if name.lower() != "python":
+            for choice in entry if isinstance(entry, list) else [entry]:
+                yield Factory.create_dependency(name, choice, root_dir=folder.absolute())
+
+
+def main_requirements(table: Table, folder: Path) -> tuple[list[str], dict[str, list[str]]]:
+    """Return the requirements in [tool.poetry]: the main ones, and those of each extra."""
+    main, optional = [], []
+    for dependency in dependencies_in(table.get("dependencies", {}), folder):
+        if dependency.is_optional():
+            optional.append(dependency)
+        else:
+            main.append(dependency.to_pep_508())
+    extras = {}
+    for extra, names in table.get("extras", {}).items():
+        wanted = set(map(canonicalize_name, names))
+        extras[extra] = [each.to_pep_508() for each in optional if each.name in wanted]
+    return main, extras
+
+
+def group_requirements(table: Table, folder: Path) -> dict[str, list[str]]:
+    """Return the requirements of each group in [tool.poetry]."""
+    tables = {name: group.get("dependencies", {}) for name, group in table.get("group", {}).items()}
+    if "dev-dependencies" in table:
+        tables["dev"] = tables.get("dev", {}) | table["dev-dependencies"]
+    groups = {}
+    for name, dependencies in tables.items():
+        groups[name] = [each.to_pep_508() for each in dependencies_in(dependencies, folder)]
+    return groups
+
+
+def admits(constraint: str, version: str) -> bool:
+    """Whether a constraint such as ^3.10, or a standard one, admits a version."""
+    from poetry.core.constraints.version import Version, parse_constraint
+
+    return parse_constraint(constraint or "*").allows(Version.parse(version))

@@ -1,0 +1,116 @@
+"""Reads the arguments of `setup()` in a setup.py, as far as they are spelled out."""
+
+import ast
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+
+class Computed(Exception):
+    """Only running the script would tell."""
+
+
+class SetupScript:
+    def __init__(self, source: bytes, lines_of: Callable[[str], list[str] | None]) -> None:
+        """`lines_of` gives the requirements in one of the project's files, if it has that file."""
+        self._source, self._lines_of = source, lines_of
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # of escapes that Python no longer likes
+                self._nodes = list(ast.walk(ast.parse(source)))
+        except (SyntaxError, ValueError, RecursionError, MemoryError):  # such as Python 2's
+            self._nodes = []
+
+    def argument(self, name: str) -> Any:
+        """Return a keyword argument's value, or None if it is absent. May raise `Computed`."""
+        keywords = self._setup_keywords()
+        if name.encode() not in self._source:
+            return None
+        given = [each.value for each in keywords if each.arg == name]
+        is_a_key = any(isinstance(x, ast.Constant) and x.value == name for x in self._nodes)
+        if len(given) != 1 or is_a_key:
+            raise Computed
+        try:
+            return self._value(given[0])
+        except (RecursionError, TypeError) as error:
+            raise Computed from error
+
+    def _setup_keywords(self) -> list[ast.keyword]:
+        """List the keyword arguments of `setup()`, and of each `dict()` if it is given one."""
+        keywords = self._keywords_of("setup")
+        for keyword in keywords:
+            if not keyword.arg:
+                self._require_own_dict(keyword.value)
+        if all(keyword.arg for keyword in keywords):
+            return keywords
+        return keywords + self._keywords_of("dict")
+
+    def _keywords_of(self, function: str) -> list[ast.keyword]:
+        keywords = []
+        for node in self._nodes:
+            if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] == function:
+                keywords += node.keywords
+        return keywords
+
+    def _require_own_dict(self, node: ast.expr) -> None:
+        """Raise unless the keys of a `**` argument are spelled out somewhere in the script."""
+        for other in self._nodes:
+            if isinstance(other, ast.Assign) and ast.unparse(other.targets[0]) == ast.unparse(node):
+                value = ast.unparse(other.value)
+                if value.startswith(("{", "dict(")):
+                    return
+        raise Computed
+
+    def _value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant():
+                return node.value
+            case ast.List() | ast.Tuple() | ast.Set():
+                return [self._value(item) for item in node.elts]
+            case ast.Dict() if all(node.keys):
+                keys = map(self._value, filter(None, node.keys))
+                return dict(zip(keys, map(self._value, node.values), strict=True))
+            case ast.BinOp(op=ast.Add()):
+                return self._value(node.left) + self._value(node.right)
+            case ast.Name():
+                return self._value(self._only_assignment(node.id))
+            case ast.Call() | ast.ListComp():
+                return self._file_read_by(node)
+        raise Computed
+
+    def _only_assignment(self, name: str) -> ast.expr:
+        """Return what a variable is set to, if it is set once and never changed."""
+        values, stores = [], 0
+        for node in self._nodes:
+            match node:
+                case ast.Name(ctx=ast.Store()) if node.id == name:
+                    stores += 1
+                case ast.Assign(targets=[ast.Name(id=target)]) if target == name:
+                    values.append(node.value)
+                case ast.Attribute(value=ast.Name(id=owner)) if owner == name:
+                    raise Computed  # as in requirements.append(...)
+                case ast.Subscript(value=ast.Name(id=owner), ctx=ast.Store()) if owner == name:
+                    raise Computed
+        if (stores, len(values)) != (1, 1):
+            raise Computed
+        return values[0]
+
+    def _file_read_by(self, node: ast.expr) -> list[str]:
+        """Take an expression that names just one file of requirements to give its lines."""
+        scopes: list[ast.AST] = [node]
+        names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        for other in self._nodes:
+            if isinstance(other, ast.With) and node in ast.walk(other):
+                scopes += other.items
+            elif isinstance(other, ast.FunctionDef) and other.name in names:
+                scopes.append(other)
+        texts = set()
+        for part in (part for scope in scopes for part in ast.walk(scope)):
+            if isinstance(part, ast.Constant) and isinstance(part.value, str):
+                texts.add(part.value)
+        files = [text for text in texts if text.endswith((".txt", ".in"))]
+        lines = self._lines_of(files[0]) if len(files) == 1 else None
+        # A script that names TensorFlow itself may add it to what the file has.
+        if lines is None or any("tensorflow" in text.lower() for text in texts):
+            raise Computed
+        return lines

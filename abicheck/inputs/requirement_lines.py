@@ -1,0 +1,115 @@
+"""Parses pip's requirements files, with those that they include or are constrained by."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from abicheck import limits
+from abicheck.errors import AbicheckError, reason
+from abicheck.inputs.index_settings import EXTRA_INDEXES, FIND_LINKS, INDEX, IndexSettings
+from abicheck.urls import Url, variables_in
+from abicheck.util.files import read_regular
+
+Line = Any  # pip_requirements_parser's InstallRequirement
+_LOCATIONS = {"index_url": INDEX, "extra_index_urls": EXTRA_INDEXES, "find_links": FIND_LINKS}
+_PLAIN_OPTIONS = {*_LOCATIONS, "no_index", "trusted_hosts", "requirements", "constraints"}
+
+
+@dataclass
+class RequirementLines:
+    requirements: list[Line] = field(default_factory=list)
+    constraints: list[Line] = field(default_factory=list)
+    settings: IndexSettings = field(default_factory=IndexSettings)  # that its options give
+    variables: dict[str, str] = field(default_factory=dict)  # the values of its ${NAME}s
+    included: list[Path] = field(default_factory=list)  # with -r
+    constraining: list[Path] = field(default_factory=list)  # with -c
+    # It has an option, or a line, whose effect only the installer knows.
+    has_more: bool = False
+    _bytes_read: int = 0
+
+    @staticmethod
+    def of_file(path: Path) -> "RequirementLines":
+        lines = RequirementLines()
+        lines._add_file(path, is_constraint=False, including=())
+        return lines
+
+    @staticmethod
+    def of_text(texts: Sequence[str]) -> "RequirementLines":
+        with tempfile.TemporaryDirectory(prefix="abicheck-") as folder:
+            file = Path(folder, "requirements.txt")
+            file.write_text("\n".join(texts), encoding="utf-8-sig")
+            return RequirementLines.of_file(file)
+
+    @staticmethod
+    def of_constraints(locations: Iterable[str]) -> "RequirementLines":
+        lines = RequirementLines()
+        for location in locations:
+            lines._add_location(location, Path(), is_constraint=True, including=())
+        return lines
+
+    def constraints_on(self, name: str) -> list[Line]:
+        return [x for x in self.constraints if x.name and canonicalize_name(x.name) == name]
+
+    def _add_location(
+        self, location: str, folder: Path, is_constraint: bool, including: tuple[Path, ...]
+    ) -> None:
+        url = Url.with_variables(location, folder)
+        if not url.path:
+            self.has_more = True
+            return
+        (self.constraining if is_constraint else self.included).append(url.path.resolve())
+        self._add_file(Path(os.path.relpath(url.path)), is_constraint, including)
+
+    def _add_file(self, path: Path, is_constraint: bool, including: tuple[Path, ...]) -> None:
+        if path.resolve() in including:
+            raise AbicheckError(f"{path}: it includes itself")
+        parsed = self._parsed(path)
+        self.has_more |= bool(parsed.invalid_lines)
+        (self.constraints if is_constraint else self.requirements).extend(parsed.requirements)
+        for line in (*parsed.requirements, *parsed.options, *parsed.invalid_lines):
+            self.variables |= variables_in(line.line or "")
+        for line in parsed.requirements:
+            if line.link:
+                address = line.link.url.removeprefix("git+")
+                self.settings = self.settings.with_logins([Url.with_variables(address)])
+        chain = (*including, path.resolve())
+        for line in parsed.options:
+            self._take_options(line.options, path.parent)
+            for key, constrains in (("requirements", False), ("constraints", True)):
+                for location in line.options.get(key, ()):
+                    self._add_location(location, path.parent, constrains, chain)
+
+    def _parsed(self, path: Path) -> Any:
+        from pip_requirements_parser import RequirementsFile
+
+        try:
+            self._bytes_read += len(read_regular(path, limits.REQUIREMENTS_BYTES))
+            if self._bytes_read > limits.REQUIREMENTS_BYTES:
+                limit = limits.REQUIREMENTS_BYTES >> 20
+                raise AbicheckError(
+                    f"{path}: with the others, larger than the limit of {limit} MiB"
+                )
+            return RequirementsFile.from_file(str(path))
+        except UnicodeDecodeError as error:
+            raise AbicheckError(f"{path}: it must be saved as UTF-8") from error
+        except OSError as error:
+            raise AbicheckError(f"{path}: {reason(error)}") from error
+
+    def _take_options(self, options: dict[str, Any], folder: Path) -> None:
+        self.has_more |= not _PLAIN_OPTIONS.issuperset(options)
+        own = IndexSettings(options={"no-index": "1"} if options.get("no_index") else {})
+        if hosts := options.get("trusted_hosts"):
+            earlier = self.settings.options.get("trusted-host", "")
+            own.options["trusted-host"] = " ".join([earlier, *hosts])
+        for key, option in _LOCATIONS.items():
+            values = options.get(key) or []
+            for location in [values] if isinstance(values, str) else values:
+                # pip looks for a folder beside the file, and then in the current one.
+                start = folder if os.path.exists(folder / location) else Path()
+                own.urls.setdefault(option, []).append(Url.with_variables(location, start))
+        self.settings = self.settings.overridden(own)

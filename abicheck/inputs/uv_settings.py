@@ -1,0 +1,133 @@
+"""Reads the settings that uv has for a project, from its files and variables."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from abicheck import limits
+from abicheck.errors import AbicheckError, reason
+from abicheck.inputs.pip_settings import system_config_folders, user_config_folder
+from abicheck.urls import Url
+from abicheck.util.files import read_regular
+
+TRUE = ("1", "true", "yes", "on")
+
+
+@dataclass
+class UvSettings:
+    """Each list joins those of all the variables and files, with the weightiest first."""
+
+    default_indexes: list[Url] = field(default_factory=list)  # of which the first counts
+    indexes: list[Url] = field(default_factory=list)
+    explicit_indexes: list[Url] = field(default_factory=list)  # only for what is pinned to them
+    find_links: list[Url] = field(default_factory=list)
+    options: dict[str, str] = field(default_factory=dict)  # a list's items are joined by spaces
+    has_project_file: bool = False
+
+
+def read(folder: Path) -> UvSettings:
+    """Read the settings that uv has when it is run in `folder`."""
+    settings = UvSettings()
+    _add_variables(settings)
+    if os.environ.get("UV_NO_CONFIG", "").lower() in TRUE:
+        return settings
+    if chosen := os.environ.get("UV_CONFIG_FILE"):
+        files = [Path(chosen)]
+    else:
+        files = _project_file(folder)
+        settings.has_project_file = bool(files)
+        for config in (user_config_folder(), *system_config_folders(), "/etc"):
+            files.append(Path(os.path.expanduser(config), "uv/uv.toml"))
+    for file in files:
+        table = _table_in(file) or {}
+        try:
+            _add_table(settings, table.get("pip", {}), file.parent)
+            _add_table(settings, table, file.parent)
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise _unreadable(file, error) from error
+    return settings
+
+
+def _project_file(folder: Path) -> list[Path]:
+    """Find the nearest file with settings, unless a workspace further up outranks it."""
+    found = []
+    for parent in (folder, *folder.parents):
+        for file in (parent / "uv.toml", parent / "pyproject.toml"):
+            table = _table_in(file)
+            if table is not None:
+                found.append((file, table))
+    for file, table in found:
+        if "workspace" in table:
+            return [next(each for each, _ in found if each.parent == file.parent)]
+    return [file for file, _ in found[:1]]
+
+
+def _table_in(file: Path) -> dict[str, Any] | None:
+    """Return uv's settings in a uv.toml or a pyproject.toml, or None if it has none."""
+    if not os.path.isfile(file):
+        return None
+    try:
+        text = read_regular(file, limits.TEXT_MEMBER_BYTES).decode("utf-8-sig", "replace")
+        if file.name == "pyproject.toml" and "tool.uv" not in text:
+            return None
+        import tomli
+
+        table = tomli.loads(text)
+        return dict(table.get("tool", {}).get("uv", {})) if file.name == "pyproject.toml" else table
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise _unreadable(file, error) from error
+
+
+def _unreadable(file: Path, error: Exception) -> AbicheckError:
+    return AbicheckError(f"{file}: uv's settings cannot be read: {reason(error)}")
+
+
+def _add_variables(settings: UvSettings) -> None:
+    for name, value in os.environ.items():
+        if name.startswith("UV_") and not name.startswith("UV_INDEX_") and value:
+            settings.options[name[3:].lower().replace("_", "-")] = value
+    settings.options["index-strategy"] = os.environ.get("UV_INDEX_STRATEGY", "")
+    settings.default_indexes += _indexes_in_variables("UV_DEFAULT_INDEX", "UV_INDEX_URL")
+    settings.indexes += _indexes_in_variables("UV_INDEX", "UV_EXTRA_INDEX_URL")
+    locations = os.environ.get("UV_FIND_LINKS", "").split(",")
+    settings.find_links += map(Url.of, filter(None, locations))
+
+
+def _indexes_in_variables(*variables: str) -> Iterator[Url]:
+    """Yield the indexes in lists like "URL name=URL"."""
+    for variable in variables:
+        for word in os.environ.get(variable, "").split():
+            named = re.fullmatch(r"([\w.-]+)=(.*)", word)
+            yield _with_login(Url.of(named[2]), named[1]) if named else Url.of(word)
+
+
+def _add_table(settings: UvSettings, table: dict[str, Any], folder: Path) -> None:
+    for index in table.get("index", []):
+        url = _with_login(Url.of(index["url"], folder), index.get("name", ""))
+        if index.get("explicit"):
+            settings.explicit_indexes.append(url)
+        elif index.get("format") == "flat":
+            settings.find_links.append(url)
+        elif index.get("default"):
+            settings.default_indexes.append(url)
+        else:
+            settings.indexes.append(url)
+    if "index-url" in table:
+        settings.default_indexes.append(Url.of(table["index-url"], folder))
+    settings.indexes += [Url.of(each, folder) for each in table.get("extra-index-url", [])]
+    settings.find_links += [Url.of(each, folder) for each in table.get("find-links", [])]
+    for name, value in table.items():
+        earlier = settings.options.get(name, "")
+        if isinstance(value, list):
+            settings.options[name] = " ".join([earlier, *map(str, value)]).strip()
+        elif value and not earlier:
+            settings.options[name] = str(value)
+
+
+def _with_login(url: Url, name: str) -> Url:
+    """uv takes the login of a named index from UV_INDEX_<NAME>_USERNAME and _PASSWORD."""
+    start = f"UV_INDEX_{re.sub(r'[^A-Z0-9]', '_', name.upper())}_"
+    return url.with_login(*(os.environ.get(start + part, "") for part in ("USERNAME", "PASSWORD")))

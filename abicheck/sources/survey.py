@@ -1,0 +1,91 @@
+"""Tells whether a package may be an extension, from no more of it than has to be fetched."""
+
+import re
+from collections.abc import Callable
+
+from abicheck.abi import names
+from abicheck.analysis import extension
+from abicheck.binary.formats import end_of_names, has_library_name
+from abicheck.cache.entry import CacheEntry
+from abicheck.inputs import git
+from abicheck.inputs.archive import Archive
+from abicheck.inputs.index import download, identity_of, read_in_parts
+from abicheck.inputs.links import WheelLink
+from abicheck.inputs.packages import Checkout
+from abicheck.sources.items import Survey
+
+_OVERLAP = 32  # more than the length of any mark
+_USUAL_NAMES = (b"\0__cxa_finalize\0", b"\0libc.so")  # of which nearly every library has one
+_COMMIT = re.compile(r"[0-9a-f]{40,64}")
+_REQUIRES_TENSORFLOW = re.compile(r"(?i)(tensorflow|tf[-_]nightly)(?!.*\bextra\b)")
+
+
+def survey_file(link: WheelLink, label: str) -> Survey:
+    if link.is_sdist:
+        return _remembered(identity_of(link, label), lambda: _survey_sdist(link, label))
+
+    def by_directory(archive: Archive) -> Survey:
+        return _remembered(archive.directory_digest(), lambda: _survey_wheel(archive, link.project))
+
+    # A listed hash tells the file with no request at all. Otherwise its list of members does.
+    identity = identity_of(link, label) if link.sha256 or link.path else None
+    return _remembered(identity, lambda: read_in_parts(link, label, by_directory))
+
+
+def survey_checkout(checkout: Checkout) -> Survey:
+    """Look into a folder, or a commit of a git repository."""
+    from abicheck.sources.unbuilt import look_into_folder
+
+    def of_commit() -> Survey:
+        with git.checked_out(checkout.url, checkout.revision) as folder:
+            return look_into_folder(folder / checkout.subdirectory)
+
+    if not checkout.system and checkout.url.path:
+        return look_into_folder(checkout.url.path / checkout.subdirectory)
+    is_fixed = _COMMIT.fullmatch(checkout.revision)
+    return _remembered([checkout.revision, checkout.subdirectory] if is_fixed else None, of_commit)
+
+
+def _remembered(identity: object, look: Callable[[], Survey]) -> Survey:
+    return Survey(*CacheEntry("libraries", "library", identity).get_or_compute("survey", look))
+
+
+def _survey_sdist(link: WheelLink, label: str) -> Survey:
+    from abicheck.sources.unbuilt import look_into_sdist
+
+    with download(link, label) as sdist:
+        return look_into_sdist(sdist, label)
+
+
+def _survey_wheel(archive: Archive, project: str) -> Survey:
+    requires = list(archive.metadata().requires)
+    if names.DISTRIBUTION.fullmatch(project):
+        return Survey("", requires)
+    libraries = [name for name in archive.members if has_library_name(name)]
+    libraries.sort(key=lambda name: archive.members[name].header_offset)  # for fewer requests
+    # The libraries of these are opened whatever they look like, in case they are damaged.
+    is_declared = extension.is_known_by_name(project) or any(
+        map(_REQUIRES_TENSORFLOW.match, requires)
+    )
+    for name in libraries:
+        if is_declared or names.is_plugin(name) or _names_tensorflow(archive, name):
+            return Survey(name, requires)
+    return Survey("", requires)
+
+
+def _names_tensorflow(archive: Archive, library: str) -> bool:
+    """Read a library until its table of names has gone by: to its end, if that was moved."""
+    end, position, tail = None, 0, b""
+    has_seen_names = False
+    for piece in archive.stream(library):
+        if position == 0:
+            end = end_of_names(piece)
+        position += len(piece)
+        text = tail + piece
+        if extension.may_be_part_of_extension(text):
+            return True
+        has_seen_names = has_seen_names or any(name in text for name in _USUAL_NAMES)
+        if end is not None and position >= end and has_seen_names:
+            return False
+        tail = text[-_OVERLAP:]
+    return False

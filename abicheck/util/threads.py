@@ -1,0 +1,25 @@
+"""Does work that waits on the network in several threads at once."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from abicheck import limits
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def map_in_threads(
+    function: Callable[[T], R], items: Sequence[T], at_once: int = limits.REQUESTS_AT_ONCE
+) -> list[R]:
+    """Return each item's result. If any raise, raise for the first, once all have ended."""
+    if len(items) < 2 or at_once < 2:
+        return list(map(function, items))
+    # Unlike an executor's, its threads are not waited for after Ctrl-C.
+    from multiprocessing.pool import ThreadPool
+
+    with ThreadPool(min(at_once, len(items))) as pool:
+        outcomes = [pool.apply_async(function, [item]) for item in items]
+        pool.close()
+        pool.join()  # a process with a second thread cannot fork its workers
+    return [outcome.get() for outcome in outcomes]
