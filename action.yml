@@ -2,7 +2,7 @@ name: abicheck
 description: Check TensorFlow extensions, as wheels or in lock files, against the TensorFlow releases they will run on
 inputs:
   lock-files:
-    description: Lock or requirements files, one on each line. With these, no wheels are checked.
+    description: Dependency files, globs or folders such as ".", one on each line. With these, no wheels are checked.
     default: ""
   wheels:
     description: Wheels, folders or globs, one on each line
@@ -11,7 +11,7 @@ inputs:
     description: What --tf takes, one on each line. Empty checks all that the metadata admits (--matrix).
     default: ""
   upcoming:
-    description: With the matrix, also try the next TensorFlow. `warn` reports it, and `fail` gates on it.
+    description: With the matrix or lock-files, also try the next TensorFlow. `warn` reports it, and `fail` gates on it.
     default: ""
   args:
     description: More options for `abicheck wheel` or `abicheck env`, separated by spaces
