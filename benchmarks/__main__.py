@@ -1,6 +1,7 @@
 """python -m benchmarks [NAME...], with the dev extra. The names are at the end of this file."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -89,6 +90,24 @@ def matrix(scratch: Path) -> None:
     side_by_side("`--matrix` of tensorflow-text 2.18.1", commands, SLOW_ROUNDS)
 
 
+def lock(scratch: Path) -> None:
+    file, target = inputs.large_lock(), scratch / "environment"
+    count = len(re.findall(r"(?m)^\S+==", file.read_text()))
+    sync: list[str | Path] = [BIN / "uv", "pip", "sync", "--no-cache", "-p3.11", "--target", target]
+    cold = {
+        "`uv pip sync`, empty cache": Command([*sync, file], prepare=partial(cache.remove, target)),
+        "`abicheck env`, empty cache": forgetting(abicheck("env", file), scratch),
+    }
+    side_by_side(f"A lock of {count} packages", cold, SLOW_ROUNDS)
+    warm = {
+        "`abicheck wheel` of its extension, cached": abicheck(
+            "wheel", TEXT, "--tf", "tensorflow==2.18.1"
+        ),
+        "`abicheck env`, cached": abicheck("env", file),
+    }
+    side_by_side("The same lock again", warm, ROUNDS)
+
+
 def large(scratch: Path) -> None:
     for extension, tensorflow in (
         ("tensorflow-text==2.21.1", "tensorflow-cpu==2.21.0"),
@@ -145,7 +164,8 @@ def rebuild(scratch: Path) -> None:
 if __name__ == "__main__":
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the round to warm up compiles, as pip would
     benchmarks = {
-        each.__name__: each for each in (check, fetch, matrix, large, scaling, startup, rebuild)
+        each.__name__: each
+        for each in (check, fetch, matrix, lock, large, scaling, startup, rebuild)
     }
     for name in sys.argv[1:] or benchmarks:
         with tempfile.TemporaryDirectory() as folder:
