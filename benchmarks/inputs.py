@@ -14,7 +14,7 @@ KEPT = cache.cache_dir().with_name("abicheck-benchmarks")
 BIN = Path(sys.executable).parent
 EXAMPLE = Path(__file__).parent.parent / "examples/scale/scale_op.cc"
 _PROJECT = """tensorflow==2.18.1 tensorflow-text==2.18.1 tensorflow-datasets jupyterlab matplotlib
-pandas scikit-learn"""
+pandas scikit-learn seaborn"""
 _KERNEL = """
 struct Kernel{n} : OpKernel {{
   using OpKernel::OpKernel;

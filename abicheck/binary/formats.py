@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from abicheck.binary.elf.constants import E_ENTRY, MAGIC
+from abicheck.binary.elf.constants import MAGIC
 from abicheck.binary.elf.image import ElfImage
 from abicheck.binary.elf.library import ElfLibrary
 from abicheck.binary.files import Buffer, read_file
@@ -41,22 +41,17 @@ def may_be_library(path: str, head: bytes) -> bool:
     return is_compiled(head) or (is_shared_object and not is_for_linker)
 
 
-def end_of_names(head: bytes) -> int | None:
-    """Return how far into a library its linker put the names of its symbols and dependencies.
+def has_names_near_start(head: bytes) -> bool:
+    """Whether a library's table of names is where its linker put it, before the code and the data.
 
-    Returns None if they may be anywhere, as they are once patchelf has moved them to the end.
+    patchelf moves it into a segment of its own at the end.
     """
     try:
-        image = ElfImage(head, "")
+        loads = ElfImage(head, "").loads
     except AbicheckError:
-        return None
-    if not image.loads or image.loads[0].offset:
-        return None
-    last = max(image.loads, key=lambda segment: segment.offset)
-    if last.size == last.memory_size:  # a linker ends with .bss, so this one has been appended
-        return None
-    (entry,) = image.unpack("<Q", E_ENTRY)  # where older linkers start the code
-    return min(image.loads[0].size, entry or image.loads[0].size)
+        return False
+    last = max(loads, key=lambda segment: segment.offset, default=None)
+    return bool(last and last.memory_size > last.size)  # a linker's last segment ends with .bss
 
 
 def is_flattened_link(data: Buffer) -> bool:

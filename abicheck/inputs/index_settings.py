@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,6 +26,7 @@ INDEX, EXTRA_INDEXES, FIND_LINKS = "index-url", "extra-index-url", "find-links"
 PREFERRED_INDEXES = "preferred-index-url"  # uv's, of which the first to have a project wins
 LOGINS = "logins"  # places that are not searched, and that may be sent their login
 _LOCATIONS = (PREFERRED_INDEXES, INDEX, EXTRA_INDEXES, FIND_LINKS)
+_ASKING_PIP = threading.Lock()
 _CONNECTION_OPTIONS = ("cert", "client-cert", "trusted-host", "keyring-provider", "timeout")
 # The options of pip and of uv that can change which of an index's files is chosen
 _STEERS_CHOICE = re.compile(
@@ -192,4 +194,5 @@ def public_index() -> Url:
             raise AbicheckError("pip does not say which index is its default. Set PIP_INDEX_URL")
         return default[1]
 
-    return Url(CacheEntry("profiles", "index", "pip's default").get_or_compute("url", ask))
+    with _ASKING_PIP:  # or each thread of a survey would start a pip of its own
+        return Url(CacheEntry("profiles", "index", "pip's default").get_or_compute("url", ask))

@@ -1,6 +1,7 @@
 """Parses pip's requirements files, with those that they include or are constrained by."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from abicheck.util.files import read_regular
 Line = Any  # pip_requirements_parser's InstallRequirement
 _LOCATIONS = {"index_url": INDEX, "extra_index_urls": EXTRA_INDEXES, "find_links": FIND_LINKS}
 _PLAIN_OPTIONS = {*_LOCATIONS, "no_index", "trusted_hosts", "requirements", "constraints"}
+_HASH = re.compile(r"--hash[= ](sha(?:256|384|512):[0-9a-fA-F]+)")
+_RUN_OF_HASHES = re.compile(rf"{_HASH.pattern}(?:(?:[ \t]|\\\r?\n)+{_HASH.pattern})*")
 
 
 @dataclass
@@ -40,10 +43,9 @@ class RequirementLines:
 
     @staticmethod
     def of_text(texts: Sequence[str]) -> "RequirementLines":
-        with tempfile.TemporaryDirectory(prefix="abicheck-") as folder:
-            file = Path(folder, "requirements.txt")
-            file.write_text("\n".join(texts), encoding="utf-8-sig")
-            return RequirementLines.of_file(file)
+        lines = RequirementLines()
+        lines._add(_parse("\n".join(texts)), Path(), is_constraint=False, including=())
+        return lines
 
     @staticmethod
     def of_constraints(locations: Iterable[str]) -> "RequirementLines":
@@ -68,7 +70,11 @@ class RequirementLines:
     def _add_file(self, path: Path, is_constraint: bool, including: tuple[Path, ...]) -> None:
         if path.resolve() in including:
             raise AbicheckError(f"{path}: it includes itself")
-        parsed = self._parsed(path)
+        self._add(self._parsed(path), path.parent, is_constraint, (*including, path.resolve()))
+
+    def _add(
+        self, parsed: Any, folder: Path, is_constraint: bool, including: tuple[Path, ...]
+    ) -> None:
         self.has_more |= bool(parsed.invalid_lines)
         (self.constraints if is_constraint else self.requirements).extend(parsed.requirements)
         for line in (*parsed.requirements, *parsed.options, *parsed.invalid_lines):
@@ -77,24 +83,24 @@ class RequirementLines:
             if line.link:
                 address = line.link.url.removeprefix("git+")
                 self.settings = self.settings.with_logins([Url.with_variables(address)])
-        chain = (*including, path.resolve())
         for line in parsed.options:
-            self._take_options(line.options, path.parent)
+            self._take_options(line.options, folder)
             for key, constrains in (("requirements", False), ("constraints", True)):
                 for location in line.options.get(key, ()):
-                    self._add_location(location, path.parent, constrains, chain)
+                    self._add_location(location, folder, constrains, including)
 
     def _parsed(self, path: Path) -> Any:
-        from pip_requirements_parser import RequirementsFile
+        from pip_requirements_parser import auto_decode
 
         try:
-            self._bytes_read += len(read_regular(path, limits.REQUIREMENTS_BYTES))
+            content = read_regular(path, limits.REQUIREMENTS_BYTES)
+            self._bytes_read += len(content)
             if self._bytes_read > limits.REQUIREMENTS_BYTES:
                 limit = limits.REQUIREMENTS_BYTES >> 20
                 raise AbicheckError(
                     f"{path}: with the others, larger than the limit of {limit} MiB"
                 )
-            return RequirementsFile.from_file(str(path))
+            return _parse(auto_decode(content))
         except UnicodeDecodeError as error:
             raise AbicheckError(f"{path}: it must be saved as UTF-8") from error
         except OSError as error:
@@ -113,3 +119,26 @@ class RequirementLines:
                 start = folder if os.path.exists(folder / location) else Path()
                 own.urls.setdefault(option, []).append(Url.with_variables(location, start))
         self.settings = self.settings.overridden(own)
+
+
+def _parse(text: str) -> Any:
+    """Parse requirements. Each run of hashes gives way to a number meanwhile, for speed."""
+    from pip_requirements_parser import RequirementsFile
+
+    runs: list[list[str]] = []
+
+    def numbered(run: re.Match[str]) -> str:
+        runs.append(_HASH.findall(run[0]))
+        return f"--hash=sha256:#{len(runs) - 1}"
+
+    with tempfile.TemporaryDirectory(prefix="abicheck-") as folder:
+        file = Path(folder, "requirements.txt")
+        file.write_text(_RUN_OF_HASHES.sub(numbered, text), encoding="utf-8-sig")
+        parsed = RequirementsFile.from_file(str(file))
+    for line in parsed.requirements:
+        hashes: list[str] = []
+        for option in line.hash_options:
+            number = option.partition(":#")[2]
+            hashes += runs[int(number)] if number else [option]
+        line.hash_options = hashes
+    return parsed

@@ -1,6 +1,7 @@
 """Finds the very files that a set of packages comes to, and surveys each."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -8,6 +9,7 @@ from functools import cached_property, partial
 from packaging.utils import canonicalize_name
 
 from abicheck.abi import names
+from abicheck.analysis.extension import is_known_by_name
 from abicheck.errors import AbicheckError
 from abicheck.inputs import installers
 from abicheck.inputs.index import require_hashes
@@ -20,9 +22,12 @@ from abicheck.sources.items import Survey
 from abicheck.sources.release_files import ReleaseFiles
 from abicheck.sources.survey import survey_checkout, survey_file
 from abicheck.tensorflow.declared_range import always_required
-from abicheck.util import progress
+from abicheck.tensorflow.host_cache import is_worth_reading_ahead, read_ahead
+from abicheck.tensorflow.sources import LockedSource
+from abicheck.util import progress, workers
 from abicheck.util.threads import map_in_threads
 
+_SURVEYS_NICENESS = 10  # their many threads would starve the one that reads TensorFlow
 _NEVER_FROZEN = ("pip", "setuptools", "wheel")  # `pip freeze` and pip-compile leave them out
 
 
@@ -113,6 +118,7 @@ class Resolver:
 
     def _resolution(self, wanted: PackageSet, packages: Sequence[LockedPackage]) -> Resolution:
         with progress.task(f"Looking into the {len(packages)} packages of {wanted.path}"):
+            self._read_ahead(wanted, packages)
             # All are chosen first, since one with no file spares the survey of the rest.
             links = map_in_threads(partial(self._choose, wanted), packages)
             has_tensorflow = any(names.DISTRIBUTION.fullmatch(each.name) for each in packages)
@@ -120,6 +126,35 @@ class Resolver:
             chosen = list(zip(packages, links, strict=True))
             resolved = map_in_threads(lambda each: self._resolved(wanted, *each, is_exact), chosen)
         return Resolution(wanted, resolved, silent_indexes=self._files.silent_indexes())
+
+    def _read_ahead(self, wanted: PackageSet, packages: Sequence[LockedPackage]) -> None:
+        """Where a known extension will need TensorFlow, fetch that while the rest is surveyed.
+
+        Two workers only fill the cache. Whatever goes wrong in them is met again afterwards.
+        """
+        known = [each for each in packages if is_known_by_name(each.name)]
+        tensorflows = [each for each in known if names.DISTRIBUTION.fullmatch(each.name)]
+        if self._has_other_tensorflow or len(tensorflows) != 1 or len(known) == 1:
+            return
+        links = {each.name: self._choose(wanted, each) for each in known}
+        link = links[tensorflows[0].name]
+        source = (
+            LockedSource(f"{link.project}=={link.version}", link) if link and link.sha256 else None
+        )
+        if not (source and is_worth_reading_ahead(source)):
+            return
+
+        def survey(package: LockedPackage) -> None:
+            link = self._choose(wanted, package)
+            if link and link.sha256:
+                survey_file(self._stand_in(wanted, package, link), str(package))
+
+        def survey_all() -> None:
+            os.nice(_SURVEYS_NICENESS)
+            map_in_threads(survey, packages)
+
+        jobs: list[Callable[[], None]] = [partial(read_ahead, source), survey_all]
+        workers.run_parallel(f"Fetching {source.label}", jobs)
 
     def _choose(self, wanted: PackageSet, package: LockedPackage) -> WheelLink | None:
         if package.checkout:

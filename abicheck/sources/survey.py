@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from abicheck.abi import names
 from abicheck.analysis import extension
-from abicheck.binary.formats import end_of_names, has_library_name
+from abicheck.binary.formats import has_library_name, has_names_near_start
 from abicheck.cache.entry import CacheEntry
 from abicheck.inputs import git
 from abicheck.inputs.archive import Archive
@@ -15,7 +15,8 @@ from abicheck.inputs.packages import Checkout
 from abicheck.sources.items import Survey
 
 _OVERLAP = 32  # more than the length of any mark
-_USUAL_NAMES = (b"\0__cxa_finalize\0", b"\0libc.so")  # of which nearly every library has one
+_USUAL_NAME = b"\0__cxa_finalize\0"  # which nearly every library imports
+_END_OF_TABLE = bytes(4)  # since one zero parts its names
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
 _REQUIRES_TENSORFLOW = re.compile(r"(?i)(tensorflow|tf[-_]nightly)(?!.*\bextra\b)")
 
@@ -75,17 +76,17 @@ def _survey_wheel(archive: Archive, project: str) -> Survey:
 
 def _names_tensorflow(archive: Archive, library: str) -> bool:
     """Read a library until its table of names has gone by: to its end, if that was moved."""
-    end, position, tail = None, 0, b""
-    has_seen_names = False
-    for piece in archive.stream(library):
-        if position == 0:
-            end = end_of_names(piece)
-        position += len(piece)
+    may_stop, is_in_table, tail = False, False, b""
+    for number, piece in enumerate(archive.stream(library)):
         text = tail + piece
         if extension.may_be_part_of_extension(text):
             return True
-        has_seen_names = has_seen_names or any(name in text for name in _USUAL_NAMES)
-        if end is not None and position >= end and has_seen_names:
-            return False
+        if number == 0:
+            may_stop = has_names_near_start(piece)
+        if may_stop:
+            _, usual_name, rest = text.partition(_USUAL_NAME)
+            if _END_OF_TABLE in (piece if is_in_table else rest):
+                return False
+            is_in_table |= bool(usual_name)
         tail = text[-_OVERLAP:]
     return False

@@ -88,7 +88,7 @@ R_AARCH64_ABS64, R_AARCH64_RELATIVE = 257, 1027
 R_X86_64_IRELATIVE, R_AARCH64_IRELATIVE = 37, 1032
 R_X86_64_TPOFF64, R_AARCH64_TLS_TPREL = 18, 1030
 
-EI_VERSION, E_TYPE, E_ENTRY, E_PHOFF, E_SHOFF = 6, 16, 24, 32, 40  # offsets in the file's header
+EI_VERSION, E_TYPE, E_PHOFF, E_SHOFF = 6, 16, 32, 40  # offsets in the file's header
 PROGRAM_HEADER = struct.Struct("<IIQQQQQQ")
 SECTION_HEADER = struct.Struct("<II8xQQQ24x")  # name, type, address, offset, size
 DYNAMIC_ENTRY = struct.Struct("<QQ")
