@@ -30,7 +30,7 @@ def _many(flag: str, name: str, metavar: str, help: str) -> Callable[..., Any]:
 _OPTIONS = [
     _many("--tf", "tensorflow", "TENSORFLOW", f"{TF_HELP} Repeatable."),
     _many("--ignore", "ignore", "RULE[:GLOB]", "Silence a rule, everywhere or in some libraries."),
-    _many("--exclude", "exclude", "GLOB", "Leave these libraries unchecked."),
+    _many("--exclude", "exclude", "GLOB", "Leave these libraries or files unchecked."),
     _many("--external-library", "external_libraries", "GLOB", "A library that users supply."),
     _many("--external-symbol", "external_symbols", "GLOB", "A symbol that users supply."),
     _many("--built-for", "built_for", "[NAME=]2.N", "The TensorFlow that it was compiled for."),

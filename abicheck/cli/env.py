@@ -46,5 +46,7 @@ def env(
     tensorflows = click.get_current_context().params["tensorflow"]
     folders = [folder for folder in library_path.split(":") if folder]
     options |= {"tensorflows": tensorflows, "library_path": folders, "machine": machine or ""}
+    session = Session(config, machine or "", upcoming or "")
+    options["is_excluded"] = session.suppressions.excluded
     sources = [Place(text, **options) for text in places] or [Place(None, **options)]
-    return check(Session(config, machine or "", upcoming or ""), sources)
+    return check(session, sources)

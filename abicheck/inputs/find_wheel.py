@@ -15,7 +15,7 @@ from abicheck.platforms.target import target_of
 from abicheck.util.files import read_if_there
 
 # A release's C++ side is the same for every Python, so any that has a wheel will do.
-_PYTHONS = ("3.11", "3.8", "3.13", "3.10", "3.12", "3.9", "3.7", "3.14", "3.15")
+PREFERRED_PYTHONS = ("3.11", "3.8", "3.13", "3.10", "3.12", "3.9", "3.7", "3.14", "3.15")
 
 
 class NoWheel(AbicheckError):
@@ -75,7 +75,7 @@ def _candidates(
 ) -> tuple[str | None, list[WheelLink]]:
     """Choose a Python that has the newest release, and list the wheels that it could install."""
     by_python = {}
-    for each in [python] if python else _PYTHONS:
+    for each in [python] if python else PREFERRED_PYTHONS:
         links = [x for x in listed.links if wanted.contains(x.version, prereleases=True)]
         links = [x for x in links if pinned_version(wanted) or not x.is_yanked]
         by_python[each] = [link for link in links if link.installs_on(each, machine)]
@@ -100,7 +100,7 @@ def _ask(text: str, python: str | None, machine: str, settings: IndexSettings) -
     from abicheck.inputs import installers
     from abicheck.inputs.installers.request import Request
 
-    python = python or _PYTHONS[0]
+    python = python or PREFERRED_PYTHONS[0]
     options = ["--no-deps", "--only-binary=:all:"]
     request = Request(text, python, machine, settings, [text], options=options)
     (package,) = installers.ask(request).packages

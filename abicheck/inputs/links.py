@@ -29,6 +29,7 @@ class WheelLink(NamedTuple):
     sha256: str = ""  # as its index or its lock lists it
     hashes: frozenset[str] = frozenset()  # like "sha512:…". It must have one of these, if any
     is_yanked: bool = False
+    is_public: bool = False  # the public index lists it
     settings: IndexSettings | None = None  # to fetch it with, if not the usual ones
 
     @property

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -92,7 +92,8 @@ class _Reader:
             return []
         self._has_answer |= not page.path
         settings = self._settings.with_logins([location])
-        return [link._replace(settings=settings) for link in links_among(files, self._project)]
+        details: dict[str, Any] = {"settings": settings, "is_public": is_public(page)}
+        return [link._replace(**details) for link in links_among(files, self._project)]
 
     def _files_on(self, page: Url, version: Version | None) -> list[File]:
         if version and is_public(page):

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,6 +29,7 @@ class Place:
     python: str | None = None
     extras: Sequence[str] = ()
     machine: str = ""
+    is_excluded: Callable[[str], object] = lambda path: False  # of a repository's files
 
     def collect(self) -> Iterator[Item]:
         if self.label and not os.path.lexists(self.label) and glob.has_magic(self.label):
@@ -93,7 +94,7 @@ class Place:
         if path.is_dir():
             from abicheck.sources.repository import Repository
 
-            return [Repository(str(path), each) for each in options]
+            return [Repository(str(path), each, self.is_excluded) for each in options]
         from abicheck.inputs.locks.project_locks import lock_of
 
         return [ProjectFile(str(lock_of(path) or path), each) for each in options]

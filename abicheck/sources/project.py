@@ -129,7 +129,8 @@ class _Collector:
         found: list[HostSource] = []
         for each in resolution.packages:
             if each.is_tensorflow and each.link:
-                found.append(LockedSource(f"{each.package.name}=={each.link.version}", each.link))
+                pin = f"{each.package.name}=={each.link.version}"
+                found.append(LockedSource(pin, each.to_read or each.link))
         if self._given:
             found = [self._given]
         elif prefix and not found:

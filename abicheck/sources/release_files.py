@@ -8,6 +8,7 @@ from abicheck.inputs.links import WheelLink
 from abicheck.inputs.listing import listing
 from abicheck.inputs.locks.model import PackageSet
 from abicheck.inputs.packages import LockedPackage
+from abicheck.tensorflow.published import usual_wheel
 
 
 class ReleaseFiles:
@@ -52,6 +53,17 @@ class ReleaseFiles:
                 if other.url.digest == link.url.digest:
                     listed = other.sha256
         return link._replace(sha256=listed, hashes=frozenset([f"sha256:{link.sha256}"]))
+
+    def tensorflow_to_read(
+        self, wanted: PackageSet, package: LockedPackage, link: WheelLink
+    ) -> WheelLink:
+        """Return the wheel to read for a TensorFlow, which may be that for another Python."""
+        with suppress(AbicheckError):  # its own will do
+            if not link.path:
+                return usual_wheel(
+                    link, self._on_the_index(wanted, package), wanted.selection.machine
+                )
+        return link
 
     def require_access(self, wanted: PackageSet, package: LockedPackage) -> None:
         """Raise if one of several indexes refuses to say whether it has a package."""

@@ -4,11 +4,13 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from abicheck import limits
 from abicheck.errors import AbicheckError
 from abicheck.inputs import git
 from abicheck.inputs.locks import is_usual_path
@@ -20,7 +22,10 @@ from abicheck.inputs.requirement_lines import RequirementLines
 from abicheck.results import Failure
 from abicheck.sources.items import Item, Project, Remark
 from abicheck.sources.project import ListsNothing, ProjectFile, ProjectOptions
+from abicheck.util import progress
+from abicheck.util.threads import map_in_threads
 from abicheck.util.walk import walk
+from abicheck.util.words import counted
 
 _INSTALLED = re.compile(r"(^|/)(site-packages|dist-packages|node_modules|[^/]+\.(egg|dist)-info)/")
 
@@ -29,38 +34,44 @@ _INSTALLED = re.compile(r"(^|/)(site-packages|dist-packages|node_modules|[^/]+\.
 class Repository:
     label: str  # its folder
     options: ProjectOptions
+    is_excluded: Callable[[str], object]  # by the user, given a file's path in the repository
 
     def collect(self) -> Iterator[Item]:
-        files = dependency_files(Path(self.label))
-        included = _included_by_another(files)
-        has_packages, has_extras = False, set[str]()
-        for path in files:
-            source = ProjectFile(str(path), self.options, path.resolve() in included)
-            try:
-                file = source.open()
-                # Each file takes those of the chosen extras that it has.
-                extras = self.options.extras.intersection(file.optional)
-                has_extras |= extras
-                project = replace(source, options=replace(self.options, extras=extras)).project(
-                    file
-                )
-            except (ListsNothing, NotCondas):
-                continue
-            except AbicheckError as error:
-                if isinstance(error, ComputedRequirements) and not _declares_a_project(path):
-                    yield Remark(
-                        f"{path} is a script that computes its requirements, and was not read."
-                    )
-                    continue
-                project = Project(str(path), [Failure(str(error), str(path))])
-            has_packages = True
-            yield project
-        if not has_packages:
+        files = []
+        for path in dependency_files(Path(self.label)):
+            if self.is_excluded(os.path.relpath(path, self.label)):
+                yield Remark(f"{path} was not checked: it is excluded.")
+            else:
+                files.append(path)
+        item_of = partial(self._item_of, included=_included_by_another(files))
+        with progress.task(f"Resolving {counted(len(files), 'dependency file')}"):
+            items = list(filter(None, map_in_threads(item_of, files, limits.INSTALLERS_AT_ONCE)))
+        yield from items
+        projects = [item for item in items if isinstance(item, Project)]
+        if not projects:
             raise AbicheckError(
                 f"{self.label}: not a Python environment, nor a project with dependencies"
             )
-        if unknown := sorted(self.options.extras - has_extras):
-            raise AbicheckError(f"{self.label}: no file has an extra or group named {unknown[0]}")
+        used = {name for project in projects for way in project.ways for name in way.extras}
+        if unknown := sorted(self.options.extras - used):
+            raise AbicheckError(f"{self.label}: no file was checked with {unknown[0]}")
+
+    def _item_of(self, path: Path, included: set[Path]) -> Item | None:
+        """Return a file's project, or None if it turns out to list no package."""
+        source = ProjectFile(str(path), self.options, path.resolve() in included)
+        try:
+            file = source.open()
+            # Each file takes those of the chosen extras that it has.
+            options = replace(self.options, extras=self.options.extras.intersection(file.optional))
+            return replace(source, options=options).project(file)
+        except (ListsNothing, NotCondas):
+            return None
+        except AbicheckError as error:
+            if isinstance(error, ComputedRequirements) and not _declares_a_project(path):
+                return Remark(
+                    f"{path} is a script that computes its requirements, and was not read."
+                )
+            return Project(str(path), [Failure(str(error), str(path))])
 
 
 def dependency_files(top: Path) -> list[Path]:

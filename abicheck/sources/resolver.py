@@ -39,6 +39,7 @@ class Resolved:
     link: WheelLink | None  # None for a folder or a repository
     survey: Survey
     unread: str = ""  # why it could not be surveyed
+    to_read: WheelLink | None = None  # in place of `link`, for a TensorFlow that will be read
 
     @property
     def is_tensorflow(self) -> bool:
@@ -74,8 +75,12 @@ class Resolution:
     @cached_property
     def files_that_matter(self) -> frozenset[object]:
         """Stands for TensorFlow and for all that may be an extension."""
-        files = [x.link.url if x.link else x.package.checkout for x in self.packages if x.matters]
-        return frozenset([*files, *self.wanted.conda])
+        files: set[object] = set(self.wanted.conda)
+        for each in self.packages:
+            if each.matters:
+                link = each.to_read or each.link
+                files.add(link.url if link else each.package.checkout)
+        return frozenset(files)
 
 
 class Resolver:
@@ -125,7 +130,15 @@ class Resolver:
             is_exact = has_tensorflow or self._has_other_tensorflow or bool(wanted.conda)
             chosen = list(zip(packages, links, strict=True))
             resolved = map_in_threads(lambda each: self._resolved(wanted, *each, is_exact), chosen)
+        if any(each.survey.suspect for each in resolved):
+            resolved = [self._with_wheel_to_read(wanted, each) for each in resolved]
         return Resolution(wanted, resolved, silent_indexes=self._files.silent_indexes())
+
+    def _with_wheel_to_read(self, wanted: PackageSet, resolved: Resolved) -> Resolved:
+        if not (resolved.is_tensorflow and resolved.link):
+            return resolved
+        link = self._files.tensorflow_to_read(wanted, resolved.package, resolved.link)
+        return replace(resolved, to_read=link)
 
     def _read_ahead(self, wanted: PackageSet, packages: Sequence[LockedPackage]) -> None:
         """Where a known extension will need TensorFlow, fetch that while the rest is surveyed.
@@ -138,6 +151,7 @@ class Resolver:
             return
         links = {each.name: self._choose(wanted, each) for each in known}
         link = links[tensorflows[0].name]
+        link = link and self._files.tensorflow_to_read(wanted, tensorflows[0], link)
         source = (
             LockedSource(f"{link.project}=={link.version}", link) if link and link.sha256 else None
         )

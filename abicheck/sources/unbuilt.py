@@ -47,7 +47,7 @@ def look_into_sdist(sdist: Path, label: str) -> Survey:
                 marked = _in_project(path)
     except (OSError, EOFError, zlib.error, tarfile.TarError, zipfile.BadZipFile) as error:
         raise AbicheckError(f"{label}: {sdist.name} cannot be read: {reason(error)}") from error
-    return _survey(marked, source_metadata(describing))
+    return _survey(marked, source_metadata(describing, is_sdist=True))
 
 
 def _survey(marked: str, metadata: SourceMetadata) -> Survey:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import combinations
 
+from abicheck import limits
 from abicheck.errors import AbicheckError
 from abicheck.inputs.environment import active_environment, environment_at
 from abicheck.inputs.installed import file_reader
@@ -15,8 +16,6 @@ from abicheck.inputs.locks.model import PYTHONS, DependencyFile, PackageSet, Sel
 from abicheck.platforms.target import numbers
 from abicheck.sources.resolver import Resolution, Resolver
 from abicheck.util.threads import map_in_threads
-
-_INSTALLERS_AT_ONCE = 3
 
 
 class Ways:
@@ -38,7 +37,7 @@ class Ways:
             return self._on_some_python(self._extras.union(self._file.default_groups))
         plain = self._on_some_python(frozenset())
         optional = sorted(self._file.optional)
-        at_once = 1 if self._file.is_lock else _INSTALLERS_AT_ONCE
+        at_once = 1 if self._file.is_lock else limits.INSTALLERS_AT_ONCE
         singles = dict(
             zip(optional, map_in_threads(self._with_one, optional, at_once), strict=True)
         )

@@ -1,19 +1,16 @@
 """The table of published framework libraries."""
 
-import base64
 import json
 from collections import defaultdict
 from collections.abc import Iterator
 
 from abicheck.abi import names
 from abicheck.db import frameworks
-from abicheck.inputs.archive import Archive
-from abicheck.inputs.index import read_in_parts
-from abicheck.inputs.installed import record_rows
 from abicheck.inputs.links import WheelLink
 from abicheck.inputs.listing import listing
 from abicheck.platforms.target import machine_of
 from abicheck.tensorflow.host import Host
+from abicheck.tensorflow.published import framework_digest
 
 _DISTRIBUTIONS = ("tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tensorflow-cpu-aws",
                   "tensorflow-macos")  # fmt: skip
@@ -45,13 +42,4 @@ def _wheels_by_build(minor: str) -> Iterator[list[WheelLink]]:
 
 
 def _digest_in(link: WheelLink) -> str:
-    """Return the digest that a wheel's RECORD has for the framework, or "" if it has none."""
-
-    def read(archive: Archive) -> str:
-        record = archive.read(f"{archive.dist_info()}/RECORD") or b""
-        for _, digest, _ in record_rows(record, f"tensorflow/{names.FRAMEWORK}.".encode()):
-            raw = base64.urlsafe_b64decode(digest.removeprefix("sha256=") + "==")
-            return raw.hex()[: frameworks.DIGEST_LENGTH]
-        return ""
-
-    return read_in_parts(link, link.file_name, read)
+    return framework_digest(link)[: frameworks.DIGEST_LENGTH]

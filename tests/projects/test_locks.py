@@ -10,9 +10,12 @@ import pytest
 from packaging.requirements import Requirement
 
 import abicheck as api
+from abicheck.inputs.links import best_wheel
+from abicheck.inputs.listing import listing
+from abicheck.tensorflow.published import usual_wheel
 from benchmarks.index import Handler, serving
 from tests.support import downloads
-from tests.support.build import MiniTensorFlow, install, make_wheel
+from tests.support.build import MiniTensorFlow, compile_library, install, make_wheel
 from tests.support.projects import PLATFORM, check, lockers, pdm_python, project, run, uv, verdicts
 from tests.support.rebuilding import tree
 from tests.support.running import abicheck, report
@@ -371,3 +374,30 @@ def test_a_server_that_refuses_to_describe_a_file_is_asked_for_all_of_it(wheels,
 
     with serving(wheels, OnlyGet) as index:
         assert check(index, tree(tmp_path, {"requirements.txt": "ops<2"}))["status"] == 0
+
+
+def test_a_tensorflow_that_is_not_published_is_read_for_each_python(mini, good, tmp_path):
+    files = mini.files | {
+        "tensorflow/libtensorflow_framework.so.2": compile_library(
+            tmp_path / "empty.so", "", "-Wl,-soname,libtensorflow_framework.so.2"
+        )
+    }
+    wheels = [make_wheel(tmp_path, {"ops/a.so": good}, "ops", platform=PLATFORM)]
+    for python, members in (("cp311", mini.files), ("cp312", files)):
+        made = make_wheel(tmp_path, members, "tensorflow", "2.99.0", platform=PLATFORM)
+        wheels.append(made.rename(str(made).replace("py3-none", f"{python}-{python}")))
+    tree(tmp_path, {"requirements.txt": "tensorflow==2.99.0\nops==1.0"})
+    with serving(wheels) as index:
+        statuses = [
+            check(index, "requirements.txt", f"--python={x}")["status"] for x in ("3.11", "3.12")
+        ]
+    assert statuses[0] == 0 != statuses[1]
+
+
+@pytest.mark.slow
+def test_one_wheel_of_a_published_tensorflow_serves_every_python():
+    links = listing("tensorflow-cpu", version="2.15.0").links
+    own = best_wheel(links, "3.9", "x86_64")
+    assert "cp311" in usual_wheel(own, links, "x86_64").file_name
+    mirrored = [link._replace(is_public=False) for link in links]
+    assert "cp311" in usual_wheel(own._replace(is_public=False), mirrored, "x86_64").file_name

@@ -61,6 +61,13 @@ def test_a_healthy_repository_is_one_line_for_each_file_and_passes_strict(index,
     assert (done.returncode, len(done.stdout.splitlines())) == (0, 2)
 
 
+def test_a_file_for_another_system_can_be_excluded(index, tmp_path):
+    tree(tmp_path, {"requirements.txt": GOOD, "requirements-windows.txt": "absent==1"})
+    found = check(index, ".", "--exclude=*-windows.txt")
+    assert (found["status"], found["warnings"]) == (0, [])
+    assert found["summary"] == ["requirements-windows.txt was not checked: it is excluded."]
+
+
 def test_a_folder_with_no_dependency_file_does_not_pass(tmp_path):
     done = abicheck("env", tree(tmp_path, {"requirements.txt": "", "README": ""}))
     assert (done.returncode, "nor a project with dependencies" in done.stderr) == (2, True)

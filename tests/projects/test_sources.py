@@ -139,7 +139,10 @@ def test_an_op_is_found_among_many_libraries_after_patchelf_has_moved_its_names(
 
 @pytest.mark.slow
 def test_published_sdists(mini, tmp_path):
-    tree(tmp_path, {"requirements.txt": "docopt==0.6.2\nwrapt==1.12.1\nhorovod==0.28.1"})
+    tree(
+        tmp_path,
+        {"requirements.txt": "docopt==0.6.2\ndill==0.3.1.1\nwrapt==1.12.1\nhorovod==0.28.1"},
+    )
     found = report("env", "--offline", "requirements.txt", "--tf", mini.prefix)
     assert verdicts(found) == {("horovod", "0.28.1"): "unproven"}
     assert "abicheck rebuild horovod==0.28.1" in found["results"][0]["skipped"][0]["remedy"]

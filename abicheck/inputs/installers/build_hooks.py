@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,7 +53,10 @@ def _write_metadata(parent: Path) -> str:
 
     Requirements that cannot be read are left out here. The survey of the package reports that.
     """
-    found = metadata_of_folder(Path.cwd())
+    is_unpacked = Path.cwd().is_relative_to(
+        Path(tempfile.gettempdir()).resolve()
+    )  # by the installer
+    found = metadata_of_folder(Path.cwd(), is_sdist=is_unpacked)
     name = found.name or _PIPS_SUFFIX.sub("", Path.cwd().name)
     version = found.version or "0"
     requires = found.requires_dist()

@@ -20,7 +20,9 @@ _IN_PARTS = "--use-feature=fast-deps"  # reads a wheel's metadata without downlo
 _HAS_READ_A_PART = "Obtaining dependency information"
 _NO_SOLUTION = re.compile(r"No matching distribution|ResolutionImpossible|a different Python")
 _NO_ANSWER = re.compile(r"Retrying \(Retry|Could not fetch URL|401 Error")
-_NOISE = re.compile(r"ERROR: Ignored the following|ERROR: ResolutionImpossible|\[notice\]")
+_NOISE = re.compile(
+    r"\s*(ERROR: Ignored the following|ERROR: ResolutionImpossible|note: This|error: subprocess)"
+)
 
 
 def resolve(request: Request, scratch: Scratch) -> list[LockedPackage]:
@@ -64,7 +66,9 @@ def _reason_in(output: str) -> list[str]:
     first_error = re.search(r"(?mi)^\s*error:", output)
     said = output[first_error.start() if first_error else -1000 :]
     said = re.split(r"To fix this|Additionally, some packages", said)[0]
+    said = re.sub(r"[×│╰─>]{1,3} ", "", said)  # noqa: RUF001
     said = re.sub(r" \(from versions: .*?((?:[^ ]+ ){0,3}[^ ]+)\)", r" (the newest: \1)", said)
+    said = said.replace(" (the newest: none)", "")
     lines = [line for line in said.splitlines() if not _NOISE.match(line)]
     trouble = [line for line in output.splitlines() if _NO_ANSWER.search(line)]
     return [line.removeprefix("ERROR: ") for line in (*lines, *trouble[-1:])]

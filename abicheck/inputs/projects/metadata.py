@@ -46,20 +46,23 @@ def describes_project(path: str) -> bool:
     return path.count("/") < DEEPEST and bool(_DESCRIBES.search(path))
 
 
-def metadata_of_folder(folder: Path) -> SourceMetadata:
+def metadata_of_folder(folder: Path, is_sdist: bool = False) -> SourceMetadata:
     files = {}
     for depth in range(DEEPEST):
         for path in folder.glob("*/" * depth + "*"):
             name = path.relative_to(folder).as_posix()
             if describes_project(name):
                 files[name] = read_if_there(path, limits.TEXT_MEMBER_BYTES)
-    return source_metadata(files, folder)
+    return source_metadata(files, is_sdist, folder)
 
 
-def source_metadata(files: Mapping[str, bytes], folder: Path = Path()) -> SourceMetadata:
+def source_metadata(
+    files: Mapping[str, bytes], is_sdist: bool = False, folder: Path = Path()
+) -> SourceMetadata:
     """Read an sdist's PKG-INFO, or else the project's own files. `files` are by their path."""
     declared = SourceMetadata()
-    if "PKG-INFO" in files:
+    # In a working folder, an .egg-info may be left from long ago.
+    if "PKG-INFO" in files or (is_sdist and _Sdist(files).egg_info):
         declared = _from_pkg_info(files)
     if declared.requires is None:
         # A project that cannot be read cannot be built either. Its requirements stay unknown.
@@ -90,7 +93,8 @@ class _Sdist(importlib.metadata.Distribution):
         self.egg_info = posixpath.dirname(min(folders, key=len, default=""))
 
     def read_text(self, filename: str) -> str | None:
-        path = f"{self.egg_info}/{filename}" if filename == "requires.txt" else filename
+        is_at_top = filename == "PKG-INFO" and filename in self._files
+        path = filename if is_at_top else f"{self.egg_info}/{filename}"
         return self._files[path].decode(errors="replace") if path in self._files else None
 
     def locate_file(self, path: Any) -> Path:
