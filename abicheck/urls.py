@@ -82,6 +82,13 @@ class Url:
         """Return all of it, for the program that fetches it. Never print or store the result."""
         return self._text
 
+    def unexpanded(self) -> str:
+        """Like `reveal`, with each variable's name for its value, which pip and uv expand."""
+        text = self._text
+        for name, value in self._variables.items():
+            text = text.replace(value, f"${{{name}}}")
+        return text
+
     @property
     def has_secret(self) -> bool:
         return bool(self._variables) or hide_secrets(self._text) != self._text

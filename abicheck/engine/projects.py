@@ -64,7 +64,7 @@ def _summary(project: Project, results: Sequence[Result], is_whole: bool) -> Ite
     by_tensorflow: dict[str, dict[str, None]] = {}
     for result in sorted(results, key=Result.passes):
         where = f" on {result.tensorflow}" if result.tensorflow.version else " not examined"
-        by_tensorflow.setdefault(where, {})[result.title] = None
+        by_tensorflow.setdefault(where, {})[result.title if result.name else "a part"] = None
     for where, titles in by_tensorflow.items():
         yield sample(list(titles)) + where
     if not is_whole:

@@ -37,6 +37,9 @@ class LockedPackage:
     def __post_init__(self) -> None:
         if self.version:
             Version(self.version)  # so that a bad one is an error of the file's
+        texts = [*self.hashes, *(self.checkout[1:] if self.checkout else ())]
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError(f"{self.name} has a hash or a commit that is no text")
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}".strip()

@@ -1,7 +1,7 @@
 """A dependency file: the extensions and the TensorFlow that its installer would install."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,9 +13,9 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.environment import environment_at
 from abicheck.inputs.index import download
-from abicheck.inputs.installers.request import CannotInstall
+from abicheck.inputs.installers.request import CannotInstall, NotForThisMachine
 from abicheck.inputs.locks import open_dependency_file
-from abicheck.inputs.locks.model import DependencyFile
+from abicheck.inputs.locks.model import DependencyFile, Selection, reading
 from abicheck.inputs.wheel import open_wheel
 from abicheck.library.info import LibraryInfo
 from abicheck.outcomes import NotExamined
@@ -66,7 +66,8 @@ class ProjectFile:
         python = options.python
         if given and given.environment and not (python or file.stated_python):
             installed_for = given.environment.python_version
-            python = installed_for if installed_for and file.allows(installed_for) else None
+            with reading(file.path):
+                python = installed_for if installed_for and file.allows(installed_for) else None
         ways = Ways(file, Resolver(options.offline, bool(given)), python, options.extras)
         items: list[Item] = []
         try:
@@ -74,10 +75,28 @@ class ProjectFile:
         except CannotInstall as error:
             items.append(Failure(str(error), self.label))
             resolutions = ways.pins_alone()
-        items += map(Remark, sorted(ways.remarks))
+        items += _refused_extras(file, ways.refused_extras)
+        items += _unread_parts(file, resolutions)
         items += _Collector(self, resolutions, given).items()
         platform = target_of(None, file.machine).platform
         return Project(self.label, items, platform, list(map(_way, resolutions)))
+
+
+def _refused_extras(file: DependencyFile, refusals: Mapping[str, CannotInstall]) -> Iterator[Item]:
+    """An extra for another machine is no obstacle. Any other may install once it is mended."""
+    for name, error in sorted(refusals.items()):
+        if file.is_lock or isinstance(error, NotForThisMachine):
+            yield Remark(f"Not checked with {name}: {error}")
+        else:
+            remedy = "mend its requirements, or choose the others with --extra"
+            yield Unexamined(str(file.path), NotExamined(f"extra {name}", str(error), remedy))
+
+
+def _unread_parts(file: DependencyFile, resolutions: Sequence[Resolution]) -> list[Unexamined]:
+    with reading(file.path):
+        selections = {Selection(file.machine, each.wanted.python) for each in resolutions}
+        reasons = [file.unread_part(x) for x in sorted(selections, key=lambda x: x.python)]
+    return [Unexamined(str(file.path), why) for why in dict.fromkeys(reasons) if why]
 
 
 def _way(resolution: Resolution) -> Way:

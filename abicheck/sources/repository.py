@@ -17,7 +17,6 @@ from abicheck.inputs.locks import is_usual_path
 from abicheck.inputs.locks.conda import NotCondas
 from abicheck.inputs.locks.model import read_toml, reading
 from abicheck.inputs.locks.project_locks import PROJECT_FILES, lock_of
-from abicheck.inputs.locks.pyproject import ComputedRequirements
 from abicheck.inputs.requirement_lines import RequirementLines
 from abicheck.results import Failure
 from abicheck.sources.items import Item, Project, Remark
@@ -67,10 +66,6 @@ class Repository:
         except (ListsNothing, NotCondas):
             return None
         except AbicheckError as error:
-            if isinstance(error, ComputedRequirements) and not _declares_a_project(path):
-                return Remark(
-                    f"{path} is a script that computes its requirements, and was not read."
-                )
             return Project(str(path), [Failure(str(error), str(path))])
 
 
@@ -93,7 +88,7 @@ def _is_stood_for(path: Path, others: set[Path]) -> bool:
         return path.with_suffix(".txt") in others
     if path.name in ("environment.yml", "environment.yaml"):
         return path.with_name("conda-lock.yml") in others
-    return "constraint" in path.name.lower()
+    return "constraint" in path.name.lower() and "requirement" not in path.name.lower()
 
 
 def _declares_a_project(path: Path) -> bool:
@@ -130,8 +125,9 @@ def _files_not_ignored(top: Path) -> list[str]:
             git.run("init", "--quiet", "--template=", empty)
             listed = git.run("-C", top, f"--git-dir={empty}/.git", "--work-tree=.", *list_files)
     names = os.fsdecode(listed).split("\0")
-    # git does not look into a repository within another, and names it as a folder.
-    inner = [name for name in names if name.endswith("/")]
+    # git names a submodule, or any repository within another, and does not look into it.
+    inner = [f"{x.rstrip('/')}/" for x in names if x and os.path.lexists(top / x / ".git")]
+    inner = [folder for folder in inner if not (top / folder).is_symlink()]
     return names + [folder + name for folder in inner for name in _files_not_ignored(top / folder)]
 
 

@@ -16,6 +16,7 @@ from abicheck.inputs.index import require_hashes
 from abicheck.inputs.installers.request import CannotInstall, Request
 from abicheck.inputs.links import WheelLink, best_wheel
 from abicheck.inputs.locks.model import PackageSet, with_extras_decided
+from abicheck.inputs.locks.staleness import NEVER_LOCKED
 from abicheck.inputs.packages import LockedPackage
 from abicheck.platforms.target import target_of
 from abicheck.sources.items import Survey
@@ -28,7 +29,6 @@ from abicheck.util import progress, workers
 from abicheck.util.threads import map_in_threads
 
 _SURVEYS_NICENESS = 10  # their many threads would starve the one that reads TensorFlow
-_NEVER_FROZEN = ("pip", "setuptools", "wheel")  # `pip freeze` and pip-compile leave them out
 
 
 @dataclass(frozen=True)
@@ -246,7 +246,7 @@ class Resolver:
                 needed = canonicalize_name(need.name)
                 is_replaced = self._has_other_tensorflow and names.DISTRIBUTION.fullmatch(needed)
                 if needed not in requires:
-                    if not (is_replaced or needed in _NEVER_FROZEN):
+                    if not (is_replaced or needed in NEVER_LOCKED):
                         yield needed
                     continue
                 if not (

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from abicheck.abi import names
 from abicheck.analysis import extension
-from abicheck.binary.formats import has_library_name, has_names_near_start
+from abicheck.binary.formats import HEAD_BYTES, has_library_name, has_names_near_start, is_compiled
 from abicheck.cache.entry import CacheEntry
 from abicheck.inputs import git
 from abicheck.inputs.archive import Archive
@@ -17,6 +17,7 @@ from abicheck.sources.items import Survey
 _OVERLAP = 32  # more than the length of any mark
 _USUAL_NAME = b"\0__cxa_finalize\0"  # which nearly every library imports
 _END_OF_TABLE = bytes(4)  # since one zero parts its names
+_NEVER_COMPILED = (".py", ".pyi", ".h", ".txt", ".json", ".md", ".proto")
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
 _REQUIRES_TENSORFLOW = re.compile(r"(?i)(tensorflow|tf[-_]nightly)(?!.*\bextra\b)")
 
@@ -62,16 +63,22 @@ def _survey_wheel(archive: Archive, project: str) -> Survey:
     requires = list(archive.metadata().requires)
     if names.DISTRIBUTION.fullmatch(project):
         return Survey("", requires)
-    libraries = [name for name in archive.members if has_library_name(name)]
-    libraries.sort(key=lambda name: archive.members[name].header_offset)  # for fewer requests
     # The libraries of these are opened whatever they look like, in case they are damaged.
     is_declared = extension.is_known_by_name(project) or any(
         map(_REQUIRES_TENSORFLOW.match, requires)
     )
-    for name in libraries:
+    for name in sorted(archive.members, key=lambda name: archive.members[name].header_offset):
+        if not (has_library_name(name) or _is_library_by_another_name(archive, name, is_declared)):
+            continue
         if is_declared or names.is_plugin(name) or _names_tensorflow(archive, name):
             return Survey(name, requires)
     return Survey("", requires)
+
+
+def _is_library_by_another_name(archive: Archive, name: str, is_declared: bool) -> bool:
+    """Reading the start of every member would fetch every wheel, so only likely ones are read."""
+    is_likely = ".so" in name or (is_declared and not name.endswith(_NEVER_COMPILED))
+    return is_likely and is_compiled(archive.head(name, HEAD_BYTES))
 
 
 def _names_tensorflow(archive: Archive, library: str) -> bool:

@@ -13,7 +13,7 @@ from abicheck.inputs.environment import active_environment, environment_at
 from abicheck.inputs.installed import file_reader
 from abicheck.inputs.installers.request import CannotInstall
 from abicheck.inputs.locks.model import PYTHONS, DependencyFile, PackageSet, Selection, reading
-from abicheck.platforms.target import numbers
+from abicheck.platforms.target import in_order, numbers
 from abicheck.sources.resolver import Resolution, Resolver
 from abicheck.util.threads import map_in_threads
 
@@ -25,8 +25,10 @@ class Ways:
         """`python` and `extras` are the user's choice. Without one, each is tried."""
         self._file, self._resolver, self._extras = file, resolver, frozenset(extras)
         self._python = python or file.stated_python
-        self.remarks: list[str] = []
-        if python and not file.allows(python):
+        self.refused_extras: dict[str, CannotInstall] = {}
+        with reading(file.path):
+            is_allowed = not python or file.allows(python)
+        if not is_allowed:
             raise AbicheckError(f"{file.path} is for Python {file.requires_python}, not {python}")
         if unknown := sorted(self._extras.difference(file.optional)):
             raise AbicheckError(f"{file.path} has no extra or group named {unknown[0]}")
@@ -48,7 +50,12 @@ class Ways:
         installable = frozenset(name for name in optional if singles[name])
         together = {*map(frozenset, combinations(weighty, 2)), installable}
         choices = sorted((each for each in together if len(each) > 1), key=sorted)
-        found = [plain, *singles.values(), *map_in_threads(self._if_possible, choices, at_once)]
+
+        def if_possible(extras: frozenset[str]) -> list[Resolution]:
+            pythons = in_order(each.wanted.python for name in extras for each in singles[name])
+            return self._on_each([self._python] if self._python else pythons, extras, [])
+
+        found = [plain, *singles.values(), *map_in_threads(if_possible, choices, at_once)]
         return [resolution for each in found for resolution in each]
 
     def pins_alone(self) -> list[Resolution]:
@@ -64,24 +71,23 @@ class Ways:
     def _with_one(self, name: str) -> list[Resolution]:
         try:
             return self._on_some_python(frozenset([name]))
-        except CannotInstall as error:  # so nobody has it on this machine
-            self.remarks.append(f"Not checked with {name}: {error}")
+        except CannotInstall as error:
+            self.refused_extras[name] = error
             return []
-
-    def _if_possible(self, extras: frozenset[str]) -> list[Resolution]:
-        return self._on_each(self._usual_pythons, extras, [])
 
     def _on_some_python(self, extras: frozenset[str]) -> list[Resolution]:
         """Resolve for the usual Pythons, or if none of them will do, the nearest that does."""
         refusals: list[CannotInstall] = []
-        if found := self._on_each(self._usual_pythons, extras, refusals):
-            return found
+        first, *others = self._usual_pythons
+        found = self._on_each([first], extras, refusals)
+        if found or len(self._likeliest_first) > 1:  # or else the project's own Python has failed
+            found += self._on_each(others, extras, refusals)
         for python in self._likeliest_first:
-            if python not in self._usual_pythons and (
-                found := self._on_each([python], extras, refusals)
-            ):
-                return found
-        raise refusals[0]
+            if not found and python not in self._usual_pythons:
+                found = self._on_each([python], extras, refusals)
+        if not found:
+            raise refusals[0]
+        return found
 
     def _on_each(
         self, pythons: Sequence[str], extras: frozenset[str], refusals: list[CannotInstall]
@@ -124,12 +130,11 @@ class Ways:
 
     def _projects_pythons(self) -> list[str]:
         """List the Pythons that the files and the environments around the project name."""
-        folder = self._file.path.parent
-        texts = map(file_reader(folder), (".python-version", "runtime.txt"))
-        pythons = re.findall(r"3\.\d+", b" ".join(texts).decode(errors="replace"))
-        environments = [
-            environment_at(x) for x in (folder / ".venv", folder / "venv") if x.is_dir()
-        ]
+        pythons = []
+        for folder in self._file.folders:
+            texts = map(file_reader(folder), (".python-version", "runtime.txt"))
+            pythons += re.findall(r"3\.\d+", b" ".join(texts).decode(errors="replace"))
+        environments = [environment_at(self._file.environment)] if self._file.environment else []
         for environment in filter(None, [*environments, active_environment()]):
             if environment.python_version and environment.label != sys.prefix:
                 pythons.append(environment.python_version)

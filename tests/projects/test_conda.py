@@ -95,7 +95,9 @@ def test_condas_own_extension_is_checked_and_its_script_is_not_run(channel, inde
 @pytest.mark.parametrize(("of_conda", "is_condas"), [("tensorflow", True), ("python=3.11", False)])
 def test_the_pip_part_meets_the_tensorflow_that_would_be_there(channel, index, of_conda, is_condas):
     tree(Path("app"), {"more.txt": "ops==2.0"})
-    found = check(index, environment(channel, of_conda, {"pip": ["-r more.txt"]}))
+    found = check(
+        index, environment(channel, of_conda, {"pip": ["-r more.txt", f"-f {channel.url}"]})
+    )
     assert verdicts(found) == {("ops", "2.0"): "incompatible"}
     assert (found["results"][0]["tensorflow"]["location"] != "tensorflow==2.99.0") == is_condas
 

@@ -211,3 +211,31 @@ def test_uv_is_fetched_where_there_is_none(tmp_path, monkeypatch):
     program = uv._program.__wrapped__()
     assert program.startswith(str(tmp_path))
     assert subprocess.check_output([program, "--version"]).startswith(b"uv 0.")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pyproject.toml", "[tool.poetry.dependencies]\nops = {version = '*', source = 'own'}\n"
+         "[[tool.poetry.source]]\nname = 'own'\nurl = 'OWN'\npriority = 'explicit'"),
+        ("Pipfile", "[[source]]\nname = 'main'\nurl = 'MAIN'\n[[source]]\nname = 'own'\nurl = 'OWN'\n"
+         "[packages]\nops = {version = '*', index = 'own'}"),
+    ],
+)  # fmt: skip
+def test_a_package_that_names_its_index_is_not_taken_from_another(scene, name, text):
+    scene.wheel("good", version="9.0")
+    scene.wheel("bad", "www/own/ops")
+    own = f"{scene.url}/private/own".replace("://", f"://{LOGIN}@")
+    tree(Path(), {name: text.replace("OWN", own).replace("MAIN", f"{scene.url}/i")})
+    assert scene.judged("env", "--offline", name) == "bad"
+
+
+def test_the_python_is_the_projects_and_not_a_comments(scene, mini):
+    scene.wheel("good")
+    scene.wheel("bad", tag=f"cp39-cp39-{PLATFORM}")
+    shutil.copy(mini.wheel, tree(Path("www/i/tensorflow"), {"a": ""}))
+    text = f"# Works with Python {PYTHON}\ntensorflow==2.99.0\nops==1.0"
+    tree(Path(), {".python-version": "3.9", "requirements/prod.txt": text})
+    assert (
+        abicheck("env", "--offline", "requirements/prod.txt", env=scene.variables).returncode == 1
+    )

@@ -1,6 +1,7 @@
 """`abicheck env FILE`: lock files and requirements files, with nothing installed."""
 
 import codecs
+import os
 import re
 import shutil
 import subprocess
@@ -126,6 +127,12 @@ def test_a_real_tools_lock_gets_the_verdict_of_its_installation(index, tmp_path,
         assert (locked["status"], verdicts(locked)) == (status, verdicts(installed)), locked
         warnings = [each for each in locked["warnings"] if "the index lists no hash" not in each]
         assert (installed["status"], warnings) == (status, [])
+    # The project moves on, and its lock is left behind.
+    for declaring in filter(
+        os.path.exists, (tmp_path / "ops==1.0" / x for x in ("pyproject.toml", "Pipfile"))
+    ):
+        declaring.write_text(re.sub(r"==1\.0", "==2.0", declaring.read_text()))
+        assert "which the lock does not have" in str(check(index, declaring)["results"])
 
 
 @pytest.mark.slow
@@ -138,6 +145,8 @@ def test_poetry_1_has_its_markers_on_the_edges(index, tmp_path):
     lock = locked_by_poetry_1(tmp_path / "b", 'meta = {version = "*", extras = ["more"]}', index)
     assert verdicts(check(index, lock)) == {("silent", "1.0"): "incompatible"}
     (tmp_path / "b/pyproject.toml").unlink()
+    assert check(index, lock)["status"] == 1
+    tree(tmp_path / "b", {"pyproject.toml": "[tool.ruff]", "setup.cfg": "[flake8]\nbad"})
     assert check(index, lock)["status"] == 1
 
 
@@ -284,10 +293,19 @@ def test_what_a_requirements_file_comes_to(index, tmp_path, text, status, said):
         ("pylock.toml", "", "not a lock file"),
         ("pyproject.toml", "[tool.ruff]", "lists no package"),
         ("pyproject.toml", "[project]\ndependencies = 1", "error: "),
-        ("pyproject.toml", "[project]\ndynamic = ['dependencies']", "only running its build"),
+        (
+            "pyproject.toml",
+            "[project]\ndependencies = ['a']\nrequires-python = 3.11",
+            "not a valid",
+        ),
+        (
+            "Pipfile.lock",
+            '{"_meta": {}, "default": {"a": {"version": "1", "hashes": [null]}}}',
+            "no text",
+        ),
         ("Pipfile.lock", "{", "not a valid"),
         ("pdm.lock", "[metadata]\nlock_version = '4'\n[[package]]\nname = 'a'", "pyproject.toml"),
-        ("environment.yml", "a: [", "bad YAML in line"),
+        ("environment.yml", "dependencies: [", "bad YAML in line"),
         ("environment.yml", "a: 1", "neither an environment.yml"),
         ("conda-linux-64.lock", "@EXPLICIT\nnumpy", "is no conda package"),
     ],
@@ -401,3 +419,63 @@ def test_one_wheel_of_a_published_tensorflow_serves_every_python():
     assert "cp311" in usual_wheel(own, links, "x86_64").file_name
     mirrored = [link._replace(is_public=False) for link in links]
     assert "cp311" in usual_wheel(own._replace(is_public=False), mirrored, "x86_64").file_name
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"setup.py": "setup(install_requires=compute())"}, "only running its build"),
+        ({"setup.py": "setup(install_requires=['ops==2.0'], extras_require=compute())"}, "incompatible"),
+        ({"pyproject.toml": "[dependency-groups]\nml = ['ops==2.0', 'absent']"}, "extra ml"),
+        ({"pyproject.toml": "[project]\ndynamic = ['dependencies']\noptional-dependencies = {ml = ['ops==2.0']}\n"
+          "[tool.poetry.dependencies]\npure = '^0.1 || ^1.0'"}, "incompatible"),
+        ({"pyproject.toml": "[tool.poetry.group.ml.dependencies]\nops = '2.0'\n[tool.poetry.dependencies]\n[tool.uv]",
+          "setup.cfg": "[flake8]\nbad"}, "incompatible"),
+    ],
+)  # fmt: skip
+def test_a_project_that_is_hard_to_read_does_not_pass(index, tmp_path, files, said):
+    found = check(index, tree(tmp_path, files | {"docs/requirements.txt": "pure==1.0"}))
+    assert (found["status"], said in str(found["results"])) == (1, True), found
+
+
+def test_an_extra_for_another_machine_is_no_obstacle(wheels, tmp_path):
+    project(
+        tmp_path, "ops==1.0", more='[project.optional-dependencies]\nmac = ["metal"]\n[tool.uv]'
+    )
+    with serving(
+        [*wheels, make_wheel(tmp_path, {}, "metal", platform="macosx_12_0_arm64")]
+    ) as index:
+        found = check(index, "pyproject.toml", "--strict")
+    assert (found["status"], found["summary"][0][:20]) == (0, "Not checked with mac")
+
+
+def test_a_workspaces_members_and_its_own_folder_of_wheels_are_looked_into(
+    index, wheels, broken, tmp_path
+):
+    shutil.copy(next(x for x in wheels if x.name.startswith("silent")), tmp_path)
+    tree(tmp_path, {"part/pyproject.toml": '[project]\nname = "part"\nversion = "1"'})
+    shutil.copy(broken, tmp_path / "part/a.so")
+    project(
+        tmp_path,
+        "tensorflow",
+        "silent",
+        more='[tool.uv]\nfind-links = ["."]\nworkspace = {members = ["part"]}',
+    )
+    uv("lock", "--python", sys.executable, index=index)
+    assert verdicts(check(index, "uv.lock")) == {
+        ("silent", "1.0"): "incompatible",
+        ("part", ""): "unproven",
+    }
+
+
+def test_a_library_by_another_name(wheels, broken, tmp_path):
+    odd = make_wheel(
+        tmp_path, {"odd/ops.bin": broken}, "odd", requires=["tensorflow"], platform=PLATFORM
+    )
+    with serving([*wheels, odd]) as index:
+        assert (
+            check(index, tree(tmp_path, {"requirements.txt": "tensorflow==2.99.0\nodd==1.0"}))[
+                "status"
+            ]
+            == 1
+        )

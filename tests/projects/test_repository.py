@@ -32,7 +32,9 @@ def test_each_file_that_git_does_not_ignore_gets_a_line(index, tmp_path, is_in_g
         "docs/requirements.txt": "pure==1.0",
         "empty/requirements.txt": "",
         "lint/pyproject.toml": "[tool.ruff]",
-        "deploy/environment.yml": "replicas: 2",
+        "deploy/environment.yml": "replicas: {{ .Values.count }}\n---\na: 1",
+        "apt-requirements.txt": "libgl1",
+        "requirements/gpu/prod.txt": GOOD,
         "broken/uv.lock": "<<<<<<<",
     }
     uv(
@@ -50,6 +52,7 @@ def test_each_file_that_git_does_not_ignore_gets_a_line(index, tmp_path, is_in_g
         "app/uv.lock": "compatible",
         "broken/uv.lock": "not checked",
         "docs/requirements.txt": "compatible",
+        "requirements/gpu/prod.txt": "compatible",
         "requirements/ops.txt": "compatible",
         "requirements/prod.txt": "incompatible",
     }
@@ -79,6 +82,14 @@ def test_a_workspaces_lock_stands_for_its_members(index, tmp_path):
     project(tmp_path, "ops==1.0", more='[tool.uv.workspace]\nmembers = ["part"]')
     uv("lock", "--python", sys.executable, index=index)
     assert lines(check(index, ".")) == lines(check(index, member)) == {"uv.lock": "compatible"}
+
+
+def test_a_submodule_is_looked_into(index, tmp_path):
+    commit(tree(tmp_path / "inner", {"requirements.txt": BAD}))
+    assert (
+        lines(check(index, commit(tmp_path)))[f"{tmp_path}/inner/requirements.txt"]
+        == "incompatible"
+    )
 
 
 def test_a_glob(index, tmp_path):

@@ -7,13 +7,17 @@ from pathlib import Path
 from abicheck.errors import AbicheckError
 from abicheck.inputs.index_settings import IndexSettings
 from abicheck.platforms.target import target_of
-from abicheck.urls import hide_secrets
+from abicheck.urls import Url, hide_secrets
 
 _LONGEST_LINE, _MOST_LINES = 300, 6  # of an installer's own words
 
 
 class CannotInstall(AbicheckError):
     """These packages cannot be installed together for this Python and machine."""
+
+
+class NotForThisMachine(CannotInstall):
+    """A package has wheels only for other systems or processors."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Request:
     folder: Path = Path()  # that relative paths start from
     options: Sequence[str] = ()  # such as --no-deps
     needs_uv: bool = False
+    own_indexes: Mapping[str, Url] = field(default_factory=dict)  # by package. Only uv takes these
     installed: Mapping[str, str] = field(default_factory=dict)  # versions to keep if possible
     variables: Mapping[str, str] = field(default_factory=dict)  # that `wanted` has, and are secret
     hashes: Mapping[str, frozenset[str]] = field(default_factory=dict)  # that it lists, by package
@@ -45,4 +50,7 @@ class Request:
         shown = [x if len(x) <= _LONGEST_LINE else f"{x[:_LONGEST_LINE]}..." for x in shown]
         target = target_of(self.python, self.machine)
         message = f"{self.label}: {installer} cannot install it for {target}: {' '.join(shown)}"
-        return CannotInstall(message) if has_no_solution else AbicheckError(message)
+        if not has_no_solution:
+            return AbicheckError(message)
+        is_elsewhere = "matching platform tag" in " ".join(" ".join(lines).split())
+        return NotForThisMachine(message) if is_elsewhere else CannotInstall(message)

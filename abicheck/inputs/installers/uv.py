@@ -37,13 +37,15 @@ def resolve(request: Request, scratch: Scratch) -> list[LockedPackage]:
     _write_preferences(request.installed, output)
     command = [
         *(_program(), "pip", "compile", str(request.file_in(scratch.folder))),
-        *(f"--output-file={output}", "--no-header", "--quiet", "--no-universal"),
+        *(f"--output-file={output}", "--no-header", "--quiet", "--no-universal", "--deps"),
         *(f"--python={scratch.python}", *_target_options(request)),
         "--no-build-isolation",  # so that a build starts in the scratch environment, and is stopped
         "--no-cache",
         f"--project={settings.folder}" if settings.project_uses_uv else "--no-config",
         *request.options,
     ]
+    if request.own_indexes:
+        command.append(str(_project_with_sources(request.own_indexes, scratch.folder)))
     variables = {"MACOSX_DEPLOYMENT_TARGET": f"{NEWEST_MACOS}.0", "UV_NO_WRAP": "1"}
     variables["UV_CONSTRAINT"] = " ".join(settings.constraint_files)
     if not settings.are_uvs:
@@ -84,6 +86,21 @@ def _write_preferences(versions: Mapping[str, str], output: Path) -> None:
     if packages:
         document = {"lock-version": "1.0", "created-by": "abicheck", "packages": packages}
         output.write_text(tomli_w.dumps(document), encoding="utf-8")
+
+
+def _project_with_sources(indexes: Mapping[str, Url], folder: Path) -> Path:
+    """Write a project that sends each package to its own index, as no requirements file can."""
+    import tomli_w
+
+    project = {"name": "abicheck-sources", "version": "0", "dependencies": list(indexes)}
+    table = {
+        "sources": {name: {"index": name} for name in indexes},
+        "index": [{"name": x, "url": indexes[x].reveal(), "explicit": True} for x in indexes],
+    }
+    file = folder / "sources/pyproject.toml"
+    file.parent.mkdir()
+    file.write_text(tomli_w.dumps({"project": project, "tool": {"uv": table}}), encoding="utf-8")
+    return file
 
 
 def _target_options(request: Request) -> list[str]:

@@ -11,15 +11,16 @@ _USUAL_PATH = re.compile(
     r"(^|/)("
     r"(uv|poetry|pdm|pixi|Pipfile|[^/]+\.py|conda-[^/]+|[^/]+\.conda)\.lock|pylock(\.[^./]+)?\.toml"
     r"|pyproject\.toml|Pipfile|setup\.(py|cfg)"
-    r"|(?i:[^/]*requirements[^/]*|requirements[^/]*/[^/]+)\.(txt|in|pip)|requirements[^/]*\.lock"
+    r"|(?i:[^/]*requirements[^/]*|requirements[^/]*/.+)\.(txt|in|pip)|requirements[^/]*\.lock"
     r"|([^/]*[-_.])?(environment|conda-lock)([-_.][^/]*)?\.ya?ml"
     r")$"
 )
+_FOR_THE_SYSTEM = re.compile(r"(?i)(^|[-_.])(apt|brew|deb|dnf|os|rpm|system|yum)[-_.]")
 
 
 def is_usual_path(path: str) -> bool:
     """Whether a path in a repository is one that dependency files usually have."""
-    return bool(_USUAL_PATH.search(path))
+    return bool(_USUAL_PATH.search(path)) and not _FOR_THE_SYSTEM.search(path.rpartition("/")[2])
 
 
 def may_be_dependency_file(path: Path) -> bool:

@@ -21,9 +21,8 @@ from abicheck.util.files import read_regular
 
 # The channels that `defaults` stands for are served under this name too.
 _CHANNEL_NAMES = {"defaults": "main"}
-_RELATIVE_INCLUDE = re.compile(
-    r"^(-[rcf]|--requirement|--constraint|--find-links)[ =]*(?:file:)?(?!\w+://)(.+)"
-)
+_INCLUDE = re.compile(r"(-[rcf]|--requirement|--constraint|--find-links)[ =]*(?:file:)?(.+)")
+_CONDAS_KEY = re.compile(rb"""(?m)^\W{0,3}(dependencies|packages?)["']?\s*:""")
 
 
 class NotCondas(AbicheckError):
@@ -31,7 +30,9 @@ class NotCondas(AbicheckError):
 
 
 def open_yaml(path: Path, machine: str, python: str | None) -> DependencyFile:
-    document = _read_yaml(path)
+    # Another tool's file of the same name may be a template, or have several documents.
+    is_likely = _CONDAS_KEY.search(read_regular(path, limits.LOCK_BYTES).replace(b"\0", b""))
+    document = _read_yaml(path) if is_likely else {}
     if isinstance(document.get("dependencies"), list):
         return EnvironmentFile(path, machine, document, python)
     if "package" in document and "metadata" in document:
@@ -72,7 +73,7 @@ class EnvironmentFile(UnlockedFile):
 
     def _from_its_folder(self, line: str) -> str:
         """conda gives pip these lines as a file that lies beside the environment.yml."""
-        if found := _RELATIVE_INCLUDE.match(line):
+        if "://" not in line and (found := _INCLUDE.match(line)):
             return f'{found[1]} "{self.path.parent.absolute() / found[2].strip()}"'
         return line
 

@@ -27,7 +27,9 @@ def reached(
     by_name: dict[str, list[Table]] = {}
     for package in packages:
         by_name.setdefault(canonicalize_name(package["name"]), []).append(package)
-    first_edges = [Dependency.create_from_pep_508(line) for line in roots]
+    first_edges = [
+        Dependency.create_from_pep_508(line) for line in roots if not line.startswith((".", "/"))
+    ]
     # A wide edge alone would lead to a version that another edge rules out. So the walk is made
     # again with all that is known of each package, until no more is learnt.
     limits: dict[str, list[Dependency]] = {}

@@ -19,9 +19,11 @@ from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.index_settings import IndexSettings, index_settings
 from abicheck.inputs.installers.request import CannotInstall, Request
 from abicheck.inputs.packages import LockedPackage, Table
+from abicheck.outcomes import NotExamined
 from abicheck.platforms.target import marker_environment, target_of
 from abicheck.urls import Url
 from abicheck.util.files import read_regular
+from abicheck.util.words import sample
 
 if TYPE_CHECKING:
     from abicheck.inputs.conda_packages import CondaFile
@@ -121,16 +123,38 @@ class DependencyFile(ABC):
         requires = SpecifierSet(self.requires_python)
         return any(f"{python}.{patch}" in requires for patch in (99, *range(30)))
 
+    def unread_part(self, selection: Selection) -> NotExamined | None:
+        """Say what the project may install besides its package set, if there is such a thing."""
+        missing = self.not_locked(selection)
+        if not missing:
+            return None
+        reason = f"the project requires {sample(missing)}, which the lock does not have"
+        return NotExamined("lock", reason, "lock the project again")
+
+    def not_locked(self, selection: Selection) -> list[str]:
+        """List the requirements that a lock's project has gained since it was locked."""
+        return []
+
     def other_pythons(self, first: str) -> list[str]:
         """List the Pythons that may get other files than `first` does."""
         return [python for python in PYTHONS if python != first and self.allows(python)]
 
     @cached_property
     def settings(self) -> IndexSettings:
-        """The settings of its installer, in the virtual environment beside it if there is one."""
-        beside = (self.path.parent / name for name in (".venv", "venv"))
-        prefix = next((folder for folder in beside if folder.is_dir()), None)
-        return index_settings(prefix, self.path.parent, self.is_uvs)
+        return index_settings(self.environment, self.path.parent, self.is_uvs)
+
+    @cached_property
+    def environment(self) -> Path | None:
+        """The virtual environment of its project, if there is one."""
+        near = (folder / name for folder in self.folders for name in (".venv", "venv"))
+        return next((folder for folder in near if folder.is_dir()), None)
+
+    @cached_property
+    def folders(self) -> list[Path]:
+        """Its own folder, and those above it as far as its repository's top or the current one."""
+        above = list(self.path.absolute().parents)
+        tops = [x for x in above if (x / ".git").exists()] or [x for x in above if x == Path.cwd()]
+        return above[: above.index(tops[0]) + 1] if tops else above[:1]
 
     def require_supported(self, markers: Sequence[str], selection: Selection) -> None:
         """Refuse a selection for which none of the markers, if there are any, holds."""

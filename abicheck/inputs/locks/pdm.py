@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from abicheck.inputs.index_settings import EXTRA_INDEXES, FIND_LINKS, INDEX, IndexSettings
 from abicheck.inputs.locks import graph
 from abicheck.inputs.locks.model import DependencyFile, PackageSet, Selection, normalised
+from abicheck.inputs.locks.staleness import not_locked
 from abicheck.inputs.packages import Checkout, LockedPackage, Table, at_url, listed_links
 from abicheck.inputs.projects.requirement_lists import RequirementLists, read_project
 from abicheck.urls import Url
@@ -28,6 +29,8 @@ class PdmLock(DependencyFile):
         self.is_empty = not self._packages
         project = read_project(path.parent)
         self.requires_python = project.get("project", {}).get("requires-python", "")
+        resolution = project.get("tool", {}).get("pdm", {}).get("resolution", {})
+        self._overrides = normalised(resolution.get("overrides", {}))
         self._own_settings = sources_of(project, path.parent)
         self._lists = RequirementLists.of(path.parent)
         locked_groups = self._metadata.get("groups", [*self._lists.extras, *self._lists.groups])
@@ -47,15 +50,24 @@ class PdmLock(DependencyFile):
                 is_chosen = normalised(each["groups"]) & {"default", *selection.extras}
                 if is_chosen and selection.holds(each.get("marker")):
                     tables.append(each)
-        elif self._lists.main or self._lists.groups or self._lists.extras:
+        elif self._lists.are_whole:
             roots = self._lists.lines(selection.extras)
             tables = graph.reached(roots, self._packages, self._edges_of, selection)
         else:
-            raise ValueError("it has no markers, so its pyproject.toml has to lie beside it")
+            raise ValueError("it has no markers, so a pyproject.toml beside it has to list all")
         packages = [_locked(table, self.path.parent) for table in tables]
         return PackageSet(
             self.path, selection, self.settings.overridden(self._own_settings), packages
         )
+
+    def not_locked(self, selection: Selection) -> list[str]:
+        declared = self._lists.lines(self.optional)
+        locked = []
+        for package in self._packages:
+            is_overruled = canonicalize_name(package["name"]) in self._overrides
+            locked.append((package["name"], "" if is_overruled else package.get("version", "")))
+        is_partial = "default" not in self._metadata.get("groups", ["default"])
+        return [] if is_partial else not_locked(declared, locked, selection)
 
     def _edges_of(self, package: Table, extras: Collection[str]) -> Iterator["Dependency"]:
         from poetry.core.packages.dependency import Dependency

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from abicheck.inputs.index_settings import EXTRA_INDEXES, INDEX, IndexSettings, is_public
 from abicheck.inputs.locks.model import DependencyFile, PackageSet, Selection, read_text, read_toml
+from abicheck.inputs.locks.staleness import not_locked
 from abicheck.inputs.locks.unlocked import UnlockedFile, option_lines
 from abicheck.inputs.packages import Checkout, LockedPackage, Table, at_url
 from abicheck.urls import Url
@@ -36,6 +37,20 @@ class PipfileLock(DependencyFile):
         settings = self.settings.overridden(_settings_for(self._sources))
         return PackageSet(self.path, selection, settings, list(packages.values()))
 
+    def not_locked(self, selection: Selection) -> list[str]:
+        pipfile = self.path.with_name("Pipfile")
+        if not pipfile.is_file():
+            return []
+        declared = [
+            _line(*x) for table in _categories(read_toml(pipfile)).values() for x in table.items()
+        ]
+        locked = []
+        for table in self._categories.values():
+            locked += [
+                (name, entry.get("version", "").lstrip("=")) for name, entry in table.items()
+            ]
+        return not_locked(declared, locked, selection)
+
     def _locked(self, name: str, entry: Table) -> LockedPackage:
         name, version = canonicalize_name(name), entry.get("version", "").lstrip("=")
         hashes = frozenset(entry.get("hashes", []))
@@ -57,11 +72,18 @@ class Pipfile(UnlockedFile):
     def __init__(self, path: Path, machine: str) -> None:
         super().__init__(path, machine)
         document = read_toml(path)
-        self._options = option_lines(_settings_for(_sources(document.get("source", []))))
+        sources = _sources(document.get("source", []))
+        # Pipenv asks any source but the first only for the packages that name it.
+        self._options = option_lines(_settings_for(dict(list(sources.items())[:1])))
         self.stated_python = _python_in(document.get("requires", {}))
         self._categories = _categories(document)
         self.optional = self._categories.keys() - {""}
         self.is_empty = not any(self._categories.values())
+        for table in self._categories.values():
+            for name, entry in table.items():
+                index = sources.get(entry.get("index", "")) if isinstance(entry, dict) else None
+                if index and not _is_public(index):
+                    self.own_indexes[canonicalize_name(name)] = index
 
     def lines(self, selection: Selection) -> list[str]:
         lines = list(self._options)

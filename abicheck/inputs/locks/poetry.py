@@ -14,6 +14,7 @@ from abicheck.inputs.locks import graph
 from abicheck.inputs.locks.declarations import Section, declarations
 from abicheck.inputs.locks.editing import PoetryEditor
 from abicheck.inputs.locks.model import DependencyFile, PackageSet, Selection, normalised, read_toml
+from abicheck.inputs.locks.staleness import not_locked
 from abicheck.inputs.packages import Checkout, LockedPackage, Table, at_url, listed_links
 from abicheck.inputs.projects import poetry_tables
 from abicheck.inputs.projects.requirement_lists import RequirementLists, read_project
@@ -46,7 +47,7 @@ class PoetryLock(DependencyFile):
     def package_set(self, selection: Selection) -> PackageSet:
         if self._has_markers:
             tables = [each for each in self._packages if _is_marked_for(each, selection)]
-        elif self._editor.file.exists():
+        elif self._lists.are_whole:
             roots = self._lists.lines(selection.extras)
             tables = graph.reached(roots, self._packages, self._edges_of, selection)
         else:  # nothing shows what the project asks for, so all that could be installed counts
@@ -55,6 +56,10 @@ class PoetryLock(DependencyFile):
         return PackageSet(
             self.path, selection, self.settings, packages, build_tag_first=True, editor=self._editor
         )
+
+    def not_locked(self, selection: Selection) -> list[str]:
+        declared = self._lists.lines([*self._lists.extras, *self._lists.groups])
+        return not_locked(declared, [(x["name"], x["version"]) for x in self._packages], selection)
 
     @cached_property
     def _lists(self) -> RequirementLists:

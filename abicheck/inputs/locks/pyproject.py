@@ -3,20 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
-from abicheck.errors import AbicheckError
 from abicheck.inputs.index_settings import EXTRA_INDEXES, INDEX, IndexSettings
 from abicheck.inputs.locks import pdm
-from abicheck.inputs.locks.model import PackageSet, Selection, read_text
+from abicheck.inputs.locks.declarations import declarations
+from abicheck.inputs.locks.model import PackageSet, Selection, normalised, read_text
 from abicheck.inputs.locks.poetry import with_poetrys_login
 from abicheck.inputs.locks.unlocked import UnlockedFile, option_lines
 from abicheck.inputs.packages import Table
 from abicheck.inputs.projects import poetry_tables
 from abicheck.inputs.projects.requirement_lists import RequirementLists, read_project
+from abicheck.outcomes import NotExamined
 from abicheck.urls import Url
-
-
-class ComputedRequirements(AbicheckError):
-    """Only running the project's build would tell what it requires."""
 
 
 class PythonProject(UnlockedFile):
@@ -26,21 +23,30 @@ class PythonProject(UnlockedFile):
         super().__init__(path, machine)
         read_text(path)  # the other readers take a file that is not there for an empty one
         project = read_project(path.parent)
-        self._tools = project.get("tool", {})
+        list(declarations({"project": project.get("project", {})}))  # raises if one is bad
+        tools = project.get("tool", {})
         self._lists = RequirementLists.of(path.parent)
-        if self._lists.main is None or self._lists.has_unread_extras:
-            raise ComputedRequirements(
-                f"{path}: only running its build would tell what it requires"
-            )
+        self._is_standard = "project" in project or "dependency-groups" in project
+        self._uvs_groups = normalised(project.get("dependency-groups", {}))
+        self._uvs_groups |= {"dev"} if "dev-dependencies" in tools.get("uv", {}) else set()
         self.optional = {*self._lists.extras, *self._lists.groups}
-        self.is_empty = not self._lists.lines(self.optional)
-        of_poetry = self._tools.get("poetry", {})
-        self.requires_python = project.get("project", {}).get("requires-python", "")
-        self.requires_python = self.requires_python or of_poetry.get("dependencies", {}).get(
-            "python", ""
-        )
+        self._is_computed = self._lists.main is None or self._lists.has_unread_extras
+        self.is_empty = not (self._is_computed or self._lists.lines(self.optional))
+        of_poetry = tools.get("poetry", {})
+        poetrys_python = of_poetry.get("dependencies", {}).get("python", "")
+        self.requires_python = project.get("project", {}).get("requires-python", poetrys_python)
         sources = _poetry_sources(of_poetry).overridden(pdm.sources_of(project, path.parent))
         self._options = option_lines(sources)
+        self.own_indexes = _poetrys_own_indexes(of_poetry, path.parent)
+
+    def unread_part(self, selection: Selection) -> NotExamined | None:
+        if not self._is_computed:
+            return None
+        whose = "it requires" if self._lists.main is None else "its extras require"
+        remedy = "lock the project, or --exclude the file if another lists the same"
+        return NotExamined(
+            "requirements", f"only running its build would tell what {whose}", remedy
+        )
 
     def allows(self, python: str) -> bool:
         patches = (f"{python}.{patch}" for patch in (99, *range(30)))
@@ -53,12 +59,14 @@ class PythonProject(UnlockedFile):
 
     def package_set(self, selection: Selection) -> PackageSet:
         found = super().package_set(selection)
-        if found.request and "uv" in self._tools:  # only uv knows what its table does to the rest
+        groups = selection.extras.intersection(self._lists.groups)
+        is_uvs = self._is_standard and self.settings.project_uses_uv and groups <= self._uvs_groups
+        # Only uv knows what its own tables, and those of its workspace, do to the requirements.
+        if found.request and is_uvs and not self._is_computed:
             options = [f"--extra={name}" for name in selection.extras if name in self._lists.extras]
-            for name in selection.extras.intersection(self._lists.groups):
-                options.append(f"--group={self.path.absolute()}:{name}")
+            options += [f"--group={self.path.absolute()}:{name}" for name in groups]
             found.packages = None
-            found.request = replace(found.request, wanted=self.path, options=options, needs_uv=True)
+            found.request = replace(found.request, wanted=self.path, options=options)
         return found
 
 
@@ -68,9 +76,23 @@ def _poetry_sources(table: Table) -> IndexSettings:
     has_public = any("url" not in source for source in sources)
     urls: dict[str, list[Url]] = {}
     for source in sources:
-        if "url" in source:
+        if "url" in source and source.get("priority") != "explicit":
             is_primary = source.get("priority", "primary") in ("primary", "default")
             is_main = is_primary and not (has_public or INDEX in urls or source.get("secondary"))
             url = with_poetrys_login(Url(source["url"]), source.get("name", ""))
             urls.setdefault(INDEX if is_main else EXTRA_INDEXES, []).append(url)
     return IndexSettings(urls)
+
+
+def _poetrys_own_indexes(table: Table, folder: Path) -> dict[str, Url]:
+    """Return the index of each dependency in [tool.poetry] that names its source."""
+    urls = {source["name"]: source["url"] for source in table.get("source", []) if "url" in source}
+    indexes: dict[str, Url] = {}
+    for dependencies in (
+        table.get("dependencies", {}),
+        *poetry_tables.group_tables(table).values(),
+    ):
+        for dependency in poetry_tables.dependencies_in(dependencies, folder):
+            if (source := dependency.source_name or "") in urls:
+                indexes[dependency.name] = with_poetrys_login(Url(urls[source]), source)
+    return indexes

@@ -13,6 +13,7 @@ from abicheck.inputs.installers.request import Request
 from abicheck.inputs.locks.model import PYTHONS, DependencyFile, PackageSet, Selection, normalised
 from abicheck.inputs.packages import LockedPackage
 from abicheck.inputs.requirement_lines import Line, RequirementLines
+from abicheck.urls import Url, variables_in
 
 _OLDEST_IN_USE = PYTHONS.index("3.9")  # markers for older ones are mostly leftovers
 
@@ -20,6 +21,10 @@ _OLDEST_IN_USE = PYTHONS.index("3.9")  # markers for older ones are mostly lefto
 class UnlockedFile(DependencyFile):
     is_lock = False
     prefers_uv = False  # where nothing shows that the project uses pip
+
+    def __init__(self, path: Path, machine: str) -> None:
+        super().__init__(path, machine)
+        self.own_indexes: dict[str, Url] = {}  # of the packages that name one
 
     @abstractmethod
     def lines(self, selection: Selection) -> Path | Sequence[str]:
@@ -35,7 +40,14 @@ class UnlockedFile(DependencyFile):
 
     def package_set(self, selection: Selection) -> PackageSet:
         parsed = self.parsed(selection)
-        settings = self.settings.overridden(parsed.settings)
+        settings = self.settings.overridden(parsed.settings).with_logins(self.own_indexes.values())
+        own_indexes: dict[str, Url] = {}
+        variables = dict(parsed.variables)
+        for line in _applicable(parsed.requirements, selection):
+            if index := self.own_indexes.get(name := canonicalize_name(line.name or "")):
+                own_indexes[name] = index
+                variables |= variables_in(index.unexpanded())
+        is_quicker_with_uv = self.prefers_uv and not self.settings.leaves_the_public_index
         request = Request(
             str(self.path),
             selection.python,
@@ -43,11 +55,12 @@ class UnlockedFile(DependencyFile):
             settings,
             self.lines(selection),
             self.working_folder(parsed),
-            needs_uv=self.prefers_uv and not self.settings.leaves_the_public_index,
-            variables=parsed.variables,
+            needs_uv=is_quicker_with_uv or bool(own_indexes),
+            own_indexes=own_indexes,
+            variables=variables,
             hashes=_hashes(parsed, selection),
         )
-        pins = _pins(parsed, settings, selection)
+        pins = None if own_indexes else _pins(parsed, settings, selection)
         found = PackageSet(self.path, selection, settings, pins, request)
         found.has_extras_of_sources = any(x.link and "[" in x.line for x in parsed.requirements)
         return found
@@ -68,8 +81,10 @@ class UnlockedFile(DependencyFile):
 
 
 def option_lines(settings: IndexSettings) -> list[str]:
-    """Spell indexes as a requirements file does. The lines have their secrets."""
-    return [f"--{option} {url.reveal()}" for option, urls in settings.urls.items() for url in urls]
+    """Spell indexes as a requirements file does. The lines have their logins."""
+    return [
+        f"--{option} {url.unexpanded()}" for option, urls in settings.urls.items() for url in urls
+    ]
 
 
 def _applicable(lines: Sequence[Line], selection: Selection) -> list[Line]:

@@ -12,6 +12,7 @@ from abicheck.inputs.installers.request import CannotInstall
 from abicheck.inputs.locks.declarations import Declaration, Section, declarations
 from abicheck.inputs.locks.editing import UvEditor
 from abicheck.inputs.locks.model import DependencyFile, PackageSet, Selection
+from abicheck.inputs.locks.staleness import not_locked
 from abicheck.inputs.packages import Checkout, LockedPackage, Table, at_url, listed_links
 from abicheck.inputs.projects.requirement_lists import read_project
 from abicheck.urls import Url
@@ -47,8 +48,25 @@ class UvLock(DependencyFile):
             if id(table) not in self._locked:
                 self._locked[id(table)] = _locked(table, self.path)
             packages.append(self._locked[id(table)])
+        for member, folder in graph.members.items():
+            packages.append(at_url(member, "", Url.of(folder, self.path.parent)))
         editor = None if self._is_a_scripts else _editor(self.path, self._document, graph)
         return PackageSet(self.path, selection, self.settings, packages, editor=editor)
+
+    def not_locked(self, selection: Selection) -> list[str]:
+        if self._is_a_scripts:
+            return []
+        manifest = self._document.get("manifest", {})
+        overruled = {x["name"] for x in manifest.get("overrides", [])} | {
+            *manifest.get("excludes", [])
+        }
+        declared = _declared(self.path, _Graph(self._document, selection))
+        lines = [str(each.requirement) for each in declared if each.name not in overruled]
+        locked = []
+        for package in self._document["package"]:
+            is_published = "registry" in package["source"]  # any other source has the last word
+            locked.append((package["name"], package["version"] if is_published else ""))
+        return not_locked(lines, locked, selection)
 
 
 def _default_groups(project: Table, every: set[str]) -> set[str]:
@@ -56,12 +74,16 @@ def _default_groups(project: Table, every: set[str]) -> set[str]:
     return every if groups == "all" else every.intersection(map(canonicalize_name, groups))
 
 
-def _editor(lock: Path, document: Table, graph: "_Graph") -> UvEditor:
+def _declared(lock: Path, graph: "_Graph") -> list[Declaration]:
+    """List the requirements of a workspace's projects whose marker holds."""
     declared = list(declarations(read_project(lock.parent)))
     for member, folder in graph.members.items():
         declared += declarations(read_project(lock.parent / folder), member)
-    declared = [each for each in declared if graph.holds(each.requirement.marker)]
+    return [each for each in declared if graph.holds(each.requirement.marker)]
 
+
+def _editor(lock: Path, document: Table, graph: "_Graph") -> UvEditor:
+    declared = _declared(lock, graph)
     manifest = document.get("manifest", {})
     rules = [*manifest.get("overrides", []), *manifest.get("constraints", [])]
     fixed = {rule["name"] for rule in rules}
@@ -88,7 +110,11 @@ class _Graph:
         # A script, and a workspace with no project of its own, have their needs in the manifest.
         self._manifest = manifest = document.get("manifest", {})
         members = manifest.get("members", [])
-        self._own = [x for x in self._every if x["name"] in members or "." in x["source"].values()]
+        self._own = []
+        for package in self._every:
+            folder = package["source"].get("editable") or package["source"].get("virtual")
+            if folder == "." or (folder and package["name"] in members):
+                self._own.append(package)
         self._groups = [manifest.get("dependency-groups", {})]
         self._groups += [project.get("dev-dependencies", {}) for project in self._own]
         self.groups: set[str] = {name for each in self._groups for name in each}

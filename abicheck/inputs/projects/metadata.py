@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,7 @@ def source_metadata(
         declared = _from_pkg_info(files)
     if declared.requires is None:
         # A project that cannot be read cannot be built either. Its requirements stay unknown.
-        with suppress(ValueError, LookupError, TypeError, AttributeError, configparser.Error):
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
             own = _ProjectFiles(files, folder).metadata()
             own.name, own.version = declared.name or own.name, declared.version or own.version
             return own
@@ -107,10 +108,18 @@ class _ProjectFiles:
     def __init__(self, files: Mapping[str, bytes], folder: Path) -> None:
         self._files, self._folder = files, folder
         self._pyproject = tomli.loads(self._text("pyproject.toml"))
-        self._config = configparser.RawConfigParser(strict=False)
-        self._config.read_string(self._text("setup.cfg"))
         self._has_unread_extras = False
         self._script = SetupScript(files.get("setup.py", b""), self._lines_of)
+
+    @cached_property
+    def _config(self) -> configparser.RawConfigParser:
+        """setup.cfg, which other tools use too. It is read only if setuptools would need it."""
+        config = configparser.RawConfigParser(strict=False)
+        try:
+            config.read_string(self._text("setup.cfg"))
+        except configparser.Error as error:
+            raise Computed from error
+        return config
 
     def metadata(self) -> SourceMetadata:
         project = self._pyproject.get("project", {})
@@ -118,15 +127,18 @@ class _ProjectFiles:
         found = SourceMetadata(
             project.get("name") or poetry.get("name") or self._setting("name"),
             project.get("version") or poetry.get("version") or self._setting("version"),
-            project.get("requires-python", ""),
+            str(project.get("requires-python", "")),
         )
         with suppress(Computed):
             if "dependencies" in poetry and "dependencies" not in project:
                 main, found.extras = poetry_tables.main_requirements(poetry, self._folder)
+                found.extras |= project.get("optional-dependencies", {})
             elif project:
                 main, found.extras = self._standard_requirements(project)
             else:
                 main, found.extras = self._setuptools_requirements()
+            for line in (line for lines in (main, *found.extras.values()) for line in lines):
+                Requirement(line)  # so that a bad one leaves them all unknown
             found.requires, found.has_unread_extras = main, self._has_unread_extras
         return found
 
@@ -172,8 +184,10 @@ class _ProjectFiles:
         with suppress(Computed):
             if isinstance(value := self._script.argument(name), str):
                 return value
-        value = self._config.get("metadata", name, fallback="")
-        return "" if ":" in value else value
+        with suppress(Computed):
+            value = self._config.get("metadata", name, fallback="")
+            return "" if ":" in value else value
+        return ""
 
     def _as_lines(self, value: str | list[str]) -> list[str]:
         if isinstance(value, str) and value.strip().startswith("file:"):

@@ -29,23 +29,39 @@ def main_requirements(table: Table, folder: Path) -> tuple[list[str], dict[str, 
         if dependency.is_optional():
             optional.append(dependency)
         else:
-            main.append(dependency.to_pep_508())
+            main.append(_line(dependency))
     extras = {}
     for extra, names in table.get("extras", {}).items():
         wanted = set(map(canonicalize_name, names))
-        extras[extra] = [each.to_pep_508() for each in optional if each.name in wanted]
+        extras[extra] = [_line(each) for each in optional if each.name in wanted]
     return main, extras
 
 
-def group_requirements(table: Table, folder: Path) -> dict[str, list[str]]:
-    """Return the requirements of each group in [tool.poetry]."""
+def group_tables(table: Table) -> dict[str, Table]:
+    """Return the table of dependencies of each group in [tool.poetry]."""
     tables = {name: group.get("dependencies", {}) for name, group in table.get("group", {}).items()}
     if "dev-dependencies" in table:
         tables["dev"] = tables.get("dev", {}) | table["dev-dependencies"]
+    return tables
+
+
+def group_requirements(table: Table, folder: Path) -> dict[str, list[str]]:
     groups = {}
-    for name, dependencies in tables.items():
-        groups[name] = [each.to_pep_508() for each in dependencies_in(dependencies, folder)]
+    for name, dependencies in group_tables(table).items():
+        groups[name] = list(map(_line, dependencies_in(dependencies, folder)))
     return groups
+
+
+def _line(dependency: "Dependency") -> str:
+    """Spell a dependency in the standard way, which has no "or": ^1 || ^3 becomes >=1,<4."""
+    from poetry.core.constraints.version import VersionRange, VersionUnion
+
+    constraint = dependency.constraint
+    if isinstance(constraint, VersionUnion) and "||" in str(constraint):
+        first, last = constraint.ranges[0], constraint.ranges[-1]
+        span = VersionRange(first.min, last.max, first.include_min, last.include_max)
+        dependency = dependency.with_constraint(span)
+    return dependency.to_pep_508()
 
 
 def admits(constraint: str, version: str) -> bool:

@@ -45,14 +45,18 @@ class RequirementLists:
         extras: dict[str, list[str]] = {
             canonicalize_name(x): metadata.extras[x] for x in metadata.extras
         }
-        is_package = (
-            "project" in project or "build-system" in project or metadata.requires is not None
-        )
-        is_package |= (folder / "setup.py").exists()
+        is_package = "project" in project or "poetry" in tools or (folder / "setup.py").exists()
+        is_package |= metadata.requires is not None
         main = metadata.requires if is_package else []
         return RequirementLists(
             canonicalize_name(metadata.name), main, extras, groups, metadata.has_unread_extras
         )
+
+    @property
+    def are_whole(self) -> bool:
+        """Whether they list something, and all that the project requires."""
+        has_lines = any([self.main, *self.extras.values(), *self.groups.values()])
+        return has_lines and self.main is not None and not self.has_unread_extras
 
     def lines(self, chosen: Collection[str]) -> list[str]:
         """List the requirements with some extras and groups, and the extras that those name."""
@@ -62,7 +66,9 @@ class RequirementLists:
         lines, followed = [], set(chosen)
         while pending:
             line = pending.pop(0).removeprefix("-e ")
-            requirement = Requirement(line) if "://" not in line else None
+            requirement = (
+                None if "://" in line or line.startswith((".", "/")) else Requirement(line)
+            )
             if not requirement or canonicalize_name(requirement.name) != self.name:
                 lines.append(line)
                 continue

@@ -1,6 +1,7 @@
 """Reads the arguments of `setup()` in a setup.py, as far as they are spelled out."""
 
 import ast
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,8 @@ class SetupScript:
 
     def argument(self, name: str) -> Any:
         """Return a keyword argument's value, or None if it is absent. May raise `Computed`."""
+        if self._source.strip() and not re.search(rb"setup\s*\(", self._source):
+            raise Computed  # another module calls it
         keywords = self._setup_keywords()
         if name.encode() not in self._source:
             return None
@@ -109,7 +112,10 @@ class SetupScript:
             if isinstance(part, ast.Constant) and isinstance(part.value, str):
                 texts.add(part.value)
         files = [text for text in texts if text.endswith((".txt", ".in"))]
-        lines = self._lines_of(files[0]) if len(files) == 1 else None
+        if len(files) != 1:
+            raise Computed
+        paths = [*(f"{text}/{files[0]}" for text in sorted(texts)), files[0]]  # it may be joined
+        lines = next((x for x in map(self._lines_of, paths) if x is not None), None)
         # A script that names TensorFlow itself may add it to what the file has.
         if lines is None or any("tensorflow" in text.lower() for text in texts):
             raise Computed
