@@ -99,6 +99,7 @@ def test_a_repository_is_fetched_and_looked_into(index, tmp_path, files, verdict
         ({"setup.py": "A = ['b']\nif x: A += ['c']\nsetup(install_requires=A)"}, None),
         ({"setup.py": "a = dict(install_requires=['b'])\nsetup(**a)"}, ["b"]),
         ({"setup.py": "a = {}\na['install_requires'] = ['b']\nsetup(**a)"}, None),
+        ({"setup.py": "V = '>1'\nsetup(install_requires=['b%s' % V, f'c{V}'])"}, ["b>1", "c>1"]),
         ({"setup.py": "from helpers import main\nmain()"}, None),
         ({"setup.py": "setup(install_requires=read(join('a', 'requirements.txt')))",
           "requirements.txt": "b", "a/requirements.txt": "c"}, ["c"]),

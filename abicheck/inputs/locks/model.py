@@ -28,7 +28,7 @@ from abicheck.util.words import sample
 if TYPE_CHECKING:
     from abicheck.inputs.conda_packages import CondaFile
 
-PYTHONS = [f"3.{minor}" for minor in range(6, 17)]  # those that a file may be tried for
+PYTHONS = [f"3.{minor}" for minor in range(6, 16)]  # those that a file may be tried for
 
 # The ways in which markers ask for an extra or a group
 _ASKS_FOR_EXTRA = re.compile(

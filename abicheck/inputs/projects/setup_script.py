@@ -75,6 +75,14 @@ class SetupScript:
                 return dict(zip(keys, map(self._value, node.values), strict=True))
             case ast.BinOp(op=ast.Add()):
                 return self._value(node.left) + self._value(node.right)
+            case ast.BinOp(op=ast.Mod(), left=ast.Constant(value=str(text))) if (
+                text.count("%") == 1
+            ):
+                return text.replace("%s", self._value(node.right))
+            case ast.JoinedStr():
+                return "".join(map(self._value, node.values))
+            case ast.FormattedValue(format_spec=None):
+                return self._value(node.value)
             case ast.Name():
                 return self._value(self._only_assignment(node.id))
             case ast.Call() | ast.ListComp():
