@@ -1,9 +1,10 @@
 """Finds calls and their constant arguments in machine code, by pattern instead of disassembly."""
 
+import bisect
 from collections.abc import Callable, Iterable, Iterator, Set
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
-from abicheck.binary.model import AARCH64, X86_64, Architecture, Binary, Pointers
+from abicheck.binary.model import AARCH64, X86_64, Architecture, Binary, Functions, Pointers
 from abicheck.errors import Unreadable
 from abicheck.isa.patterns import aarch64, x86_64
 from abicheck.isa.patterns.instructions import CallInstruction, Constant, InstructionSet
@@ -21,7 +22,29 @@ class Code:
 
     @cached_property
     def function_size(self) -> Callable[[int], int]:
-        return cache(self._binary.read_functions().size)
+        functions = self._binary.read_functions()
+        unlisted = self._unlisted_starts(functions)
+        if not unlisted:
+            return cache(functions.size)
+        return cache(partial(_size_among, functions, unlisted))
+
+    def _unlisted_starts(self, functions: Functions) -> list[int]:
+        """Find the initialisers, and what they call, that seem to lie within another function.
+
+        Apple's linker lists no function whose symbol is stripped as it links.
+        """
+        found = {x for x in self.initializers() if functions.start_of(x) not in (None, x)}
+        enclosing = set(map(functions.start_of, found))
+        starts: list[int] = []
+        while len(found) > len(starts):  # each new start ends an earlier function sooner
+            starts = sorted(found)
+            for start in starts:
+                span = range(start, start + _size_among(functions, starts, start))
+                for call in self._instructions.calls(self._binary.peek(start, len(span)), start):
+                    is_elsewhere = not (call.indirect or call.target in span)
+                    if is_elsewhere and functions.start_of(call.target) in enclosing:
+                        found.add(call.target)
+        return starts
 
     def require_bounds(self, functions: Iterable[int]) -> None:
         """Raise `Unreadable` if it is not known where one of these functions ends."""
@@ -74,3 +97,11 @@ class Code:
         for address, code in self._binary.code_areas():
             for call, target, number in self._instructions.calls_passing(code, address, addresses):
                 yield self.callee(call)[0], target, number
+
+
+def _size_among(functions: Functions, unlisted: list[int], address: int) -> int:
+    """Return a function's length, where more functions start at the sorted `unlisted` addresses."""
+    start, row = functions.start_of(address), bisect.bisect_right(unlisted, address)
+    if start is None or address not in (start, *unlisted[max(row - 1, 0) : row]):
+        return 0
+    return min([start + functions.size(start), *unlisted[row : row + 1]]) - address

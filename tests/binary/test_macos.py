@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from abicheck import AbicheckError, check_library, check_wheel
 from abicheck.binary.formats import open_binary, read_binary
 from abicheck.binary.macho.constants import Stream
+from abicheck.inputs.wheel import open_wheel
+from abicheck.library.info import LibraryInfo
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
 from tests.support import downloads
@@ -351,3 +353,11 @@ def test_a_library_with_damaged_tables(samples):
 def test_a_truncated_library_is_refused(samples, which, fraction):
     data = samples[0][which]
     assert "a.dylib" in artifact_of("a.dylib", data[: int(len(data) * fraction)]).unreadable
+
+
+@pytest.mark.slow
+def test_ops_are_read_where_the_linker_has_listed_no_initialiser():
+    libraries = open_wheel(downloads.wheel("tensorflow-io==0.37.1", "macosx_arm64")).libraries
+    (library,) = (each for each in libraries if each.path.endswith("libtensorflow_io.so"))
+    found = LibraryInfo(library).registrations
+    assert (len(found.ops), found.unnamed_ops, found.repeated) == (133, 0, frozenset())
