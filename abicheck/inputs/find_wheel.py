@@ -53,7 +53,7 @@ def find_wheel(
     """
     requirement, settings = Requirement(text), settings or index_settings()
     name, pin = canonicalize_name(requirement.name), pinned_version(requirement.specifier)
-    listed = listed or listing(name, settings, pin, is_fresh)
+    listed = listed or listing(name, settings, pin, is_fresh, machine)
     python, candidates = _candidates(listed, requirement.specifier, machine, python)
     if _has_constraint_with_url(name, settings):
         return _ask(text, python, machine, settings)

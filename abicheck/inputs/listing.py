@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
@@ -13,7 +14,7 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs.index_pages import File, files_on, links_among, remembered_files_on
 from abicheck.inputs.index_settings import IndexSettings, index_settings, is_public
 from abicheck.inputs.links import WheelLink
-from abicheck.platforms.target import Wheels, in_order, target_of
+from abicheck.platforms.target import TargetPython, Wheels, in_order, target_of
 from abicheck.urls import Url
 from abicheck.util import progress
 
@@ -44,14 +45,19 @@ class ProjectWheels(NamedTuple):
 
 
 def listing(
-    name: str, settings: IndexSettings | None = None, version: str = "", is_fresh: bool = True
+    name: str,
+    settings: IndexSettings | None = None,
+    version: str = "",
+    is_fresh: bool = True,
+    machine: str = "",
 ) -> ProjectWheels:
     """List a project's files, or with a `version`, those that ==`version` admits.
 
     Unless it `is_fresh`, what the public index once listed for that version is not asked again.
+    With a `machine`, the wheels for others are left out, which saves time.
     """
     settings = settings or index_settings()
-    reader = _Reader(canonicalize_name(name), settings, version, is_fresh)
+    reader = _Reader(canonicalize_name(name), settings, version, is_fresh, machine)
     with progress.task(f"Listing the releases of {name}"):
         links = reader.all_links()
     if version:
@@ -62,9 +68,12 @@ def listing(
 
 
 class _Reader:
-    def __init__(self, project: str, settings: IndexSettings, version: str, is_fresh: bool) -> None:
+    def __init__(
+        self, project: str, settings: IndexSettings, version: str, is_fresh: bool, machine: str
+    ) -> None:
         self._project, self._settings, self._is_fresh = project, settings, is_fresh
         self._version = Version(version) if version else None
+        self._machine = machine
         self._has_answer = False
         self.silent: list[str] = []
 
@@ -91,6 +100,8 @@ class _Reader:
             self._pass_over(page, location, error)
             return []
         self._has_answer |= not page.path
+        if self._machine and not is_whole:
+            files = [file for file in files if _may_suit(file["url"], self._machine)]
         settings = self._settings.with_logins([location])
         details: dict[str, Any] = {"settings": settings, "is_public": is_public(page)}
         return [link._replace(**details) for link in links_among(files, self._project)]
@@ -123,3 +134,16 @@ class _Reader:
 
     def _failure(self, cause: str) -> AbicheckError:
         return AbicheckError(f"{self._project}: could not download: {cause}")
+
+
+def _may_suit(file: Url, machine: str) -> bool:
+    """Whether a file is no wheel, or one with a platform tag for a machine."""
+    name = file.reveal().partition("?")[0].rpartition("-")[2]
+    if not name.endswith(".whl"):
+        return True
+    return any(tag == "any" or _target_of(machine).is_named_by(tag) for tag in name[:-4].split("."))
+
+
+@cache
+def _target_of(machine: str) -> TargetPython:
+    return target_of(None, machine)

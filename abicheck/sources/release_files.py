@@ -43,13 +43,13 @@ class ReleaseFiles:
 
         The lock's own becomes one that the file must have, so a file that was replaced is seen.
         """
-        if package.files is None:
+        if package.files is None and not package.hashes:  # or no other file could take its place
             self._on_the_index(wanted, package, is_fresh)
         if package.files is None or wanted.request or link.path or not link.sha256:
             return link
         listed = ""
         with suppress(AbicheckError):  # the file itself can be hashed instead
-            for other in self._on_the_index(wanted, package, is_fresh):
+            for other in self._on_the_index(wanted, package):
                 if other.url.digest == link.url.digest:
                     listed = other.sha256
         return link._replace(sha256=listed, hashes=frozenset([f"sha256:{link.sha256}"]))
@@ -83,9 +83,8 @@ class ReleaseFiles:
         key, is_fresh = (str(package), package.index), is_fresh and not self._offline
         if key not in self._listed or (is_fresh and key not in self._fresh):
             try:
-                listed = listing(
-                    package.name, _settings_of(wanted, package), package.version, is_fresh
-                )
+                settings, machine = _settings_of(wanted, package), wanted.selection.machine
+                listed = listing(package.name, settings, package.version, is_fresh, machine)
             except AbicheckError as error:
                 raise AbicheckError(f"{wanted.path}: {error}") from error
             self._listed[key] = [*listed.links, *listed.sdists]
