@@ -124,13 +124,14 @@ class IndexSettings:
 
 
 def index_settings(
-    prefix: Path | None = None, folder: Path = Path(), is_uvs_file: bool = False
+    prefix: Path | None = None, folder: Path | None = None, is_uvs_file: bool = False
 ) -> IndexSettings:
     """Read the settings of the installer that a project uses.
 
-    `prefix` is its environment, if that is known. `is_uvs_file` says that uv wrote its lock.
+    `prefix` is its environment, if that is known. `folder` holds its dependency file, if one is
+    being checked, and `is_uvs_file` says that uv wrote that.
     """
-    folder = Path(os.path.abspath(folder))
+    is_for_a_file, folder = folder is not None, Path(os.path.abspath(folder or Path()))
     environment_file = pip_settings.environment_file(prefix)
     of_pip = _of_pip(pip_settings.read_options(environment_file))
     read = uv_settings.read(folder)
@@ -142,7 +143,8 @@ def index_settings(
     uses_uv |= os.path.isfile(folder / "uv.lock")
     uses_uv |= (uv_has_places or uv_has_rules) and not of_pip.leaves_the_public_index
     # Where only pip knows of a private index, uv would send private names to the public one.
-    are_uvs = uses_uv and (uv_has_places or not of_pip.leaves_the_public_index)
+    may_have_none = is_for_a_file and not of_pip.leaves_the_public_index
+    are_uvs = uses_uv and (uv_has_places or may_have_none)
     chosen = of_uv if are_uvs else of_pip
     return replace(
         chosen, project_uses_uv=uses_uv, folder=folder, environment_file=environment_file

@@ -125,11 +125,9 @@ class _Reader:
         )
         if is_busy or is_refused:
             raise self._failure(f"{page} gave {error}") from error
-        # An index in a storage bucket answers 403 for a project that it lacks.
         is_extra = location in self._settings.indexes[1:]
-        if error.status in _ABSENT or (error.status == 403 and is_extra):
-            self._has_answer = True
-        else:
+        self._has_answer |= error.status in _ABSENT or (error.status == 403 and is_extra)
+        if error.status not in _ABSENT:
             self.silent.append(f"{page} gave {error}")
 
     def _failure(self, cause: str) -> AbicheckError:

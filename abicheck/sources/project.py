@@ -115,7 +115,8 @@ class _Collector:
     def items(self) -> Iterator[Item]:
         silent = {why for each in self._resolutions for why in each.silent_indexes}
         for why in sorted(silent):
-            yield Remark(f"{why}, so what that index has was not seen", is_warning=True)
+            is_down = not why.endswith("HTTP 403")  # as a storage bucket says for what it lacks
+            yield Remark(f"{why}, so what that index has was not seen", is_warning=is_down)
         yield from self._unexamined()
         for resolution, pythons in self._distinct():
             for tensorflow, of_conda in self._tensorflows(resolution):
