@@ -20,7 +20,7 @@ from abicheck.util.writing import write_whole
 # The kinds of entry in each part. The folder may be shared with the user's own files, so only
 # what is named KIND-DIGEST is ever deleted.
 _KINDS = {
-    "profiles": "host|index|layouts",
+    "profiles": "host|imports|index|layouts",
     "libraries": "library|wheel",
     "toolchains": "bazel|bazel-tools|copy|downloads|inputs|libcxx|manylinux2014|manylinux_2_28"
     "|packages|programs|python|repositories|tensorflow",

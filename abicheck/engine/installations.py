@@ -1,10 +1,12 @@
 """Checks the extensions that share one TensorFlow, and advises on all of them together."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
+from abicheck import gate
 from abicheck.analysis.context import CheckContext
 from abicheck.analysis.extension import has_extension
 from abicheck.analysis.ops import op_owners
@@ -12,11 +14,13 @@ from abicheck.analysis.prefetch import prefetch_tables
 from abicheck.db.releases import FLAVORS
 from abicheck.engine.checker import Checker, NothingToCheck, whole_result
 from abicheck.engine.session import Closing, Session
-from abicheck.errors import AbicheckError
+from abicheck.errors import AbicheckError, Unreadable
+from abicheck.imports.environment import import_faults
 from abicheck.inputs.artifact import Artifact
+from abicheck.outcomes import NotExamined
 from abicheck.platforms.target import TargetPython
 from abicheck.results import Result
-from abicheck.rules import flags_of, tensorflow_itself
+from abicheck.rules import failed_import, flags_of, tensorflow_itself
 from abicheck.rules.rule import RuleFlag
 from abicheck.sources.items import Installation, Package
 from abicheck.tensorflow.host import Host
@@ -37,6 +41,8 @@ def check_installation(session: Session, installation: Installation) -> None:
     host, errors = Host(installation.tensorflow, installation.lock), len(session.errors)
     if installation.checks_tensorflow:
         _check_tensorflow_itself(session, host)
+    if installation.environment and host.source.installed and host.has_python:
+        _check_imports(session, installation, host)
 
     checked, excluded = [], list[str]()
     found = extensions(session, installation.packages, host, installation.versions, excluded)
@@ -100,6 +106,23 @@ def _check_tensorflow_itself(session: Session, host: Host) -> None:
     context = CheckContext(Artifact(place), [], host, session.suppressions)
     said = tensorflow_itself.review(context)
     session.record(whole_result(f"TensorFlow itself in {place}", host, said, session.suppressions))
+
+
+def _check_imports(session: Session, installation: Installation, host: Host) -> None:
+    """Record a result if TensorFlow cannot be imported beside the other packages."""
+    environment, versions = installation.environment, installation.versions
+    assert environment
+    label, faults, skipped = f"TensorFlow itself in {environment.label}", [], []
+    try:
+        faults = import_faults(environment, failed_import.roots_of(host))
+    except Unreadable as error:
+        skipped.append(NotExamined("imports", str(error), error.remedy))
+    if faults or skipped:
+        blames = [failed_import.blame(fault, host, versions) for fault in faults]
+        said = failed_import.review(blames, host, versions)
+        result = whole_result(label, host, said, session.suppressions)
+        verdict = gate.verdict([*result.findings, *skipped])
+        session.record(replace(result, verdict=verdict, skipped=tuple(skipped)))
 
 
 def _advise(

@@ -64,8 +64,14 @@ def installation(environment: Environment, tensorflow: HostSource, offline: bool
         [as_package(each) for each in found],
         installed_versions(environment.sites),
         public=() if offline else public,
+        environment=environment if _is_installed_in(tensorflow, environment) else None,
         checks_tensorflow=bool(environment.image),
     )
+
+
+def _is_installed_in(tensorflow: HostSource, environment: Environment) -> bool:
+    """It is not, if the user tries another in place of the environment's own."""
+    return bool(tensorflow.installed and tensorflow.installed.package.parent in environment.sites)
 
 
 def installed_extensions(environment: Environment) -> list[Distribution]:

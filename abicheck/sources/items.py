@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from abicheck.inputs.artifact import Artifact
+from abicheck.inputs.environment import Environment
 from abicheck.outcomes import NotExamined
 from abicheck.results import Failure, Way
 from abicheck.tensorflow.sources import HostSource
@@ -36,6 +37,7 @@ class Installation:
     public: Collection[str] = ()  # those whose other releases may be looked for on an index
     lock: "PackageSet | None" = None  # that pins them, if they are not installed
     pythons: Sequence[str] = ()  # that the lock gives these very files
+    environment: Environment | None = None  # in which they are installed, with this TensorFlow
     checks_tensorflow: bool = False  # whether TensorFlow itself can load there
 
 

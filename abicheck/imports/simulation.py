@@ -1,0 +1,226 @@
+"""Follows imports as Python would, with its `try` statements, until one fails.
+
+Only what is sure to run is followed: no function's body, and no branch of an `if` whose test is
+not known. So it can miss a fault, and does not invent one.
+"""
+
+import ast
+import os
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from abicheck.imports import numpy_abi, protobuf_code
+from abicheck.imports.faults import Fault
+from abicheck.imports.modules import Module, Modules
+from abicheck.imports.statements import statements_of, surely_lacks
+
+# The packages whose names are checked. Others may make theirs up in ways that cannot be read.
+PROVIDERS = ("ml_dtypes", "keras", "tf_keras", protobuf_code.PROTOBUF)
+_WATCHED = ("ml_dtypes",)  # whose members are used as a module is imported
+_BASES = {"ModuleNotFoundError": ["ImportError"]}
+_CATCH_ALL = ("Exception", "BaseException")
+_DEEPEST = 120  # imports within each other. Python's own limit on recursion is near
+
+
+class _Raised(Exception):
+    def __init__(self, exception: str, fault: Fault | None) -> None:
+        """With no `fault`, it is for an absent package that the importer can do without."""
+        self.exception, self.fault = exception, fault
+
+
+@dataclass
+class _Frame:
+    """A module that is being run."""
+
+    module: Module
+    watched: dict[str, str]  # the watched modules that it has imported, by the name that it uses
+
+
+class Simulation:
+    def __init__(self, modules: Modules) -> None:
+        self._modules = modules
+        self._numpy = numpy_abi.installed_numpy(modules)
+        self._protobuf = protobuf_code.installed_runtime(modules)
+        self._facts_of = cache(self._read)
+        self._mended: set[tuple[str, str, str]] = set()
+        self._imported: set[str] = set()
+        self._stack: list[str] = []
+        self._guards = 0  # the `try` statements around this point that catch ImportError
+
+    def faults(self, roots: Sequence[str]) -> list[Fault]:
+        """List what stops these imports: the first fault, then the next if that were mended."""
+        faults = []
+        for root in roots:
+            while fault := self._first_fault(root):
+                faults.append(fault)
+                # The release that mends it has the names that this one lacks, too.
+                self._mended |= {_cause_of(fault), _cause_of(fault._replace(needs=""))}
+        return faults
+
+    def _first_fault(self, root: str) -> Fault | None:
+        try:
+            self._import(root)
+        except _Raised as raised:
+            return raised.fault
+        return None
+
+    # Modules
+
+    def _import(self, name: str) -> Module | None:
+        """Import a module and the packages above it. Returns None for one that cannot be seen."""
+        parent_name = name.rpartition(".")[0]
+        parent = self._import(parent_name) if parent_name else None
+        if name in sys.stdlib_module_names or (parent_name and not (parent and parent.folders)):
+            return None
+        module = self._modules.find(name)
+        if not module:
+            self._miss_module(name, parent)
+        elif name not in self._imported and len(self._stack) < _DEEPEST:
+            self._run(module)
+        return module
+
+    def _run(self, module: Module) -> None:
+        self._imported.add(module.name)
+        self._stack.append(module.name)
+        try:
+            fault, statements = self._facts_of(module)
+            if fault:
+                self._raise(fault)
+            self._execute(statements, _Frame(module, {}))
+        except _Raised:
+            self._imported.discard(module.name)  # so the next import of it fails again
+            raise
+        finally:
+            self._stack.pop()
+
+    def _read(self, module: Module) -> tuple[Fault | None, list[ast.stmt]]:
+        """Return a module's own fault, if it has one, and the statements that matter."""
+        if _is_within(module.name, ["numpy"]):
+            return None, []
+        if module.is_compiled:
+            self._modules.paths_read.add(module.file)
+            return (numpy_abi.fault_of(module, self._numpy) if self._numpy else None), []
+        source, fault = self._modules.source(module), None
+        if self._protobuf and module.name.endswith("_pb2"):
+            fault = protobuf_code.fault_of(module.name, source, self._protobuf)
+        return fault, statements_of(source, module.file, _WATCHED)
+
+    def _miss_module(self, name: str, parent: Module | None) -> None:
+        is_sure = not parent or surely_lacks(self._modules.source(parent), "__path__")
+        if is_sure and self._is_taken_from_a_provider(name):
+            self._raise(self._lacking(name, name, "ModuleNotFoundError"))
+        elif self._guards and not (parent and parent.file):
+            raise _Raised("ModuleNotFoundError", None)
+
+    def _require_name(self, module: Module, name: str, exception: str) -> None:
+        if self._is_taken_from_a_provider(module.name) and not module.is_compiled:
+            is_submodule = self._modules.find(f"{module.name}.{name}")
+            if not is_submodule and surely_lacks(self._modules.source(module), name):
+                self._raise(self._lacking(module.name, f"{module.name}.{name}", exception))
+
+    def _is_taken_from_a_provider(self, name: str) -> bool:
+        """Whether the running module gets a name from another package whose names are checked."""
+        providers = [each for each in PROVIDERS if _is_within(name, [each])]
+        return bool(providers and self._stack) and not _is_within(self._stack[-1], providers)
+
+    def _lacking(self, module: str, name: str, exception: str) -> Fault:
+        (provider,) = (each for each in PROVIDERS if _is_within(module, [each]))
+        return Fault("name", self._stack[-1], provider, exception, f"uses {name}")
+
+    def _raise(self, fault: Fault) -> None:
+        if _cause_of(fault) not in self._mended:
+            raise _Raised(fault.exception, fault._replace(path=tuple(self._stack)))
+
+    # Statements
+
+    def _execute(self, statements: Sequence[ast.stmt], frame: _Frame) -> None:
+        for statement in statements:
+            match statement:
+                case ast.Import():
+                    for alias in statement.names:
+                        self._import(alias.name)
+                        if alias.name in _WATCHED:
+                            frame.watched[alias.asname or alias.name] = alias.name
+                case ast.ImportFrom():
+                    self._import_from(statement, frame.module)
+                case ast.Try():
+                    self._try(statement, frame)
+                case ast.If() if _is_for_tensorflows_backend(statement.test):
+                    self._execute(statement.body, frame)
+                case ast.Assign() | ast.AnnAssign() | ast.Expr() if frame.watched:
+                    for owner, name in _members_used(statement):
+                        if module := self._modules.find(frame.watched.get(owner, "?")):
+                            self._require_name(module, name, "AttributeError")
+
+    def _import_from(self, statement: ast.ImportFrom, importer: Module) -> None:
+        parts = []
+        if statement.level:
+            package = importer.name.split(".")[: None if importer.folders else -1]
+            parts = package[: len(package) - statement.level + 1]
+        name = ".".join([*parts, *filter(None, [statement.module])])
+        module = self._import(name) if name else None
+        for alias in statement.names if module else ():
+            if self._modules.find(f"{name}.{alias.name}"):
+                self._import(f"{name}.{alias.name}")
+            elif module and alias.name != "*":
+                self._require_name(module, alias.name, "ImportError")
+
+    def _try(self, statement: ast.Try, frame: _Frame) -> None:
+        is_guard = any(
+            _catches(each, "ModuleNotFoundError") and not _raises(each)
+            for each in statement.handlers
+        )
+        self._guards += is_guard
+        try:
+            self._execute(statement.body, frame)
+            rest = statement.orelse
+        except _Raised as raised:
+            handler = next((x for x in statement.handlers if _catches(x, raised.exception)), None)
+            if not handler or _raises(handler):
+                raise
+            rest = handler.body
+        finally:
+            self._guards -= is_guard
+        self._execute([*rest, *statement.finalbody], frame)
+
+
+def _cause_of(fault: Fault) -> tuple[str, str, str]:
+    """Stands for all the faults that one change of a package would mend."""
+    return fault.module.partition(".")[0], fault.provider, fault.needs
+
+
+def _is_within(name: str, packages: Collection[str]) -> bool:
+    return any(f"{name}.".startswith(f"{package}.") for package in packages)
+
+
+def _catches(handler: ast.ExceptHandler, exception: str) -> bool:
+    if not handler.type:
+        return True
+    types = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+    names = {ast.unparse(each).rpartition(".")[2] for each in types}
+    return not names.isdisjoint([exception, *_BASES.get(exception, []), *_CATCH_ALL])
+
+
+def _raises(handler: ast.ExceptHandler) -> bool:
+    """Whether a handler only rewords the error."""
+    return any(isinstance(statement, ast.Raise) for statement in handler.body)
+
+
+def _is_for_tensorflows_backend(test: ast.expr) -> bool:
+    """Keras 3 chooses its backend with a test like this, and TensorFlow's is the default."""
+    is_default = os.environ.get("KERAS_BACKEND", "tensorflow") == "tensorflow"
+    return is_default and ast.unparse(test) == "backend() == 'tensorflow'"
+
+
+def _members_used(node: ast.AST) -> Iterator[tuple[str, str]]:
+    """Yield each `name.member` that a statement is sure to evaluate."""
+    match node:
+        case ast.Attribute(value=ast.Name(id=owner), ctx=ast.Load()):
+            yield owner, node.attr
+        case ast.Lambda() | ast.IfExp() | ast.BoolOp() | ast.GeneratorExp():
+            return
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from _members_used(child)

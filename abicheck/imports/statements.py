@@ -1,0 +1,55 @@
+"""Finds the statements of a module that run when it is imported, and that may import others.
+
+Parsing all that TensorFlow imports would take several times as long as importing it. So the
+source is first cut into top-level statements, and only those that can matter are parsed.
+"""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterable
+
+from abicheck.errors import Unreadable
+
+_LONG_STRING = re.compile(r'''"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'''')
+_NEXT_STATEMENT = re.compile(r"\n(?=[\w@])(?!(?:else|elif|except|finally)\b)(?<!\\\n)")
+_DEFINITIONS = ("def ", "class ", "async ", "@")
+_IMPORT = re.compile(r"(?m)^\s*(import|from) ")
+_COMPUTES_NAMES = re.compile(
+    r"import \*|\bglobals\(\)|\blocals\(\)|\bgetattr\(|import_module|sys\.modules|setattr\("
+)
+
+
+def statements_of(source: str, path: str, watched: Iterable[str]) -> list[ast.stmt]:
+    """Parse the top-level statements that import, or that use a member of a `watched` module."""
+    uses = []
+    for name in watched:
+        aliases = re.findall(rf"import {name} as (\w+)", source) if name in source else []
+        uses += [f"{each}." for each in (name, *aliases)]
+    statements = []
+    for text in _NEXT_STATEMENT.split(_LONG_STRING.sub('""', source)):
+        has_import = "import " in text and _IMPORT.search(text)
+        if text.startswith(_DEFINITIONS) or not (has_import or any(x in text for x in uses)):
+            continue
+        parsed = _parsed(text)
+        if parsed is None and has_import:  # it was cut in the wrong place
+            parsed = _parsed(source)
+            if parsed is None:
+                raise Unreadable(f"{path} cannot be parsed", "run abicheck with that Python")
+            return parsed
+        statements += parsed or []
+    return statements
+
+
+def surely_lacks(source: str, name: str) -> bool:
+    """Whether a module cannot have a name: it never spells it, and makes up none as it runs."""
+    return not (re.search(rf"\b{re.escape(name)}\b", source) or _COMPUTES_NAMES.search(source))
+
+
+def _parsed(text: str) -> list[ast.stmt] | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of escapes that Python no longer likes
+            return ast.parse(text).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
