@@ -117,9 +117,11 @@ def _check_imports(session: Session, installation: Installation, host: Host) -> 
         faults = import_faults(environment, failed_import.roots_of(host))
     except Unreadable as error:
         skipped.append(NotExamined("imports", str(error), error.remedy))
-    if faults or skipped:
+    said = list(failed_import.review_mixture(host))
+    if faults:
         blames = [failed_import.blame(fault, host, versions) for fault in faults]
-        said = failed_import.review(blames, host, versions)
+        said += failed_import.review(blames, host, versions)
+    if said or skipped:
         result = whole_result(label, host, said, session.suppressions)
         verdict = gate.verdict([*result.findings, *skipped])
         session.record(replace(result, verdict=verdict, skipped=tuple(skipped)))

@@ -6,6 +6,7 @@ not known. So it can miss a fault, and does not invent one.
 
 import ast
 import os
+import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,8 +18,11 @@ from abicheck.imports.modules import Module, Modules
 from abicheck.imports.statements import statements_of, surely_lacks
 
 # The packages whose names are checked. Others may make theirs up in ways that cannot be read.
-PROVIDERS = ("ml_dtypes", "keras", "tf_keras", protobuf_code.PROTOBUF)
-_WATCHED = ("ml_dtypes",)  # whose members are used as a module is imported
+TENSORFLOWS_API = "tensorflow._api.v2"  # where the modules that users know as tf.* really are
+PROVIDERS = ("ml_dtypes", "keras", "tf_keras", protobuf_code.PROTOBUF, TENSORFLOWS_API)
+# The modules whose members are checked too, each with the one that has those members
+_WATCHED = {"ml_dtypes": "ml_dtypes", "tensorflow.compat.v2": f"{TENSORFLOWS_API}.compat.v2"}
+_DOTTED = re.compile(r"[\w.]+")
 _BASES = {"ModuleNotFoundError": ["ImportError"]}
 _CATCH_ALL = ("Exception", "BaseException")
 _DEEPEST = 120  # imports within each other. Python's own limit on recursion is near
@@ -122,8 +126,8 @@ class Simulation:
 
     def _is_taken_from_a_provider(self, name: str) -> bool:
         """Whether the running module gets a name from another package whose names are checked."""
-        providers = [each for each in PROVIDERS if _is_within(name, [each])]
-        return bool(providers and self._stack) and not _is_within(self._stack[-1], providers)
+        is_from_outside = self._stack and not _is_within(self._stack[-1], name.split(".")[:1])
+        return bool(is_from_outside) and _is_within(name, PROVIDERS)
 
     def _lacking(self, module: str, name: str, exception: str) -> Fault:
         (provider,) = (each for each in PROVIDERS if _is_within(module, [each]))
@@ -142,7 +146,7 @@ class Simulation:
                     for alias in statement.names:
                         self._import(alias.name)
                         if alias.name in _WATCHED:
-                            frame.watched[alias.asname or alias.name] = alias.name
+                            frame.watched[alias.asname or alias.name] = _WATCHED[alias.name]
                 case ast.ImportFrom():
                     self._import_from(statement, frame.module)
                 case ast.Try():
@@ -150,9 +154,18 @@ class Simulation:
                 case ast.If() if _is_for_tensorflows_backend(statement.test):
                     self._execute(statement.body, frame)
                 case ast.Assign() | ast.AnnAssign() | ast.Expr() if frame.watched:
-                    for owner, name in _members_used(statement):
-                        if module := self._modules.find(frame.watched.get(owner, "?")):
-                            self._require_name(module, name, "AttributeError")
+                    for owner, *members in _members_used(statement):
+                        if owner in frame.watched:
+                            self._require_members(frame.watched[owner], members)
+
+    def _require_members(self, name: str, members: Sequence[str]) -> None:
+        """Follow a.b.c through submodules, and check the first part that is none."""
+        module = self._modules.find(name)
+        for member in members:
+            inner = module and self._modules.find(f"{module.name}.{member}")
+            if module and not inner:
+                self._require_name(module, member, "AttributeError")
+            module = inner
 
     def _import_from(self, statement: ast.ImportFrom, importer: Module) -> None:
         parts = []
@@ -214,11 +227,11 @@ def _is_for_tensorflows_backend(test: ast.expr) -> bool:
     return is_default and ast.unparse(test) == "backend() == 'tensorflow'"
 
 
-def _members_used(node: ast.AST) -> Iterator[tuple[str, str]]:
-    """Yield each `name.member` that a statement is sure to evaluate."""
+def _members_used(node: ast.AST) -> Iterator[list[str]]:
+    """Yield the parts of each `a.b.c` that a statement is sure to evaluate."""
     match node:
-        case ast.Attribute(value=ast.Name(id=owner), ctx=ast.Load()):
-            yield owner, node.attr
+        case ast.Attribute(ctx=ast.Load()) if _DOTTED.fullmatch(ast.unparse(node)):
+            yield ast.unparse(node).split(".")
         case ast.Lambda() | ast.IfExp() | ast.BoolOp() | ast.GeneratorExp():
             return
         case _:

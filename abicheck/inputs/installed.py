@@ -140,6 +140,18 @@ def owner_of_module(sites: Sequence[Path], module: str) -> str:
     return canonicalize_name(module.partition(".")[0])
 
 
+def changed_file(site: Path, name: str) -> str:
+    """Name a library or a module of a distribution's that has another size than it lists, or ""."""
+    for info in site.glob("*.dist-info"):
+        if canonicalize_name(info.name.partition("-")[0]) == canonicalize_name(name):
+            for path, _, size in record_rows(file_reader(info)("RECORD"), b","):
+                is_code = has_library_name(path) or path.endswith(".py")
+                with suppress(OSError):
+                    if size and is_code and str(os.path.getsize(site / path)) != size:
+                        return path
+    return ""
+
+
 def record_rows(record: bytes, containing: bytes) -> Iterator[tuple[str, str, str]]:
     """The path, hash and size in each line that has this text. A damaged line is passed over."""
     for line in record.splitlines() if containing in record else ():

@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion
 
 from abicheck.imports.faults import Fault
-from abicheck.inputs.installed import owner_of_module
+from abicheck.inputs.installed import changed_file, owner_of_module
 from abicheck.platforms.target import target_of
 from abicheck.rules.rule import Diagnostic, Rule
 from abicheck.tensorflow.declared_range import always_required
 from abicheck.tensorflow.host import Host
-
-_PROVIDERS = {"google.protobuf": "protobuf"}  # where a distribution is not named as its module
 
 
 class Blame(NamedTuple):
@@ -39,17 +40,42 @@ def blame(fault: Fault, host: Host, versions: Mapping[str, str]) -> Blame:
         if is_tensorflows
         else owner_of_module(host.environment.sites, fault.module)
     )
-    provider = _PROVIDERS.get(fault.provider) or canonicalize_name(fault.provider)
-    needs = always_required(host.metadata.requires, target_of(host.python, host.machine))
-    declared = ",".join(
-        str(x.specifier) for x in needs if canonicalize_name(x.name) == provider and x.specifier
-    )
+    distributions = {"google.protobuf": "protobuf", "tensorflow._api.v2": host.distribution}
+    provider = distributions.get(fault.provider) or canonicalize_name(fault.provider)
     if is_tensorflows or owner not in versions:  # TensorFlow stays, and what it uses gives way
-        limits = fault.needs or declared
+        limits = fault.needs or str(_range_for(provider, host))
         return Blame(fault, owner, provider, provider + limits if limits else "")
-    # Any other package gives way itself: to a later release if it is behind, and else an earlier.
-    is_behind = fault.needs.startswith("<") or ",<" in fault.needs
+    # Any other package gives way itself: into TensorFlow's range for it, if it is outside that.
+    declared = _range_for(owner, host)
+    with suppress(InvalidVersion):
+        if not declared.contains(versions[owner], prereleases=True):
+            return Blame(fault, owner, provider, f"{owner}{declared}")
+    is_behind = "<" in fault.needs or provider == host.distribution
     return Blame(fault, owner, provider, f"{owner}{'>' if is_behind else '<'}{versions[owner]}")
+
+
+def _range_for(package: str, host: Host) -> SpecifierSet:
+    """Return the versions of a package that TensorFlow's metadata admits."""
+    needs = always_required(host.metadata.requires, target_of(host.python, host.machine))
+    return SpecifierSet(
+        ",".join(str(x.specifier) for x in needs if canonicalize_name(x.name) == package)
+    )
+
+
+def review_mixture(host: Host) -> Iterator[tuple[Rule, Diagnostic]]:
+    """Say so if TensorFlow's folder has the files of several distributions, and all of none."""
+    files = host.source.installed
+    if not (files and files.rivals):
+        return
+    from abicheck.advice.destination import Destination
+
+    changed = [
+        changed_file(files.package.parent, name) for name in (host.distribution, *files.rivals)
+    ]
+    if all(changed):
+        message = f"its files are a mixture of {host.distribution} and {' and '.join(files.rivals)}"
+        fix = Destination.of(host).fix(f"to keep only {host}", None)
+        yield _MIXTURE, Diagnostic(message, [fix], [f"{changed[0]} is not {host.distribution}'s"])
 
 
 def review(
@@ -99,9 +125,17 @@ _BY_KIND = {
     ),
     "name": Rule(
         "missing-name",
-        "TensorFlow imports a name that the installed release of a package lacks",
-        "TensorFlow takes types from ml_dtypes, and modules from Keras and protobuf, as it is "
-        "imported. Another release of those may not have them. Install the one that it requires.",
+        "An import needs a name that the installed release of a package lacks",
+        "As they are imported, TensorFlow takes names from ml_dtypes, Keras and protobuf, and "
+        "Keras from TensorFlow. Another release may not have them. Install the one that "
+        "TensorFlow requires.",
     ),
 }
-RULES = list(_BY_KIND.values())
+_MIXTURE = Rule(
+    "mixed-tensorflow",
+    "TensorFlow's folder has the files of two distributions",
+    "tensorflow, tensorflow-cpu and their like install into one folder. Where neither has all its "
+    "files there, the libraries and the Python do not belong together. Uninstall both, then "
+    "install one.",
+)
+RULES = [*_BY_KIND.values(), _MIXTURE]

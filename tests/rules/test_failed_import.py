@@ -73,3 +73,31 @@ def test_each_prediction_beside_the_real_import(stacks, stack, code, rule, blame
     assert (real.returncode, found["status"]) == (bool(rule), bool(rule)), real.stderr
     findings = [each for result in found["results"] for each in result["findings"]]
     assert [(x["rule"], blamed in x["message"]) for x in findings] == [(rule, True)] * bool(rule)
+
+
+@pytest.mark.parametrize(("member", "status"), [("present", 0), ("gone", 1)])
+def test_a_name_that_keras_takes_from_tensorflow(tmp_path, member, status):
+    files = {
+        "tensorflow/_api/v2/compat/v2/__init__.py": "",
+        "tensorflow/_api/v2/compat/v2/inner/__init__.py": "present = print",
+        "keras/__init__.py": f"import tensorflow.compat.v2 as tf\ntf.inner.{member}(1)",
+    }
+    tf = MiniTensorFlow(tmp_path)
+    tree(tf.site, files)
+    assert report("env", "--offline", tf.prefix)["status"] == status
+
+
+@pytest.mark.parametrize(("other_size", "status"), [(1, 0), (9, 1)])
+def test_two_tensorflows_in_one_folder_fail_only_as_a_mixture(tmp_path, other_size, status):
+    tf = MiniTensorFlow(tmp_path)
+    start = "tensorflow/__init__.py,,\n"
+    files = {
+        "tensorflow/a.py": "1",
+        "tensorflow/b.py": "22",
+        "tensorflow-2.99.0.dist-info/RECORD": f"{start}tensorflow/a.py,,{other_size}\ntensorflow/b.py,,2",
+        "tensorflow_cpu-2.98.0.dist-info/RECORD": f"{start}tensorflow/a.py,,1\ntensorflow/b.py,,9",
+        "tensorflow_cpu-2.98.0.dist-info/METADATA": "Name: tensorflow-cpu\nVersion: 2.98.0",
+    }
+    tree(tf.site, files)
+    found = report("env", "--offline", tf.prefix)
+    assert (found["status"], "mixed-tensorflow" in str(found["results"])) == (status, bool(status))
