@@ -337,6 +337,7 @@ def test_a_known_build_needs_no_headers_and_another_is_not_examined(plain, tmp_p
     )
 
 
+@pytest.mark.weekly
 def test_it_is_found_in_the_wheels_for_macos():
     tensorflow = downloads.wheel("tensorflow==2.15.0", "macosx_x86_64")
     old, own = (downloads.wheel(f"tensorflow-text==2.{n}.0", "macosx_x86_64") for n in (14, 15))
