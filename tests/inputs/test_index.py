@@ -1,7 +1,6 @@
 """Finding and fetching wheels with the user's settings, from indexes on this machine."""
 
 import json
-import os
 import time
 from contextlib import suppress
 
@@ -15,16 +14,7 @@ from tests.support.running import rules
 from tests.support.servers import WantingAPassword
 from tests.support.snippets import KERNEL
 
-
-@pytest.fixture(autouse=True)
-def no_settings(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("ABICHECK_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "home"))
-    for name in ("NO_PROXY", "no_proxy"):
-        monkeypatch.setenv(name, "127.0.0.1")
+pytestmark = pytest.mark.usefixtures("no_settings")
 
 
 @pytest.fixture

@@ -25,18 +25,7 @@ from tests.support.rebuilding import tree
 from tests.support.running import abicheck
 
 WHEEL = "demo-1.0-py3-none-linux_x86_64.whl"
-
-
-@pytest.fixture(autouse=True)
-def no_settings(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("ABICHECK_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    for name in ("NO_PROXY", "no_proxy"):
-        monkeypatch.setenv(name, "127.0.0.1")
+pytestmark = pytest.mark.usefixtures("no_settings")
 
 
 @pytest.fixture
