@@ -21,8 +21,9 @@ from abicheck.isa.flow.values import (
     Node,
     Value,
 )
-from abicheck.layout import arguments, lookalikes
+from abicheck.layout import arguments
 from abicheck.layout.casts import Cast
+from abicheck.layout.doubts import Doubts
 from abicheck.layout.fit import Fit, access_fits
 from abicheck.layout.model import NUMBER, OPAQUE, POINTER, VTABLE, ClassLayout, Layouts, Signature
 from abicheck.layout.recorded_layouts import RecordedLayouts
@@ -70,10 +71,7 @@ class TypeInference:
         self._typed: dict[Hashable, tuple[int, ...]] = {}
         self._traced_back: dict[Hashable, tuple[int, ...]] = {}
         self._pending: list[tuple[Node, str, int, Origin]] = []  # the arguments for `_visit`
-        self._casts: list[tuple[Node, Cast]] = []
-        self._class_pointers: dict[Node, str] = {}  # with one class that each points to
-        self._out_of_sight: list[tuple[Node, str]] = []  # each with the class that it points to
-        self._calls_to_tensorflow: set[CallSite] = set()  # those through its vtables
+        self._doubts = Doubts(trace, self._layouts)
 
         for method in trace.methods:
             self._type_parameters(method)
@@ -85,11 +83,8 @@ class TypeInference:
             self._type_allocation(construction)
         while self._pending:
             self._visit(*self._pending.pop())
-        self._guess_casts()
-        self._record_lost()
-        self._guess_contexts()
-        self._guess_overrides()
-        del self._typed, self._traced_back, self._passed_as, self._casts  # most of its memory
+        self._uses |= dict.fromkeys(self._doubts.guessed_uses(), False)
+        del self._typed, self._traced_back, self._passed_as, self._doubts  # most of its memory
 
     def holds_for(self, layouts: Layouts) -> bool:
         """Whether other layouts would give the very same inference."""
@@ -263,18 +258,18 @@ class TypeInference:
     def _visit_pointer(self, node: Node, kind: str, start: int, origin: Origin) -> None:
         """Judge the uses of a pointer `start` bytes into a `kind`, and type the words it loads."""
         if layout := self._layouts.of_class(kind):
-            self._class_pointers[node] = kind
+            self._doubts.class_pointers.add((node, kind))
             for access in node.accesses:
                 self._judge_access(node, access, kind, layout, start, origin)
             if origin is Origin.HOST and not start and self._may_be_lost(node):
-                self._out_of_sight.append((node, kind))
+                self._doubts.out_of_sight.append((node, kind))
             if origin is Origin.HOST and not start and not layout.slots:
                 for call in _virtual_calls_on(node):  # on a class that has no virtual method
                     self._judge(call, False, origin)
             if origin is Origin.HOST and layout.slots and names.is_tf_class(kind):
                 cast = Cast.of(node, start, kind, layout, self._passed_as.get(node, ()))
                 if cast:
-                    self._casts.append((node, cast))
+                    self._doubts.casts.append((node, cast))
             if origin is not Origin.USE:
                 self._judge_passed_parts(node, kind, layout, start, origin)
         origin_of_members = Origin.HOST if origin is Origin.USE else origin
@@ -287,7 +282,7 @@ class TypeInference:
         layout = self._layouts.of_class(owner)
         slots = layout.slots if layout else []
         for offset, function in node.loads.items():
-            self._calls_to_tensorflow.update(function.calls)
+            self._doubts.calls_to_tensorflow.update(function.calls)
             slot, is_misaligned = divmod(offset, WORD)
             if slot >= len(slots):  # a subclass's, to which the object may have been cast
                 if origin is Origin.HOST:
@@ -308,69 +303,6 @@ class TypeInference:
     def _may_be_lost(self, node: Node) -> bool:
         """Whether a value is stored out of sight, or is given to a call through a pointer."""
         return node in self._trace.lost or node in self._trace.blind_calls
-
-    def _record_lost(self) -> None:
-        """Record each class whose objects go to code of the library's that was not followed."""
-        for node, kind in self._out_of_sight:
-            calls = self._trace.blind_calls.get(node, ())
-            if node in self._trace.lost or not self._calls_to_tensorflow.issuperset(calls):
-                self._record_use(LayoutUse(kind, "lost"), Origin.HOST)
-
-    def _guess_contexts(self) -> None:
-        """Record what each untyped parameter would use, if it is the context that it looks like."""
-        if lookalikes.CONTEXT not in self._class_pointers.values():  # it has no kernel
-            return
-        untyped = [
-            node for node in self._trace.possible_contexts if node not in self._class_pointers
-        ]
-        for use in lookalikes.uses_if_contexts(untyped, self._layouts):
-            self._uses.setdefault(use, False)
-
-    def _guess_overrides(self) -> None:
-        """Take every slot for overridden in a base whose subclass's vtable could not be read.
-
-        That is so for a virtual base, and for a library that was built without RTTI.
-        """
-        seen: set[str] = set()
-        for lineage in {method.line for method in self._trace.methods}:
-            seen.update(lineage)
-        for base in self._trace.constructed_bases - seen:
-            layout = self._layouts.of_class(base)
-            for slot in range(len(layout.slots) if layout else 0):
-                self._record_use(LayoutUse(base, "override", slot), Origin.USE)
-
-    def _guess_casts(self) -> None:
-        """Record the uses of each class of TensorFlow's that an object may have been cast to."""
-        if not self._casts:
-            return
-        subclassed = self._subclassed_by_library()
-        for node, cast in self._casts:
-            subclasses = self._layouts.subclasses_of(cast.base)
-            if self._is_typed_as_any(node, subclasses):
-                continue  # by another way, which names the class
-            if cast.base in subclassed:  # the library's own class, unless it names another
-                subclasses = [name for name in subclasses if name in self._trace.named_classes]
-            for name in subclasses:
-                layout = self._layouts.of_class(name)
-                if layout and cast.could_be_to(layout):
-                    self._uses |= dict.fromkeys(cast.uses_of(name), False)
-
-    def _subclassed_by_library(self) -> set[str]:
-        """Name the known classes from which one of the library's own classes derives."""
-        subclassed: set[str] = set()
-        for lineage in self._trace.lines.values():
-            base, layout = self._layouts.nearest_known(lineage)
-            if layout and base != lineage[0]:
-                subclassed.update([base, *layout.bases])
-        return subclassed
-
-    def _is_typed_as_any(self, node: Node, classes: list[str]) -> bool:
-        """Whether a node has been typed as a pointer to one of these classes."""
-        for name in classes:
-            for origin in Origin:
-                if (node, POINTER + name, origin) in self._typed:
-                    return True
-        return False
 
     def _judge_access(
         self, node: Node, access: Access, kind: str, layout: ClassLayout, start: int, origin: Origin
