@@ -43,6 +43,11 @@ def vtable_mismatches(lib: LibraryContext) -> list[inheritance.Mismatch]:
     return mismatches
 
 
+def harmful_mismatches(lib: LibraryContext) -> list[inheritance.Mismatch]:
+    """List the `vtable_mismatches` through which TensorFlow would call a wrong method."""
+    return [mismatch for mismatch in vtable_mismatches(lib) if mismatch.kind != "surplus"]
+
+
 @analysis
 def candidate_minors(lib: LibraryContext) -> list[str]:
     """List the known minor releases that a library may be for, before its code is decoded."""

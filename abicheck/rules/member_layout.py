@@ -43,7 +43,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic | Exempt]:
     if all(_is_harmful(changes) for changes in by_package.values()):
         yield _certain_mismatch(lib, _narrowed(by_package, declared))
         return
-    if any(mismatch.kind != "surplus" for mismatch in classes.vtable_mismatches(lib)):
+    if classes.harmful_mismatches(lib):
         return  # vtable-layout has the proof, so a doubt would only repeat it
     possible = _narrowed(_without_later_releases(by_code, lib), declared)
     if any(possible.values()):

@@ -18,7 +18,7 @@ def check(lib: LibraryContext) -> Iterator[Diagnostic]:
     # What cannot load has a plainer fault to report.
     if not reaches_tensorflow(lib):
         return
-    mismatches = [found for found in classes.vtable_mismatches(lib) if found.kind != "surplus"]
+    mismatches = classes.harmful_mismatches(lib)
     # A change in one class shifts all that derive from it, so name only the first in each line.
     roots: dict[str, Mismatch] = {}
     for mismatch in sorted(mismatches, key=lambda found: len(found.inheritance.layout.methods)):

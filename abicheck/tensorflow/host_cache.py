@@ -73,17 +73,20 @@ def reading_jobs(source: HostSource) -> list[Callable[[], None]]:
 
 
 def _try_reading(source: HostSource, kind: str) -> None:
-    """Cache one part, or for "classes" the framework's, or for "ops" those of every library."""
+    """Cache the parts of one kind, unless they cannot be read."""
     with suppress(AbicheckError, Unreadable):
-        parts = [kind]
-        if kind in ("classes", "ops"):
-            paths = source.read(lambda files: list(files.libraries))
-            if kind == "classes":
-                parts = [f"classes-{paths.index(names.framework_among(paths))}"]
-            else:
-                parts = [f"ops-{number}" for number in range(len(paths))]
-        for part in parts:
+        for part in _parts_of_kind(source, kind):
             HostCache(source)[part]
+
+
+def _parts_of_kind(source: HostSource, kind: str) -> list[str]:
+    """Name the framework's part for "classes", every library's for "ops", or else the one part."""
+    if kind not in ("classes", "ops"):
+        return [kind]
+    paths = source.read(lambda files: list(files.libraries))
+    if kind == "classes":
+        return [f"classes-{paths.index(names.framework_among(paths))}"]
+    return [f"ops-{number}" for number in range(len(paths))]
 
 
 def _usual_parts(files: HostFiles) -> Iterator[str]:

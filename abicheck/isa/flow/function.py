@@ -13,7 +13,7 @@ from abicheck.isa.flow.indirect_calls import IndirectCalls
 from abicheck.isa.flow.objects import MemberStores
 from abicheck.isa.flow.processor import Processor, blocks_in_order
 from abicheck.isa.flow.state import STACK_ARGUMENTS, AbstractState
-from abicheck.isa.flow.summary import FunctionSummary, apply, bind, lose_unfollowed, root_of
+from abicheck.isa.flow.summary import FunctionSummary, apply, bind, bind_captures, root_of
 from abicheck.isa.flow.values import (
     IMAGE,
     UNSET,
@@ -234,9 +234,7 @@ class FunctionAnalyzer:
                 continue
             program.closures.append((symbol, address, closure))
             if invoker := self._summary_of(closure.invoker, [], state):
-                receiver = invoker.receiver(self._convention)
-                lose_unfollowed(closure.captures, receiver, state)
-                bind(closure.captures, receiver, state)
+                bind_captures(closure.captures, invoker.receiver(self._convention), state)
 
     def _bind_callback(
         self, positions: tuple[int, int], arguments: list[MaybeValue], state: AbstractState

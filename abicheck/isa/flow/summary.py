@@ -91,7 +91,25 @@ def _substitute(
 
 def bind(argument: Value, parameter: Node, state: AbstractState) -> None:
     """Link an argument to a parameter, and what it points to, to the loads through that."""
-    for value, node in _reached(argument, parameter, state):
+    _link_all(_reached(argument, parameter, state), state)
+
+
+def bind_captures(captures: Value, parameter: Node, state: AbstractState) -> None:
+    """`bind` a closure's captures, and count as lost each variable that it is not seen to use.
+
+    `std::bind`, for one, loads a captured address and adds an offset to it at run time.
+    """
+    pairs = _reached(captures, parameter, state)
+    for value, node in pairs[1:]:
+        is_followed = node.accesses or node.loads or node.links
+        if isinstance(value[0], Frame) and not is_followed:
+            state.note_escape(None, value)
+    _link_all(pairs, state)
+
+
+def _link_all(pairs: list[tuple[Value, Node]], state: AbstractState) -> None:
+    """Link each of a caller's values to a callee's node, and note what the callee may write."""
+    for value, node in pairs:
         link(value, node)
         holder, start = value
         if holder is IMAGE:
@@ -102,17 +120,6 @@ def bind(argument: Value, parameter: Node, state: AbstractState) -> None:
                     state.forget((holder, start + offset), width)
             if value not in state.memory:  # the callee may hand it on, for another to fill
                 state.memory[value] = (node.word_at(0), 0)
-
-
-def lose_unfollowed(captures: Value, parameter: Node, state: AbstractState) -> None:
-    """Count as lost each variable whose captured address a closure loads, and is not seen to use.
-
-    `std::bind`, for one, adds an offset to such an address at run time.
-    """
-    for value, node in _reached(captures, parameter, state)[1:]:
-        is_followed = node.accesses or node.loads or node.links
-        if isinstance(value[0], Frame) and not is_followed:
-            state.note_escape(None, value)
 
 
 def _reached(argument: Value, parameter: Node, state: AbstractState) -> list[tuple[Value, Node]]:
