@@ -11,7 +11,8 @@ import psutil
 import pytest
 
 from abicheck.rebuild.sources.tree import SourceTree
-from abicheck.rebuild.toolchain.mirror import FRAMEWORK, OLD_FRAMEWORK, Mirror
+from abicheck.rebuild.toolchain.mirror import Mirror
+from abicheck.rebuild.toolchain.old_sources import FRAMEWORK, OLD_FRAMEWORK, add_expected_paths
 from tests.support import downloads
 from tests.support.build import ROOT
 from tests.support.rebuilding import bazel_processes, rebuild, snapshot, tree
@@ -187,3 +188,14 @@ def test_a_refresh_keeps_only_the_old_name_that_another_build_may_use(tmp_path, 
     (link := mirror.folder / "tensorflow" / OLD_FRAMEWORK).symlink_to(target)
     mirror.refresh()
     assert link.is_symlink() == (target == FRAMEWORK)
+
+
+def test_a_refresh_keeps_the_folders_that_old_builds_expect_and_empties_them(tmp_path):
+    mirror = Mirror(tree(tmp_path / "site", {"tensorflow/include/op.h": ""}))
+    mirror.refresh()
+    add_expected_paths(mirror.folder / "tensorflow")
+    expected = sorted(mirror.folder.rglob("*"))
+    assert mirror.folder / "tensorflow/include/external/nsync/public" in expected
+    tree(mirror.folder, {"external/nsync/public/left.h": "", "external/other/left.h": ""})
+    mirror.refresh()
+    assert sorted(mirror.folder.rglob("*")) == expected

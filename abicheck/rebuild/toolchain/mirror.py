@@ -13,10 +13,8 @@ from filelock import FileLock
 
 from abicheck import cache
 from abicheck.errors import AbicheckError, reason
+from abicheck.rebuild.toolchain.old_sources import expected_paths
 from abicheck.util import progress
-
-# TensorFlow 1 had the second name, and CMake's find_library looks for no other.
-FRAMEWORK, OLD_FRAMEWORK = "libtensorflow_framework.so.2", "libtensorflow_framework.so"
 
 
 class Mirror:
@@ -29,13 +27,17 @@ class Mirror:
         self.folder = self._entry / original.name
 
     def refresh(self, is_wanted: Callable[[str], bool] = lambda name: True) -> None:
-        """Make the wanted entries equal the original's again, whichever side has changed."""
+        """Make the wanted entries equal the original's again, whichever side has changed.
+
+        What abicheck adds for old builds stays, since a build beside this one may be using it.
+        """
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(self._entry / ".lock"), progress.task(f"Copying {self._original}"):
                 names = {*os.listdir(self._original), *os.listdir(self.folder)}
+                added = expected_paths(self.folder / "tensorflow")
                 for name in filter(is_wanted, names):
-                    _synchronise(self._original / name, self.folder / name, set())
+                    _synchronise(self._original / name, self.folder / name, added, set())
         except OSError as error:
             raise AbicheckError(
                 f"cannot copy {self._original} for the build: {reason(error)}. "
@@ -43,12 +45,18 @@ class Mirror:
             ) from error
 
 
-def _synchronise(original: Path, copy: Path, ancestors: set[tuple[int, int]]) -> None:
+def _synchronise(
+    original: Path, copy: Path, added: dict[Path, str], ancestors: set[tuple[int, int]]
+) -> None:
     """Make `copy` equal to a file or a folder, copying only what differs and following links.
 
+    `added` has the paths that only the copy may have, as `expected_paths` gives them.
     `ancestors` has the device and inode of each folder above `original`.
     """
-    if _is_old_name_of_framework(copy):  # which a build beside this one may be using
+    if copy in added and not original.exists() and _is_as_added(copy, added[copy]):
+        if copy.is_dir():
+            for name in os.listdir(copy):
+                _synchronise(original / name, copy / name, added, ancestors)
         return
     is_file = original.is_file()
     if not (is_file or original.is_dir()) or (not is_file and original == cache.cache_dir()):
@@ -66,13 +74,14 @@ def _synchronise(original: Path, copy: Path, ancestors: set[tuple[int, int]]) ->
     if (inode := (status.st_dev, status.st_ino)) not in ancestors:  # links may form a cycle
         copy.mkdir(exist_ok=True)
         for name in {*os.listdir(original), *os.listdir(copy)} - {"__pycache__"}:
-            _synchronise(original / name, copy / name, ancestors | {inode})
+            _synchronise(original / name, copy / name, added, ancestors | {inode})
 
 
-def _is_old_name_of_framework(copy: Path) -> bool:
-    """Whether a path is the link that gives TensorFlow's library its unversioned name."""
-    is_link = copy.name == OLD_FRAMEWORK and copy.is_symlink()
-    return is_link and os.readlink(copy) == FRAMEWORK
+def _is_as_added(path: Path, target: str) -> bool:
+    """Whether a path is a link to `target`, or a folder if that is empty."""
+    if path.is_symlink():
+        return os.readlink(path) == target
+    return not target and path.is_dir()
 
 
 def _fingerprint(status: os.stat_result) -> tuple[int, int, int]:

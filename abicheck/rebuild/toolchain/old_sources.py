@@ -1,14 +1,43 @@
 """What sources written for an earlier TensorFlow expect, and this one's headers no longer have."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from abicheck.db.renames import CUDA_FOLDERS, MOVED_HEADERS
 from abicheck.tensorflow.host import Host
 
 # Build scripts insist on these, though nothing includes their headers any more.
-EXPECTED_FOLDERS = ("external/nsync/public", "../../external/nsync/public")
+_EXPECTED_FOLDERS = ("{package}/include/external/nsync/public", "external/nsync/public")
+# TensorFlow 1 had the second name, and CMake's find_library looks for no other.
+FRAMEWORK, OLD_FRAMEWORK = "libtensorflow_framework.so.2", "libtensorflow_framework.so"
 _FIRST_WITHOUT_MACROS = 20
+
+
+def expected_paths(package: Path) -> dict[Path, str]:
+    """Map each path that old builds expect in or beside TensorFlow's folder to what it links to.
+
+    A folder links to "", and comes after its parent.
+    """
+    paths = {}
+    for pattern in _EXPECTED_FOLDERS:
+        folder = package.parent
+        for name in pattern.format(package=package.name).split("/"):
+            folder /= name
+            paths[folder] = ""
+    if (package / FRAMEWORK).exists():
+        paths[package / OLD_FRAMEWORK] = FRAMEWORK
+    return paths
+
+
+def add_expected_paths(package: Path) -> None:
+    """Make the `expected_paths` that a copy of TensorFlow's folder lacks."""
+    for path, target in expected_paths(package).items():
+        with suppress(FileExistsError):
+            if target:
+                path.symlink_to(target)
+            else:
+                path.mkdir()
 
 
 def link_moved_headers(folder: Path, include: Path, cuda_home: Path | None) -> None:

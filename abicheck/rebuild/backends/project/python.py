@@ -24,8 +24,7 @@ from abicheck.rebuild.backends.failure import BuildError
 from abicheck.rebuild.backends.project import packages
 from abicheck.rebuild.backends.project.packages import PIP_INSTALL, VENV
 from abicheck.rebuild.backends.project.shell import Shell
-from abicheck.rebuild.toolchain.mirror import FRAMEWORK, OLD_FRAMEWORK
-from abicheck.rebuild.toolchain.old_sources import EXPECTED_FOLDERS
+from abicheck.rebuild.toolchain.old_sources import add_expected_paths
 from abicheck.rebuild.toolchain.sdk import same_release_for
 from abicheck.tensorflow.declared_range import always_required
 from abicheck.tensorflow.host import Host
@@ -65,11 +64,7 @@ class BuildPython:
             tools = f"import site; site.addsitedir({str(self._packaging_tools(python))!a})"
             lines = [tools.encode(), *map(bytes, sites), b""]
             (self.site / "abicheck.pth").write_bytes(b"\n".join(lines))
-            for name in EXPECTED_FOLDERS:
-                (package / "include" / name).mkdir(parents=True, exist_ok=True)
-            if (package / FRAMEWORK).exists():
-                with suppress(FileExistsError):
-                    (package / OLD_FRAMEWORK).symlink_to(FRAMEWORK)
+            add_expected_paths(package)
 
     @property
     def site(self) -> Path:
