@@ -17,7 +17,7 @@ from abicheck.db.releases import FLAVORS
 from abicheck.inputs.artifact import Metadata
 from abicheck.platforms.target import TargetPython, marker_environment, pythons_of
 
-_ORDERED_WILDCARD = re.compile(r"([<>]=?|~=)\s*([\d.]*?)(\d+)\.\*")
+_ORDERED_WILDCARD = re.compile(r"\s*([<>]=?|~=)\s*([\d.]*?)(\d+)\.\*")
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def always_required(requires: Iterable[str], target: TargetPython) -> Iterator[R
 def parse_declared(text: str) -> Requirement | None:
     """Parse a `Requires-Dist` as its author meant it, or return None if it is malformed."""
     try:
-        return Requirement(_ORDERED_WILDCARD.sub(_as_meant, text))
+        return Requirement(without_ordered_wildcards(text))
     except InvalidRequirement:
         return None
 
@@ -138,11 +138,16 @@ def requires_tensorflow(requires: Iterable[str], target: TargetPython) -> bool:
     return False
 
 
-def _as_meant(clause: re.Match[str]) -> str:
-    """Rewrite a clause that has an ordering and a wildcard as a valid one.
+def without_ordered_wildcards(requirement: str) -> str:
+    """Return a requirement with each clause such as `>=2.12.*` rewritten as a valid one.
 
-    `>=2.12.*` is no valid specifier, but older pips took it, so it is in published wheels.
+    Older pips took such a clause, so it is in published wheels.
     """
+    return _ORDERED_WILDCARD.sub(_as_meant, requirement)
+
+
+def _as_meant(clause: re.Match[str]) -> str:
+    """Return the valid clause that means the same as one with an ordering and a wildcard."""
     operator, start, last = clause.groups()
     if operator == "<=":
         return f"<{start}{int(last) + 1}"

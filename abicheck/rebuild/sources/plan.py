@@ -67,7 +67,7 @@ def plan(start: Path, output: Path) -> tuple[SourceTree, Path, list[BuildStep]]:
         builders = [step for step in _builders_of_ops(tree) if step not in steps]
         for step in builders:
             steps.append(step._replace(is_fallback=has_main))
-    last = main or _packing_step(tree, steps)
+    last = main or _enclosing_python_build(tree, steps)
     if last and last not in steps:
         steps.append(last)
     return with_neighbours(tree, steps)
@@ -84,7 +84,7 @@ def _builders_of_ops(tree: SourceTree) -> list[BuildStep]:
     return builders
 
 
-def _packing_step(tree: SourceTree, steps: list[BuildStep]) -> BuildStep | None:
+def _enclosing_python_build(tree: SourceTree, steps: list[BuildStep]) -> BuildStep | None:
     """Return the outermost Python build in a subfolder that holds all these steps, if any."""
     if not steps or any(step.system == "python" for step in steps):
         return None

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -35,12 +36,17 @@ class ImportFailure:
     modules: Mapping[str, str]  # the wheel's
     sites: Sequence[Path]  # where it was installed
 
+    @cached_property
+    def _own_packages(self) -> set[str]:
+        """The top-level names that the wheel installs."""
+        return {_top(path) for path in self.modules}
+
     def advice(self, is_migrated: bool) -> str:
         """Return what to do about the error, after its cause if that is a known one."""
-        cause = self._known_cause()
-        if cause and (other := self._failing_package()):
+        cause, other = self._known_cause(), self._failing_package()
+        if cause and other:
             return f"It fails inside {other}. {cause}. Mend that first, with abicheck rebuild"
-        if not cause and (step := self._for_other_packages()):
+        if not cause and (step := self._for_other_packages(other)):
             return step
         if is_migrated:
             step = "Edit that in a checkout of its sources, and build again with --workspace"
@@ -55,9 +61,9 @@ class ImportFailure:
                 return cause
         return ""
 
-    def _for_other_packages(self) -> str:
-        """Return advice to use --requires if another package is absent or at fault, or ""."""
-        own = {_top(path) for path in self.modules}
+    def _for_other_packages(self, failing: str) -> str:
+        """Return advice to use --requires if another package is absent or `failing`, or ""."""
+        own = self._own_packages
         fixed = {"", *own, *_CHOSEN_BY_TENSORFLOW}  # of which no other release can be asked for
         found = _NAMES_A_MODULE.search(self.error)
         named = found[1] if found else ""
@@ -65,8 +71,8 @@ class ImportFailure:
             names = dict.fromkeys([named, *sorted(self._absent_imports() - own)])
             options = " ".join(f"--requires {PACKAGE_OF_MODULE.get(name, name)}" for name in names)
             return f"The wheel does not declare all that it imports: add {options}"
-        if other := self._failing_package():
-            return f"It fails inside {other}. Name another release of that with --requires"
+        if failing:
+            return f"It fails inside {failing}. Name another release of that with --requires"
         if named not in fixed:
             return (
                 f"{named} has changed since this release. Name one of its time: "
@@ -76,7 +82,7 @@ class ImportFailure:
 
     def _failing_package(self) -> str:
         """Name the other package in whose code the import fails, or return "" if there is none."""
-        own = {_top(path) for path in self.modules}
+        own = self._own_packages
         tops = list(map(_top, self.frames))
         others = [top for top in tops if top not in ("", *own, *_CHOSEN_BY_TENSORFLOW)]
         if others and tops[-1] not in own:

@@ -24,6 +24,7 @@ def repairs(tree: SourceTree, host: Host) -> dict[Path, str]:
     """Return the new text of each Starlark file that has to change or be added."""
     changed: dict[Path, str] = {}
     conditions: set[tuple[str, str]] = set()
+    names_eigen = False
     for path, text in tree.texts(starlark.is_starlark):
         if path.stem != "WORKSPACE" and (new := _with_usable_flags(text, host)) != text:
             changed[path] = new
@@ -32,12 +33,13 @@ def repairs(tree: SourceTree, host: Host) -> dict[Path, str]:
             if load.label.startswith("//") and _is_in_no_package(load.file, tree):
                 changed.setdefault(Path(load.file.package, "BUILD"), "")
         conditions.update(_CONDITION.findall(text))
+        names_eigen |= f'"//{_EIGEN}"' in text
     # Rules that were copied from TensorFlow's sources still name its conditions.
     for package, name in sorted(conditions):
         if not _has_build_file(Path(package), tree):
             path = Path(package, "BUILD")
             changed[path] = changed.get(path, "") + stand_ins.condition_rule(name)
-    if tree.mentions(f'"//{_EIGEN}"', starlark.is_starlark) and not _has_build_file(_EIGEN, tree):
+    if names_eigen and not _has_build_file(_EIGEN, tree):
         changed[_EIGEN / "BUILD"] = _EIGEN_RULE
     return changed
 

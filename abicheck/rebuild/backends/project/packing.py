@@ -32,7 +32,7 @@ def add_wheel(
     stage: Path,
 ) -> None:
     """Add the workspace's wheel to `built`, or a warning if its setup.py fails."""
-    step, moved = _packing_step(tree, migrated)
+    step, moved = _setup_of_workspace(tree, migrated)
     if not step:
         return
     migrated = {**migrated, **moved}
@@ -48,7 +48,7 @@ def add_wheel(
     built.retag = True
 
 
-def _packing_step(tree: SourceTree, migrated: Rewrites) -> tuple[BuildStep | None, Rewrites]:
+def _setup_of_workspace(tree: SourceTree, migrated: Rewrites) -> tuple[BuildStep | None, Rewrites]:
     """Return the step that packs a workspace, and the files that it needs at the top.
 
     A setup.py with no package beside it is one that a script copies next to the package.

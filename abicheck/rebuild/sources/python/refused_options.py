@@ -4,11 +4,10 @@ import ast
 import re
 
 from abicheck.rebuild.sources.python.module import Module
-from abicheck.tensorflow.declared_range import parse_declared
+from abicheck.tensorflow.declared_range import without_ordered_wildcards
 
 _REQUIREMENT = re.compile(r"[A-Za-z][\w.-]*\s*(\s*,?\s*[<>=!~]=?\s*\d[\w.*]*)+")
 _MISSING_COMMA = re.compile(r"(?<=[\d*])\s*(?=[<>!~=]=?\s*\d)")
-_ORDERED_WILDCARD = re.compile(r"[<>]=?\s*[\d.]+\*")
 
 
 def with_accepted_options(setup_script: str) -> str:
@@ -29,7 +28,4 @@ def with_accepted_options(setup_script: str) -> str:
 def _corrected(requirement: str) -> str:
     """Return a requirement with commas between its clauses, and none such as `>=2.*`."""
     name, operator, clauses = re.split(r"([<>=!~])", requirement, maxsplit=1)
-    text = name + operator + _MISSING_COMMA.sub(",", clauses)
-    if _ORDERED_WILDCARD.search(text) and (parsed := parse_declared(text)):
-        return str(parsed)
-    return text
+    return without_ordered_wildcards(name + operator + _MISSING_COMMA.sub(",", clauses))
