@@ -23,11 +23,31 @@ _LINKER_SCRIPT = re.compile(rb"\s*/\* GNU ld script|(?s:.*\*/)?\s*(INPUT|GROUP|O
 _LINK_TARGET = re.compile(rb"[^\s\0]+\.(so(\.\d+)*|dylib)")
 WINDOWS_SUFFIXES = (".dll", ".pyd")
 _MOST_SLICES = 16
+_SMALLEST_LIBRARY = 1024  # bytes: its headers and tables alone take more
+# The suffixes that tell another type of file, and are common in packages
+_OTHER_TYPES = (
+    ".py", ".pyc", ".pyi", ".pyx", ".pxd", ".ipynb", ".proto", ".js", ".map", ".css", ".html",
+    ".h", ".hpp", ".cuh", ".inc", ".inl", ".c", ".cc", ".cpp", ".cu", ".f90", ".td", ".cmake",
+    ".txt", ".md", ".rst", ".json", ".yaml", ".yml", ".toml", ".xml", ".csv", ".po", ".mo",
+    ".png", ".jpg", ".gif", ".svg", ".pdf", ".ttf", ".woff", ".woff2", ".afm", ".wav",
+    ".gz", ".zip", ".jar", ".npy", ".npz", ".mat", ".a", ".lib", ".exe",
+)  # fmt: skip
 
 
 def has_library_name(path: str) -> bool:
     """Whether a path ends as a shared library's does: .so, .so.1, .dylib, .dll or .pyd."""
     return bool(_LIBRARY_NAME.search(path))
+
+
+def may_be_renamed_library(path: str, size: int | None) -> bool:
+    """Whether a file may be a library although it is not named like one.
+
+    Packages have too many files to open each, so a common suffix, such as .py, is believed.
+    """
+    is_too_small = size is not None and size < _SMALLEST_LIBRARY
+    if is_too_small or path.lower().endswith(_OTHER_TYPES):
+        return False
+    return not has_library_name(path)
 
 
 def is_compiled(head: bytes) -> bool:

@@ -15,6 +15,12 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from abicheck import limits
 from abicheck.binary.files import MAP_THRESHOLD, Buffer, map_file
+from abicheck.binary.formats import (
+    HEAD_BYTES,
+    has_library_name,
+    is_compiled,
+    may_be_renamed_library,
+)
 from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.artifact import Metadata
 from abicheck.inputs.metadata import read_metadata, with_tags
@@ -70,6 +76,12 @@ class Archive:
             raise AbicheckError(f"{self.label}: {name}: compressed by an unsupported method")
         with self.reading(name), self.zip.open(member) as stream:
             return stream.read(size)
+
+    def is_library(self, name: str) -> bool:
+        """Whether a member is named like a library, or is compiled code all the same."""
+        if may_be_renamed_library(name, self.members[name].file_size):
+            return is_compiled(self.head(name, HEAD_BYTES))
+        return has_library_name(name)
 
     def read(self, name: str) -> bytes | None:
         """Return a text member's bytes, or None if there is no member of that name."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from abicheck.binary.formats import has_library_name
 from abicheck.inputs.archive import Archive
 from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.installed import Distribution
@@ -26,7 +25,7 @@ class ZippedEgg(Distribution):
         artifact = Artifact(self.metadata.name, self.metadata, is_packaged=True)
         archive = Archive(self.info, str(self.info))
         with archive.zip:
-            for member in filter(has_library_name, archive.members):
+            for member in filter(archive.is_library, archive.members):
                 artifact.add(member, member, archive.unpack(member))
         return artifact
 

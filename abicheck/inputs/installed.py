@@ -15,7 +15,14 @@ from urllib.parse import unquote
 from packaging.utils import canonicalize_name
 
 from abicheck.abi import names
-from abicheck.binary.formats import WINDOWS_SUFFIXES, has_library_name
+from abicheck.binary.formats import (
+    HEAD_BYTES,
+    WINDOWS_SUFFIXES,
+    has_library_name,
+    is_compiled,
+    may_be_renamed_library,
+)
+from abicheck.errors import AbicheckError
 from abicheck.inputs import windows_layout
 from abicheck.inputs.artifact import Artifact, Metadata
 from abicheck.inputs.environment import pth_folders
@@ -37,7 +44,7 @@ class Distribution:
 
     site: Path
     info: Path  # its .dist-info or .egg-info folder, which may not exist
-    libraries: tuple[str, ...]  # the files named like one
+    libraries: tuple[str, ...]
     folders: tuple[Path, ...] = ()  # those that hold the files that its RECORD does not list
     root: Root = THIS_MACHINE
 
@@ -117,10 +124,25 @@ def _listed_distributions(site: Path, root: Root) -> list[Distribution]:
         for folder in folders:
             files.extend(_files_below(folder))
         libraries = [path for path in map(normal, files) if has_library_name(path)]
+        libraries.extend(_renamed_libraries(info, root))
         distinct = tuple(dict.fromkeys(libraries))
         home = info.parent if info.name == _EGG_INFO else site
         found.append(Distribution(home, info, distinct, tuple(folders), root))
     return found
+
+
+def _renamed_libraries(info: Path, root: Root) -> Iterator[str]:
+    """Yield the compiled files in a distribution's RECORD that are not named like libraries."""
+    for line in file_reader(info)("RECORD").splitlines():
+        # Parsing every line as CSV would take longer than the rest of the check.
+        listed, _, size = os.fsdecode(line).rpartition(",")
+        path = listed.rpartition(",")[0].strip('"')
+        if not may_be_renamed_library(path, int(size) if size.isdecimal() else None):
+            continue
+        file = normal(info.parent / path)
+        with suppress(AbicheckError, ValueError):  # what cannot be opened cannot be loaded
+            if is_compiled(read_if_there(root.real(file), HEAD_BYTES)):
+                yield file
 
 
 def _unlisted_libraries(

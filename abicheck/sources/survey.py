@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator
 
 from abicheck.abi import names
 from abicheck.analysis import extension
-from abicheck.binary.formats import HEAD_BYTES, has_library_name, has_names_near_start, is_compiled
+from abicheck.binary.formats import (
+    has_names_near_start,
+)
 from abicheck.binary.model import MSVCP
 from abicheck.cache.entry import CacheEntry
 from abicheck.imports.exported_copies import NAMESPACES
@@ -20,7 +22,6 @@ from abicheck.sources.items import Survey
 _OVERLAP = 32  # more than the length of any mark
 _USUAL_NAME = b"\0__cxa_finalize\0"  # which nearly every library imports
 _END_OF_TABLE = bytes(4)  # since one zero parts its names
-_NEVER_COMPILED = (".py", ".pyi", ".h", ".txt", ".json", ".md", ".proto")
 _COPY_MARKS = [f"_Z{namespace}".encode() for namespace in NAMESPACES.values()]
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
 _REQUIRES_TENSORFLOW = re.compile(r"(?i)(tensorflow|tf[-_]nightly)(?!.*\bextra\b)")
@@ -79,10 +80,9 @@ def _survey_wheel(archive: Archive, project: str) -> Survey:
         return survey
     # The libraries of these are opened whatever they look like, in case they are damaged.
     is_declared = extension.is_known_by_name(project) or _requires_tensorflow(requires)
-    speaks_of_tensorflow = is_declared or _mentions_tensorflow(archive)
     exporters = []
     for name in sorted(archive.members, key=lambda name: archive.members[name].header_offset):
-        if not _is_library(archive, name, speaks_of_tensorflow):
+        if not archive.is_library(name):
             continue
         if is_declared or names.is_plugin(name):
             return survey._replace(suspect=name)
@@ -104,22 +104,6 @@ def _requires_tensorflow(requires: list[str]) -> bool:
 def _may_export_a_copy(text: bytes) -> bool:
     """Whether a piece of a library has a symbol in one of `NAMESPACES`, such as LLVM's."""
     return b"_ZN" in text and any(mark in text for mark in _COPY_MARKS)
-
-
-def _mentions_tensorflow(archive: Archive) -> bool:
-    """Whether a wheel's metadata names TensorFlow anywhere, as in an extra or its description."""
-    return b"tensorflow" in (archive.read(f"{archive.dist_info()}/METADATA") or b"").lower()
-
-
-def _is_library(archive: Archive, name: str, speaks_of_tensorflow: bool) -> bool:
-    """Whether a member is named like a library, or is compiled code all the same.
-
-    Reading the start of every member would fetch every wheel, so only likely ones are read.
-    """
-    if has_library_name(name):
-        return True
-    is_likely = ".so" in name or (speaks_of_tensorflow and not name.endswith(_NEVER_COMPILED))
-    return is_likely and is_compiled(archive.head(name, HEAD_BYTES))
 
 
 def _table_of_names(archive: Archive, library: str) -> Iterator[bytes]:

@@ -3,14 +3,21 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import IO, cast
 
 import backports.tarfile as tarfile
 
 from abicheck import limits
 from abicheck.analysis import extension
-from abicheck.binary.formats import has_library_name
+from abicheck.binary.formats import (
+    HEAD_BYTES,
+    has_library_name,
+    is_compiled,
+    may_be_renamed_library,
+)
 from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.projects.metadata import (
     SourceMetadata,
@@ -47,7 +54,7 @@ def look_into_sdist(sdist: Path, label: str) -> Survey:
     try:
         members = _zip_members(sdist) if zipfile.is_zipfile(sdist) else _tar_members(sdist)
         for path, content in members:
-            if not _is_native(path):
+            if describes_project(_path_in_project(path)):
                 project_files[_path_in_project(path)] = content
             elif not suspect and _is_suspect(path, content):
                 suspect = _path_in_project(path)
@@ -66,14 +73,9 @@ def _survey(suspect: str, metadata: SourceMetadata) -> Survey:
 
 def _is_suspect(name: str, content: bytes) -> bool:
     """Whether a library may be an extension, or a source file may build one."""
-    if has_library_name(name):
+    if has_library_name(name) or is_compiled(content[:HEAD_BYTES]):
         return extension.may_be_part_of_extension(content)
     return extension.may_build_extension(content)
-
-
-def _is_native(name: str) -> bool:
-    """Whether a file is named like a library, or like source code that is compiled."""
-    return name.lower().endswith(_NATIVE_SUFFIXES) or has_library_name(name)
 
 
 def _path_in_project(path: str) -> str:
@@ -81,9 +83,24 @@ def _path_in_project(path: str) -> str:
     return path.removeprefix("./").split("/", 1)[-1]
 
 
-def _is_wanted(path: str) -> bool:
-    """Whether a member of an sdist has to be read: it is native, or describes the project."""
-    return _is_native(path) or describes_project(_path_in_project(path))
+def _native_content(name: str, size: int, opener: Callable[[], IO[bytes]]) -> bytes | None:
+    """Return a file's content if it is a library, or source code that is compiled."""
+    is_named_so = name.lower().endswith(_NATIVE_SUFFIXES) or has_library_name(name)
+    if not (is_named_so or may_be_renamed_library(name, size)):
+        return None
+    with opener() as file:
+        head = file.read(HEAD_BYTES)
+        if is_named_so or is_compiled(head):
+            return head + file.read(limits.NATIVE_FILE_BYTES)
+    return None
+
+
+def _wanted_content(name: str, size: int, opener: Callable[[], IO[bytes]]) -> bytes | None:
+    """Return the content of an sdist's member if it is native, or describes the project."""
+    if describes_project(_path_in_project(name)):
+        with opener() as file:
+            return file.read(limits.NATIVE_FILE_BYTES)
+    return _native_content(name, size, opener)
 
 
 def _native_files_in(top: Path) -> Iterator[tuple[str, bytes]]:
@@ -96,25 +113,26 @@ def _native_files_in(top: Path) -> Iterator[tuple[str, bytes]]:
             name for name in folders if not (name.startswith(".") or name in _NOT_SOURCES)
         ]
         for name in names:
-            if not _is_native(name):
-                continue
             path = Path(parent, name)
-            if path.is_file():
-                with open_regular(path) as file:
-                    yield os.path.relpath(path, top), file.read(limits.NATIVE_FILE_BYTES)
+            if not path.is_file():
+                continue
+            if content := _native_content(name, path.stat().st_size, partial(open_regular, path)):
+                yield os.path.relpath(path, top), content
 
 
 def _zip_members(path: Path) -> Iterator[tuple[str, bytes]]:
     """Yield the name and content of each member of a zipped sdist that has to be read."""
     with open_regular(path) as file, zipfile.ZipFile(file) as archive:
-        for name in filter(_is_wanted, archive.namelist()):
-            with archive.open(name) as member:
-                yield name, member.read(limits.NATIVE_FILE_BYTES)
+        for member in archive.infolist():
+            opener = partial(archive.open, member)
+            if (content := _wanted_content(member.filename, member.file_size, opener)) is not None:
+                yield member.filename, content
 
 
 def _tar_members(path: Path) -> Iterator[tuple[str, bytes]]:
     """Yield the name and content of each member of a tarred sdist that has to be read."""
     with open_regular(path) as file, tarfile.open(fileobj=file) as archive:
-        for member in archive:
-            if member.isfile() and _is_wanted(member.name):
-                yield member.name, archive.extractfile(member).read(limits.NATIVE_FILE_BYTES)
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            opener = cast(Callable[[], IO[bytes]], partial(archive.extractfile, member))
+            if (content := _wanted_content(member.name, member.size, opener)) is not None:
+                yield member.name, content

@@ -264,3 +264,17 @@ def test_an_extension_left_behind_by_a_change_of_python_is_no_pass(mini, good, t
     install(make_wheel(tmp_path, {"demo/a.so": good}), prefix / "lib/python3.11/site-packages")
     done = abicheck("env", prefix)
     assert (done.returncode, "a Python that is gone" in done.stdout + done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("name", ["ops.bin", "ops", "ops.so.cpu"])
+def test_an_installed_library_by_another_name(tf, tmp_path, name):
+    code = "namespace tensorflow { int Gone(); } int f() { return tensorflow::Gone(); }"
+    broken = compile_library(tmp_path / "broken.so", code)
+    install(make_wheel(tmp_path, {f"demo/{name}": broken}), tf.site)
+    assert verdicts(tf) == (1, {"demo": "incompatible"})
+
+
+def test_a_backup_that_no_package_lists_is_no_library(tf, tmp_path):
+    install(make_wheel(tmp_path, {"demo/ops.so": tf.extension(tmp_path / "ops.so")}), tf.site)
+    tf.extension(tf.site / "demo/ops.so.bak", linked=False)
+    assert verdicts(tf) == (0, {"demo": "compatible"})

@@ -196,14 +196,8 @@ def test_a_library_from_another_package_is_never_taken_on_trust(wheels, mini, tm
         assert check(index, project, "--external-library=libhelp.so")["status"] == 0
 
 
-@pytest.mark.parametrize("requirement", ["tensorflow", "tensorflow; extra == 'tf'"])
-def test_a_library_by_another_name(wheels, broken, tmp_path, requirement):
-    files = {"odd/ops.bin": broken}
-    odd = make_wheel(tmp_path, files, "odd", requires=[requirement], platform=PLATFORM)
+def test_a_library_by_another_name(wheels, broken, tmp_path):
+    odd = make_wheel(tmp_path, {"odd/ops.bin": broken}, "odd", platform=PLATFORM)
+    project = tree(tmp_path, {"requirements.txt": "tensorflow==2.99.0\nodd==1.0"})
     with serving([*wheels, odd]) as index:
-        assert (
-            check(index, tree(tmp_path, {"requirements.txt": "tensorflow==2.99.0\nodd==1.0"}))[
-                "status"
-            ]
-            == 1
-        )
+        assert check(index, project)["status"] == 1

@@ -150,3 +150,10 @@ def test_published_sdists(mini, tmp_path):
     found = report("env", "--offline", "requirements.txt", "--tf", mini.prefix)
     assert verdicts(found) == {("horovod", "0.28.1"): "unproven"}
     assert "abicheck rebuild horovod==0.28.1" in found["results"][0]["skipped"][0]["remedy"]
+
+
+def test_a_library_by_another_name_among_sources_is_unproven(index, broken, tmp_path):
+    tool = tree(tmp_path / "tool", {"pyproject.toml": '[project]\nname = "tool"\nversion = "1"'})
+    (tool / "ops.bin").write_bytes(broken.read_bytes())
+    tree(tmp_path, {"requirements.txt": "tensorflow==2.99.0\n./tool"})
+    assert list(verdicts(check(index, "requirements.txt")).values()) == ["unproven"]
