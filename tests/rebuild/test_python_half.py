@@ -23,6 +23,7 @@ from tests.support import downloads
 from tests.support.rebuilding import rebuild, run_with, tree
 
 OPS = "from tensorflow.python.framework import ops\n"
+SLICES = "from tensorflow.python.framework import indexed_slices\n"
 MENDED = {
     "from keras.engine import base_layer": "from tf_keras.src.engine import base_layer",
     "from keras.src.engine import x  # why": "from tf_keras.src.engine import x  # why",
@@ -40,6 +41,13 @@ MENDED = {
         f"{OPS}from tensorflow.python.framework import indexed_slices\n"
         "indexed_slices.IndexedSlices, ops.Graph"
     ),
+    f"def a():\n {OPS}def b():\n {OPS} ops.IndexedSlices": (
+        f"def a():\n {OPS} {SLICES}def b():\n {OPS} {SLICES} indexed_slices.IndexedSlices"
+    ),
+    "import numpy as np\ndef f(object): np.object": (
+        "import numpy as np\nimport builtins\ndef f(object): builtins.object"
+    ),
+    "import numpy\n# \udce9\n['\udce9', numpy.Inf]": "import numpy\n# \udce9\n['\udce9', numpy.inf]",
 }
 UNTOUCHED = [
     "'from keras import layers'  # np.Inf",
@@ -48,6 +56,8 @@ UNTOUCHED = [
     "import jax.numpy as np\nnp.product",
     "import numpy as np\nnp.float32, a.np.float",
     "print 'import keras'\nimport keras",
+    "import numpy as np\nnp.float = np.float32\nnp.float(1)",
+    pytest.param("import numpy\nversion = (" + "'a' + " * 400 + "'').strip()", id="deep"),
 ]
 
 
@@ -81,6 +91,11 @@ def test_a_package_for_keras_3_keeps_it(mending):
     files = {"a.py": "import keras\nimport tensorflow as tf\ntf.keras.Model\n"}
     assert PythonMending(mending.host).changes(files) == {}
     assert PythonMending(mending.host).changes(files | {"b.py": "import keras.engine"})["a.py"]
+    assert (
+        PythonMending(mending.host).changes(files | {"examples/b.py": "import keras.engine"}) == {}
+    )
+    both = "try:\n  from keras import ops\nexcept ImportError:\n  import keras.engine"
+    assert PythonMending(mending.host).changes(files | {"b.py": both}) == {}
 
 
 @pytest.mark.parametrize(
@@ -93,6 +108,11 @@ def test_a_package_for_keras_3_keeps_it(mending):
         ('if tf.__version__ < "2.4":\n  raise OSError', ("", "")),
         ('if tf.__version__ >= "2.4":\n  a = 1\nelse:\n  a = 2', ("", "")),
         ('assert numpy.__version__ < "2.0"', ("", "")),
+        ('assert V(tf.__version__) <= V("2.15")', ("2.15", "2.22.99")),
+        ('SUPPORTED_TF_VERSIONS = ["2.6.0", "2.9.0"]', ("2.9.0", "2.22.1")),
+        ('UNSUPPORTED_TF_VERSIONS = ["2.6.0", "2.9.0"]\nLEGACY_TF_VERSION = "2.10"', ("", "")),
+        ('if tf.__version__ >= "2.4":\n  m = "a %s" % b\n  warnings.warn(m)', ("2.4", "2.23")),
+        ('if tf.__version__ >= "2.0":\n  tf = tf.compat.v1\n  logging.warning("a")', ("", "")),
     ],
 )
 def test_a_check_of_the_version_admits_the_new_one(old, new):
@@ -293,3 +313,28 @@ def test_2to3_is_turned_off(mending, script):
 )
 def test_a_malformed_requirement_is_corrected(old, new):
     assert with_accepted_options(f"NEEDS = [{old!r}]") == f"NEEDS = [{new!r}]"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"src/a/__init__.py": "", "build/lib/a/__init__.py": ""},
+        {"tools/__init__.py": "", "setup.cfg": "[options]\npackage_dir =\n  =src\n"},
+        {"tools/__init__.py": "", "pyproject.toml": "[tool.setuptools.packages.find]\n"},
+    ],
+)
+def test_packages_that_are_configured_elsewhere_are_not_listed(mending, tmp_path, files):
+    sources = SourceTree(tree(tmp_path, {"setup.py": "setup(ext_modules=[e])\n", **files}))
+    assert migrate.all_migrated(sources, mending) == {}
+
+
+@pytest.mark.parametrize(
+    ("script", "count"),
+    [
+        ("setup(install_requires=open('requirements.txt').read())", 0),
+        ("if a:\n  R = ['b']\nelse:\n  R = []\nsetup(install_requires=R)", 2),
+    ],
+)
+def test_tf_keras_is_added_only_to_lists(mending, script, count):
+    changed = mending.changes({"setup.py": script, "a.py": "import keras"})
+    assert changed.get("setup.py", script).count("tf-keras") == count

@@ -7,6 +7,7 @@ from pathlib import Path
 from abicheck.db.renames import FIRST_WITH_FEWER_INCLUDES, HEADERS_OF_NAMES, RENAMES
 from abicheck.rebuild.sources.file_kinds import is_cxx
 from abicheck.rebuild.sources.python import PythonMending
+from abicheck.rebuild.sources.python.subpackages import SETTINGS_OF_SETUP
 from abicheck.rebuild.sources.tree import Rewrites, SourceTree
 from abicheck.tensorflow.host import Host
 
@@ -15,9 +16,9 @@ _USED_AS_STATUS = re.compile(r"\bStatus\b[\s&*]*(?:const\s+)?(\w+)|\b(\w+)(?:\.|
 
 def all_migrated(tree: SourceTree, python: PythonMending) -> dict[Path, str]:
     """Return the new text of each source that changes, in C++ or in Python."""
-    sources = tree.texts(lambda path: path.suffix == ".py")
-    modules = {path.as_posix(): text for path, text in sources}
-    changed = {Path(path): text for path, text in python.changes(modules).items()}
+    sources = tree.texts(lambda path: path.suffix == ".py" or str(path) in SETTINGS_OF_SETUP)
+    files = {path.as_posix(): text for path, text in sources}
+    changed = {Path(path): text for path, text in python.changes(files).items()}
     return migrated(tree, python.host) | changed
 
 

@@ -25,15 +25,15 @@ class PythonMending:
     def changes(self, files: Mapping[str, str]) -> dict[str, str]:
         """Return the new text of each module that changes, by its path.
 
-        Mending the result again changes nothing.
+        `files` has a project's modules, and may have its `SETTINGS_OF_SETUP`. Mending the result
+        again changes nothing.
         """
-        needs_keras_2 = self.host.is_at_least(python_renames.FIRST_WITH_KERAS_3) and (
-            self._is_from_before(python_renames.FIRST_WITH_KERAS_3) or keras.shows_keras_2(files)
-        )
+        modules = {path: text for path, text in files.items() if path.endswith(".py")}
+        needs_keras_2 = self._needs_keras_2(modules)
         moves = self._moves()
         if needs_keras_2:
             moves |= keras.moves(self._is_from_before(python_renames.FIRST_WITH_KERAS_SRC))
-        mended = {path: self._mended(path, text, moves) for path, text in files.items()}
+        mended = {path: self._mended(path, text, moves) for path, text in modules.items()}
         if "setup.py" in mended:
             mended["setup.py"] = with_subpackages(with_accepted_options(mended["setup.py"]), files)
         if needs_keras_2:
@@ -41,6 +41,13 @@ class PythonMending:
             if "setup.py" in mended and keras.uses_keras_2(mended):
                 mended["setup.py"] = keras.with_requirement(mended["setup.py"])
         return {path: text for path, text in mended.items() if text != files[path]}
+
+    def _needs_keras_2(self, modules: Mapping[str, str]) -> bool:
+        """Whether the package is written for Keras 2, and TensorFlow has Keras 3."""
+        if not self.host.is_at_least(python_renames.FIRST_WITH_KERAS_3):
+            return False
+        is_old = self._is_from_before(python_renames.FIRST_WITH_KERAS_3)
+        return is_old or keras.shows_keras_2(modules)
 
     def _is_from_before(self, minor: int) -> bool:
         """Whether the package is known to be made for a TensorFlow before 2.`minor`."""

@@ -25,10 +25,14 @@ if _os.environ.get("{SWITCH}") not in ("1", "true", "True"):
 """
 _THROUGH_TENSORFLOW = re.compile(r"tensorflow(\.compat\.v[12])?\.keras\b")
 _ONLY_IN_KERAS_2 = re.compile(r"keras\.(src\.)?(engine|testing_infra|legacy_tf_layers)\b")
+_ONLY_IN_KERAS_3 = re.compile(r"keras\.(src\.)?(ops|random|KerasTensor|StatelessScope)\b")
 
 
 def moves(is_from_before_src: bool) -> dict[str, str]:
-    """Map Keras 2's names to tf-keras's. Before Keras had `src`, any module had private names."""
+    """Map Keras 2's module names to tf-keras's.
+
+    Before 2.13, public modules had private names too, which are now only in `tf_keras.src`.
+    """
     private = list(KERAS_PRIVATE)
     if is_from_before_src:
         private += KERAS_ONCE_WHOLE
@@ -40,12 +44,13 @@ def moves(is_from_before_src: bool) -> dict[str, str]:
 
 
 def shows_keras_2(files: Mapping[str, str]) -> bool:
-    """Whether some module imports a part of Keras that its third release does not have."""
-    for text in files.values():
-        for name in _names_in(text):
-            if _ONLY_IN_KERAS_2.match(name):
-                return True
-    return False
+    """Whether a package's code uses a part of Keras 2 that has gone, and nothing of Keras 3's."""
+    names: set[str] = set()
+    for path, text in files.items():
+        if is_code_of_package(path):
+            names.update(_names_in(text))
+    has_keras_2 = any(map(_ONLY_IN_KERAS_2.match, names))
+    return has_keras_2 and not any(map(_ONLY_IN_KERAS_3.match, names))
 
 
 def uses_keras_2(files: Mapping[str, str]) -> bool:
@@ -82,24 +87,22 @@ def notices(files: Mapping[str, str]) -> dict[str, str]:
 
 
 def with_requirement(setup_script: str) -> str:
-    """Add tf-keras to what a setup.py gives as `install_requires`."""
+    """Add tf-keras to a setup.py's `install_requires`, where that is a literal list."""
     if "tf-keras" in setup_script:
         return setup_script
     module = Module(setup_script)
-    lists = {}
-    for node in ast.walk(module.tree):
-        match node:
-            case ast.Assign([ast.Name(name)], ast.List() as value):
-                lists[name] = value
+    given = []
     for node in ast.walk(module.tree):
         if isinstance(node, ast.keyword) and node.arg == "install_requires":
-            listed: ast.expr | None = node.value
-            if isinstance(node.value, ast.Name):
-                listed = lists.get(node.value.id)
-            if isinstance(listed, ast.List):
-                module.replace(listed, module.source_of(listed).replace("[", '["tf-keras", ', 1))
-            else:
-                module.replace(node.value, f'["tf-keras", *{module.source_of(node.value)}]')
+            given.append(node.value)
+    variables = {value.id for value in given if isinstance(value, ast.Name)}
+    for node in ast.walk(module.tree):
+        match node:
+            case ast.Assign([ast.Name(name)], value) if name in variables:
+                given.append(value)
+    for value in given:
+        if isinstance(value, ast.List):
+            module.replace(value, module.source_of(value).replace("[", '["tf-keras", ', 1))
     return module.edited()
 
 
@@ -112,7 +115,7 @@ def _names_in(text: str) -> Iterator[str]:
     yield from imported_names(ast.walk(module.tree))
     for _, (local, *attributes) in module.dotted_names():
         if local in aliases:
-            yield ".".join([aliases[local][0], *attributes])
+            yield ".".join([aliases[local].meaning, *attributes])
 
 
 def _top_of(path: str, files: Mapping[str, str]) -> str:

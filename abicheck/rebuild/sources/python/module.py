@@ -5,10 +5,27 @@ import codecs
 import re
 from collections.abc import Iterator
 from itertools import accumulate
+from typing import NamedTuple
 
 from abicheck.util.python_source import parse_python
 
 Located = ast.expr | ast.stmt
+
+
+class Alias(NamedTuple):
+    """What a name that an import binds stands for, with each import that binds it so."""
+
+    meaning: str
+    imports: list[ast.stmt]
+
+
+def dotted(node: ast.AST) -> str:
+    """Return the text of a name or of a chain such as `a.b.c`, or "" for any other node."""
+    attributes = ""
+    while isinstance(node, ast.Attribute):
+        attributes = f".{node.attr}{attributes}"
+        node = node.value
+    return node.id + attributes if isinstance(node, ast.Name) else ""
 
 
 class Module:
@@ -17,7 +34,7 @@ class Module:
     def __init__(self, text: str) -> None:
         """One that this Python cannot parse has an empty `tree`, and so is never changed."""
         self._content = text.encode(errors="surrogateescape")
-        self.tree = parse_python(self._content) or ast.Module([], [])
+        self.tree = _parsed(text) or ast.Module([], [])
         self._newline = "\r\n" if b"\r\n" in self._content else "\n"
         lines = self._content.splitlines(keepends=True)
         self._line_starts = [0, *accumulate(map(len, lines))]
@@ -67,21 +84,16 @@ class Module:
                 return statement
         return None
 
-    def aliases(self) -> dict[str, tuple[str, ast.stmt]]:
-        """Map each name that an import binds to what it stands for, and to that import."""
-        found: dict[str, tuple[str, ast.stmt]] = {}
+    def aliases(self) -> dict[str, Alias]:
+        """Map each name that an import binds to what it first stands for, and those imports."""
+        found: dict[str, Alias] = {}
         for statement in ast.walk(self.tree):
-            if isinstance(statement, ast.Import):
-                for alias in statement.names:
-                    if alias.asname:
-                        found.setdefault(alias.asname, (alias.name, statement))
-                    else:
-                        top = alias.name.partition(".")[0]
-                        found.setdefault(top, (top, statement))
-            elif isinstance(statement, ast.ImportFrom) and not statement.level:
-                for alias in statement.names:
-                    meaning = f"{statement.module}.{alias.name}"
-                    found.setdefault(alias.asname or alias.name, (meaning, statement))
+            if not isinstance(statement, (ast.Import, ast.ImportFrom)):
+                continue
+            for name, meaning in _bound_by(statement):
+                alias = found.setdefault(name, Alias(meaning, []))
+                if alias.meaning == meaning:
+                    alias.imports.append(statement)
         return found
 
     def dotted_names(self) -> Iterator[tuple[ast.Attribute, list[str]]]:
@@ -89,11 +101,19 @@ class Module:
         attributes = [node for node in ast.walk(self.tree) if isinstance(node, ast.Attribute)]
         inner = {attribute.value for attribute in attributes}
         for attribute in attributes:
-            if attribute in inner:
-                continue
-            spelled = ast.unparse(attribute)
-            if re.fullmatch(r"\w+(\.\w+)+", spelled):
+            if attribute not in inner and (spelled := dotted(attribute)):
                 yield attribute, spelled.split(".")
+
+    def variables(self) -> set[str]:
+        """Name what the module assigns to, in any scope: variables, parameters and `a.b.c`."""
+        names = set()
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Name(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
+                    names.add(dotted(node))
+                case ast.arg(name) | ast.FunctionDef(name) | ast.ClassDef(name):
+                    names.add(name)
+        return names
 
     def edited(self) -> str:
         """Return its text with the edits, unless they would leave it unparsable."""
@@ -101,11 +121,30 @@ class Module:
         for (start, end), text in sorted(self._edits.items(), reverse=True):
             new = re.sub(r"\r?\n", self._newline, text).encode(errors="surrogateescape")
             content = content[:start] + new + content[end:]
-        if self._edits and not parse_python(content):
-            content = self._content
-        return content.decode(errors="surrogateescape")
+        edited = content.decode(errors="surrogateescape")
+        if self._edits and not _parsed(edited):
+            return self._content.decode(errors="surrogateescape")
+        return edited
 
     def _span(self, node: Located) -> tuple[int, int]:
         """Return the offsets in bytes at which a node starts and ends."""
         end = self._line_starts[(node.end_lineno or 1) - 1] + (node.end_col_offset or 0)
         return self._line_starts[node.lineno - 1] + node.col_offset, end
+
+
+def _parsed(text: str) -> ast.Module | None:
+    """Parse a module with "?" for each byte that is not UTF-8, so that offsets count its bytes."""
+    return parse_python(text.encode(errors="replace").decode())
+
+
+def _bound_by(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
+    """Yield each name that an absolute import binds, with what it stands for."""
+    for alias in statement.names:
+        if isinstance(statement, ast.ImportFrom):
+            if not statement.level:
+                yield alias.asname or alias.name, f"{statement.module}.{alias.name}"
+        elif alias.asname:
+            yield alias.asname, alias.name
+        else:
+            top = alias.name.partition(".")[0]
+            yield top, top

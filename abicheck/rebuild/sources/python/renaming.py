@@ -40,24 +40,33 @@ def _rename_attributes(
     module: Module, moves: Mapping[str, str], taken: set[str]
 ) -> dict[ast.stmt, dict[str, None]]:
     """Rewrite names such as `ops.IndexedSlices`. Return the imports to add after each import."""
-    aliases, added = module.aliases(), defaultdict[ast.stmt, dict[str, None]](dict)
+    aliases, variables = module.aliases(), module.variables()
+    added = defaultdict[ast.stmt, dict[str, None]](dict)
     for node, (local, *attributes) in module.dotted_names():
-        if local not in aliases:
+        # A module that sets `np.float` itself means what it has set.
+        if local not in aliases or f"{local}.{attributes[0]}" in variables:
             continue
-        meant, statement = aliases[local]
+        meant, imports = aliases[local]
         start, rest = renamed(".".join([meant, *attributes]), moves)
         now = "".join(renamed(meant, moves))  # what `local` is once its import is rewritten
         if start + rest == ".".join([now, *attributes]):
             continue
+        new_import = ""
         if start.startswith(BUILTINS):
-            module.replace(node, start.removeprefix(BUILTINS) + rest)
+            if start.removeprefix(BUILTINS) in variables:
+                new_import = "import builtins"
+            else:
+                start = start.removeprefix(BUILTINS)
         elif start.startswith(f"{now}."):
-            module.replace(node, local + start.removeprefix(now) + rest)
+            start = local + start.removeprefix(now)
         else:
             package, home, name = start.rsplit(".", 2)
             alias = f"{home}_lib" if home in taken else home
-            added[statement][_import_line(package, [(home, alias)])] = None
-            module.replace(node, f"{alias}.{name}{rest}")
+            new_import, start = _import_line(package, [(home, alias)]), f"{alias}.{name}"
+        module.replace(node, start + rest)
+        if new_import:
+            for statement in imports:
+                added[statement][new_import] = None
     return added
 
 

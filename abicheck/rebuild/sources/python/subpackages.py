@@ -1,17 +1,22 @@
 """Completes the `packages` of a setup.py that was only ever installed as editable."""
 
 import ast
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
 
 from abicheck.rebuild.sources.file_kinds import is_code_of_package
 from abicheck.rebuild.sources.python.module import Module
 
 _LISTS_MODULES = {"packages", "package_dir", "py_modules", None}  # None is for **options
+SETTINGS_OF_SETUP = ("setup.cfg", "pyproject.toml")
+_SETS_MODULES = re.compile(r"(?m)^\s*(packages|package.dir|py.modules)\s*=|\.packages\.find\]")
 
 
-def with_subpackages(setup_script: str, paths: Collection[str]) -> str:
-    """Return a setup.py with its list of packages completed. `paths` are the project's modules."""
-    module, present = Module(setup_script), _packages_among(paths)
+def with_subpackages(setup_script: str, files: Mapping[str, str]) -> str:
+    """Return a setup.py with its list of packages completed, given the project's files."""
+    if any(_SETS_MODULES.search(files.get(name, "")) for name in SETTINGS_OF_SETUP):
+        return setup_script
+    module, present = Module(setup_script), _packages_among(files)
     for node in ast.walk(module.tree):
         match node:
             case ast.keyword("packages", ast.List() as listed) | ast.Assign(
@@ -24,11 +29,12 @@ def with_subpackages(setup_script: str, paths: Collection[str]) -> str:
 
 
 def _packages_among(paths: Collection[str]) -> list[str]:
-    """Return the dotted names of the packages that these modules are in, less tests."""
+    """Return the dotted names of the top packages and of those below them, less tests."""
     packages = []
     for path in paths:
         folder, _, name = path.rpartition("/")
-        if folder and name == "__init__.py" and is_code_of_package(f"{folder}/"):
+        is_in_a_top_package = f"{folder.partition('/')[0]}/__init__.py" in paths
+        if name == "__init__.py" and is_in_a_top_package and is_code_of_package(f"{folder}/"):
             packages.append(folder.replace("/", "."))
     return sorted(packages)
 
