@@ -10,6 +10,10 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from abicheck.compilers.conda import Conda
+from abicheck.errors import AbicheckError
+from abicheck.rebuild.request import Request
+from abicheck.rebuild.sources.find import find_project
 from abicheck.rebuild.sources.tree import SourceTree
 from abicheck.rebuild.toolchain.mirror import Mirror
 from abicheck.rebuild.toolchain.old_sources import FRAMEWORK, OLD_FRAMEWORK, add_expected_paths
@@ -199,3 +203,15 @@ def test_a_refresh_keeps_the_folders_that_old_builds_expect_and_empties_them(tmp
     tree(mirror.folder, {"external/nsync/public/left.h": "", "external/other/left.h": ""})
     mirror.refresh()
     assert sorted(mirror.folder.rglob("*")) == expected
+
+
+def test_a_copy_never_replaces_its_original(tmp_path):
+    project = tree(tmp_path / "project", {"op.cc": "int a;"})
+    with pytest.raises(AbicheckError, match="would replace it"):
+        SourceTree(project).copy_into(tmp_path, {}, lambda path: True)
+    assert (project / "op.cc").read_text() == "int a;"
+
+
+def test_the_root_folder_is_no_project():
+    with pytest.raises(AbicheckError, match="a folder of its own"):
+        find_project(Request("manylinux2014", Conda(), workspace="/", command="make"))

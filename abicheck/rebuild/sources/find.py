@@ -58,6 +58,7 @@ def _find(request: Request) -> Project:
     start = _start_folder(named)
     output = Path(os.path.abspath(request.output))
     if request.command:
+        _refuse_root_folder(start)
         steps = [BuildStep("command", Path("command"))]
         return SelfBuildingProject(
             *plan.with_neighbours(SourceTree(start, output), steps), tuple(arguments)
@@ -75,11 +76,13 @@ def _find(request: Request) -> Project:
         folders += start.parents
     for folder in folders:
         if _has_any_file(folder, *BAZEL_FILES):
+            _refuse_root_folder(folder)
             package = start.relative_to(folder)
             targets = tuple(_absolute_label(target, package) for target in arguments)
             return Workspace(SourceTree(folder, output), targets)
     sources = []
     if named or has_own_build or _looks_like_a_project(start):
+        _refuse_root_folder(start)
         project = SelfBuildingProject(*plan.plan(start, output), tuple(arguments))
         if project.steps:
             return project
@@ -94,6 +97,15 @@ def _find(request: Request) -> Project:
         "CMakeLists.txt or Makefile. Name a project with --workspace DIR, its script with "
         f"--command, or the sources: abicheck rebuild {shlex.join(sources or ['my_op.cc'])}"
     )
+
+
+def _refuse_root_folder(project: Path) -> None:
+    """Raise if a project's folder is `/`, as after `COPY . .` in a Dockerfile with no WORKDIR."""
+    if project.resolve() == Path("/"):
+        raise AbicheckError(
+            "the project is in /, and abicheck builds in a copy of its folder. "
+            "Move it into a folder of its own"
+        )
 
 
 def _source_files(arguments: list[str], start: Path) -> list[Path]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from abicheck import cache
+from abicheck.errors import AbicheckError
 from abicheck.rebuild.sources.copying import TreeCopier
 from abicheck.rebuild.sources.file_kinds import is_cuda, is_cxx
 from abicheck.util.files import read_text
@@ -70,6 +71,8 @@ class SourceTree:
 
     def _fill(self, folder: Path, rewrites: Rewrites, place: Callable[[Path], None]) -> None:
         """Empty `folder`, write the rewritten files there, and call `place` for the rest."""
+        if self.root.resolve().is_relative_to(folder.resolve()):
+            raise AbicheckError(f"{self.root}: its copy in {folder} would replace it")
         folder.mkdir(parents=True, exist_ok=True)
         for old in folder.iterdir():  # not the folder itself, or a Bazel server in it would restart
             cache.remove(old)
