@@ -220,8 +220,8 @@ class Pipeline:
         outcome = WheelTrial(wheel, artifact, self._host, request, variables).run(result, sources)
         if outcome.summary:
             notes.summary.append(outcome.summary)
-        # The point of mending is a package that works.
-        if request.release:
+        # The point of mending is a package that works, and tests that did not run prove nothing.
+        if request.release or request.own_tests:
             outcome.errors += map(Failure, outcome.doubts)
         else:
             notes.warnings += outcome.doubts

@@ -2,17 +2,23 @@
 
 import shlex
 import subprocess
+import sys
 import time
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from abicheck.advice.import_fix import joined
+from abicheck.errors import AbicheckError
 from abicheck.inputs.artifact import Metadata
 from abicheck.rebuild.backends import heartbeat
 from abicheck.rebuild.installing import NewWheel, ways_to_install
 from abicheck.rebuild.published import made_for
-from abicheck.rebuild.trial.own_tests import Outcomes
+from abicheck.rebuild.request import OwnTests
+from abicheck.rebuild.sources.tree import SourceTree
+from abicheck.rebuild.trial import outcomes_plugin, own_tests
+from abicheck.rebuild.trial.own_tests import Outcomes, Sources, _lay_wheel_over, _read_outcomes
 from abicheck.rebuild.trial.proof import Proof
 from abicheck.sources.places import Place
 from abicheck.tensorflow.host import Host
@@ -117,6 +123,7 @@ def outcomes(is_whole=True, **by_test):
         (outcomes(a="passed", b="passed", c="failed"), []),
         (outcomes(a="passed", b="skipped"), ["1 of its tests passed before"]),
         (outcomes(a="passed"), ["1 of its tests passed before"]),
+        (outcomes(a="passed", b="passed", d="failed"), ["1 of its tests fail, and did not run"]),
         (outcomes(False, a="passed"), ["the tests on a pair ran out of time"]),
         (outcomes(False), ["the tests on a pair ran out of time", "none of its tests passes"]),
     ],
@@ -244,3 +251,32 @@ def test_a_bazel_workspace_with_no_published_wheel_is_packed_by_its_setup_py(tmp
     rebuild(python, "demo==1.0", env=only_ours(index), status=0)
     (wheel,) = tmp_path.glob("abicheck-out/demo-1.0+tf2.19.1.cpu-*manylinux*.whl")
     assert run_with(python, wheel, USES_IT) == "[6.]"
+
+
+@pytest.mark.parametrize("second", ["assert False", "raise KeyboardInterrupt"])
+def test_a_run_of_pytest_that_breaks_off_is_an_error(tmp_path, second):
+    tree(tmp_path, {"a_test.py": f"def test_a(): pass\ndef test_b(): {second}\n"})
+    variables = {outcomes_plugin.OUTCOMES: "written", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    subprocess.run([sys.executable, "-m", "pytest", "-p", outcomes_plugin.__name__], env=variables)
+    if "Interrupt" in second:
+        with pytest.raises(AbicheckError, match="pytest broke off"):
+            _read_outcomes(tmp_path / "written", Outcomes("a pair"), Path("log"))
+    else:
+        found = _read_outcomes(tmp_path / "written", Outcomes("a pair"), Path("log"))
+        assert [outcome for outcome, _ in found.by_test.values()] == ["passed", "failed"]
+
+
+def test_each_path_of_tests_has_to_have_one(tmp_path):
+    files = dict.fromkeys(["check.py", "a/b_test.py", "examples/c_test.py"], "")
+    sources = Sources(SourceTree(tree(tmp_path, files)), Path(), {})
+    assert own_tests.tests_in(sources, OwnTests()) == ["a/b_test.py"]
+    assert own_tests.tests_in(sources, OwnTests(("./check.py", "a"))) == ["check.py", "a/b_test.py"]
+    with pytest.raises(AbicheckError, match="in tpyo"):
+        own_tests.tests_in(sources, OwnTests(("a", "tpyo")))
+
+
+def test_tests_get_the_new_library_from_a_wheels_data_folder_too(tmp_path):
+    wheel = make_wheel(tmp_path, {"demo-1.0.data/purelib/demo/op.so": "new"})
+    site = tree(tmp_path / "site", {"demo/op.so": "new"})
+    _lay_wheel_over(wheel, site, tree(tmp_path / "project", {"demo/op.so": "old"}))
+    assert (tmp_path / "project/demo/op.so").read_text() == "new"

@@ -23,7 +23,8 @@ class EmulatedPython:
     def __init__(self, host: Host, conda: Conda, shell: Shell, folder: Path, version: str) -> None:
         self._host, self._conda, self._shell, self._version = host, conda, shell, version
         self.folder, self.site = folder, folder / "site-packages"
-        self._tensorflow = cache.keyed("toolchains", "python", [str(host), host.machine, version])
+        key = [host.source.identity(), host.machine, version]
+        self._tensorflow = cache.keyed("toolchains", "python", key)
 
     def environment(self) -> dict[str, str]:
         """Return the variables for the package index, and for keeping bytecode in the cache."""

@@ -75,7 +75,7 @@ class ImportFailure:
             return f"It fails inside {failing}. Name another release of that with --requires"
         if named not in fixed:
             return (
-                f"{named} has changed since this release. Name one of its time: "
+                f"{named} has changed since this release. Pin a version of the same age: "
                 f"add --requires {PACKAGE_OF_MODULE.get(named, named)}==VERSION"
             )
         return ""

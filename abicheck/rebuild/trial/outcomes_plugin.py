@@ -10,6 +10,7 @@ import os
 from typing import Any
 
 OUTCOMES = "ABICHECK_TEST_OUTCOMES"  # the file
+ENDED = "ended"  # the last line of that, unless pytest was stopped or broke down
 
 
 def pytest_runtest_logreport(report: Any) -> None:
@@ -24,11 +25,21 @@ def pytest_collectreport(report: Any) -> None:
         _write(report)
 
 
+def pytest_sessionfinish(exitstatus: int) -> None:
+    """Record that every test has had its turn, whether it passed or not."""
+    if exitstatus in (0, 1, 5):  # the last means that there was none
+        _append(ENDED)
+
+
 def _write(report: Any) -> None:
     """Append a line of JSON with a test's id, outcome and first line of error."""
-    if "PYTEST_XDIST_WORKER" in os.environ:  # the main process is told of everything
-        return
     lines = report.longreprtext.splitlines() if report.failed else []
     errors = [line[1:].strip() for line in lines if line.startswith("E ")] or lines[-1:]
-    with open(os.environ[OUTCOMES], "a") as file:
-        file.write(json.dumps([report.nodeid, report.outcome, "".join(errors[:1])[:300]]) + "\n")
+    _append(json.dumps([report.nodeid, report.outcome, "".join(errors[:1])[:300]]))
+
+
+def _append(line: str) -> None:
+    """Add a line to the file of outcomes. Only the main process does, as it hears of all."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        with open(os.environ[OUTCOMES], "a") as file:
+            file.write(line + "\n")

@@ -13,17 +13,18 @@ from typing import NamedTuple
 from abicheck import cache
 from abicheck.db.python_renames import PACKAGE_OF_MODULE
 from abicheck.errors import AbicheckError
+from abicheck.inputs.wheel import install_location
 from abicheck.rebuild.backends.failure import BuildError, where_is
 from abicheck.rebuild.backends.project.python import BuildPython
 from abicheck.rebuild.backends.project.shell import Shell
 from abicheck.rebuild.request import OwnTests
+from abicheck.rebuild.sources.file_kinds import OF_DOCS, OF_OTHERS, OF_TOOLS, is_in_folder
 from abicheck.rebuild.sources.tree import Rewrites, SourceTree
 from abicheck.rebuild.trial import outcomes_plugin
 from abicheck.util.files import read_text
 
 PASSED, FAILED = "passed", "failed"
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
-_NOT_OWN = re.compile(r"(^|/)(third_party|external|vendor|examples?|docs?|tools|build)/")
 _PLUGIN = "abicheck_outcomes"
 # What tests commonly import, by module. No other name is installed unasked, as anyone may own it.
 _USUAL_PACKAGES = PACKAGE_OF_MODULE | {
@@ -50,21 +51,26 @@ class Outcomes:
 
 def tests_in(sources: Sources, options: OwnTests) -> list[str]:
     """List the files of tests, from the project's own folder."""
-    found = []
+    files = []
     for entry in sources.tree.entries:
-        if not entry.is_relative_to(sources.own_folder):
-            continue
-        path = entry.relative_to(sources.own_folder)
-        if options.paths:
-            is_wanted = any(map(path.is_relative_to, options.paths))
-        else:
-            is_wanted = not _NOT_OWN.search(path.as_posix())
-        if is_wanted and (_TEST_FILE.fullmatch(path.name) or str(path) in options.paths):
-            found.append(path.as_posix())
-    if not found:
-        place = " or ".join(options.paths) or "the project"
+        if entry.is_relative_to(sources.own_folder):
+            files.append(entry.relative_to(sources.own_folder))
+    tests = [path for path in files if _TEST_FILE.fullmatch(path.name)]
+    if not options.paths:
+        own = [path for path in tests if not is_in_folder(path, *OF_OTHERS, *OF_DOCS, *OF_TOOLS)]
+        return _at_least_one(own, "the project")
+    found = []
+    for place in map(Path, options.paths):
+        inside = [place] if place in files else [t for t in tests if t.is_relative_to(place)]
+        found += _at_least_one(inside, str(place))
+    return list(dict.fromkeys(found))
+
+
+def _at_least_one(tests: list[Path], place: str) -> list[str]:
+    """Return the paths of the tests that were found in a place, or raise if there are none."""
+    if not tests:
         raise AbicheckError(f"found no test_*.py or *_test.py in {place}. Give --test-command")
-    return found
+    return [path.as_posix() for path in tests]
 
 
 def run_tests(
@@ -74,7 +80,7 @@ def run_tests(
 
     They run in a copy of the project, with the wheel's files in place of its own.
     """
-    scratch, files = shell.log.parent, tests_in(sources, options)
+    scratch, files = shell.folder, tests_in(sources, options)
     folder, plugins = scratch / "project" / sources.own_folder, scratch / "plugins"
     python.install(
         ["pytest", "pytest-xdist", *_usual_packages_in(sources, files), *options.requires]
@@ -98,20 +104,30 @@ def run_tests(
     shell.environment = {
         name: value for name, value in shell.environment.items() if not name.startswith("PYTEST_")
     }
-    outcomes = Outcomes(on)
+    is_in_time = True
     try:
         with suppress(BuildError):  # as when any test fails
             shell.run(command, str(folder), variables, seconds=60 * options.minutes)
     except subprocess.TimeoutExpired:
-        outcomes.is_whole = False
+        is_in_time = False
     finally:
         cache.remove(scratch / "project")
-    for line in read_text(written).splitlines():
+    return _read_outcomes(written, Outcomes(on, is_whole=is_in_time), shell.log)
+
+
+def _read_outcomes(file: Path, outcomes: Outcomes, log: Path) -> Outcomes:
+    """Fill in a run's outcomes from the plugin's file. Raise if pytest ran none, or broke off."""
+    lines = read_text(file).splitlines()
+    for line in lines:
+        if line == outcomes_plugin.ENDED:
+            continue
         test, outcome, error = json.loads(line)
         if outcome == FAILED or test not in outcomes.by_test:
             outcomes.by_test[test] = outcome, error
     if not outcomes.by_test:
-        raise AbicheckError(f"none of its tests could be run on {on}. {where_is(shell.log)}")
+        raise AbicheckError(f"none of its tests could be run on {outcomes.on}. {where_is(log)}")
+    if outcomes.is_whole and outcomes_plugin.ENDED not in lines:
+        raise AbicheckError(f"pytest broke off on {outcomes.on}. {where_is(log)}")
     return outcomes
 
 
@@ -132,8 +148,10 @@ def _lay_wheel_over(wheel: Path, site: Path, project: Path) -> None:
     Tests may lie inside the package, and import their neighbours, which no wheel has.
     """
     with zipfile.ZipFile(wheel) as archive:
-        members = [name for name in archive.namelist() if (site / name).is_file()]
+        members = list(map(install_location, archive.namelist()))
     for member in members:
+        if member.startswith("..") or not (site / member).is_file():
+            continue
         for top in (project, project / "src"):
             first = member.partition("/")[0]
             if (top / first).exists() or first.endswith(".libs"):

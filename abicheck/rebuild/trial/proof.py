@@ -49,6 +49,8 @@ def published_outcomes(
         outcomes = trial.run_own_tests(sources._replace(rewrites={}))
     except AbicheckError as error:
         return str(error)
+    if not _tests_with(outcomes, PASSED):  # so it would excuse every failure
+        return f"none passes on {outcomes.on}"
     if outcomes.is_whole:
         cache.store(kept, json.dumps(asdict(outcomes)).encode())
     return outcomes
@@ -91,6 +93,10 @@ class Proof:
             yield Failure(
                 f"{len(broken):,} of its tests {verb}. {self.file} lists them", details=details
             )
+        if uncompared := self._uncompared():
+            message = f"{len(uncompared):,} of its tests fail, and did not run before the mending"
+            details = tuple(f"{test}: {why}" for test, why in uncompared.items())[:_SHOWN]
+            yield Failure(f"{message}. {self.file} lists them", details=details)
         for run in (self.after, self.before):
             if isinstance(run, Outcomes) and not run.is_whole:
                 yield Failure(f"the tests on {run.on} ran out of time: raise --test-minutes")
@@ -107,6 +113,7 @@ class Proof:
         title = "Broken by the mending, or by the new TensorFlow" if earlier else "Failing"
         sections = {
             title: self._broken(),
+            "Failing, and not run before": self._uncompared(),
             "Not reached in time": dict.fromkeys(self._unreached(), ""),
             "Broken before": broken_before,
         }
@@ -132,6 +139,18 @@ class Proof:
             if outcome != PASSED:
                 broken[test] = error or outcome
         return dict(sorted(broken.items()))
+
+    def _uncompared(self) -> dict[str, str]:
+        """Map each test that fails now, and was skipped or not found before, to its error."""
+        if isinstance(self.before, str) or not self.before.is_whole:
+            return {}
+        before, uncompared = self.before.by_test, {}
+        for test in _tests_with(self.after, FAILED):
+            file, _, name = test.partition("::")
+            outcome, _ = before.get(test) or before.get(file, ("not found", ""))
+            if name and outcome not in (PASSED, FAILED):
+                uncompared[test] = self.after.by_test[test][1]
+        return uncompared
 
     def _unreached(self) -> list[str]:
         """Return the tests that used to pass, and had not run when the time ran out."""

@@ -27,6 +27,7 @@ from abicheck.rebuild.backends.project import environment
 from abicheck.rebuild.backends.project.python import BuildPython
 from abicheck.rebuild.backends.project.shell import Shell
 from abicheck.rebuild.request import Request
+from abicheck.rebuild.sources.file_kinds import OF_DOCS, OF_TESTS, OF_TOOLS
 from abicheck.rebuild.sources.python import keras
 from abicheck.rebuild.trial.emulated import EmulatedPython
 from abicheck.rebuild.trial.import_failure import ImportFailure
@@ -36,7 +37,7 @@ from abicheck.tensorflow.host import Host
 from abicheck.util import progress
 
 _PROBE = Path(__file__).with_name("probe.py")
-_NOT_THE_PACKAGE = re.compile(r"tests?|docs?|examples?|benchmarks?|tools|scripts|setup|conftest")
+_NOT_THE_PACKAGE = {*OF_TESTS, *OF_DOCS, *OF_TOOLS, "setup", "conftest"}
 _NOT_INSTALLABLE = re.compile(
     r"ERROR: (?:Cannot install|No matching distribution found for) "
     r"(?P<requirement>(?P<name>[\w.-]+)\S*?),?\s"
@@ -118,7 +119,7 @@ class WheelTrial:
         """Yield an environment with the wheel installed, and remove it afterwards."""
         self._scratch.mkdir(parents=True, exist_ok=True)
         with FileLock(self._scratch / "lock"), progress.task(f"Trying {self._wheel.name}"):
-            self._shell.log.write_bytes(b"")
+            self._shell.clear_log()
             python = self._python()
             try:
                 self._install(python)
@@ -203,7 +204,7 @@ class WheelTrial:
         for path in (*packages, *self._files):
             if path in packages or path.endswith(".py"):
                 name = path.removesuffix(".py")
-                if name.isidentifier() and not _NOT_THE_PACKAGE.fullmatch(name):
+                if name.isidentifier() and name not in _NOT_THE_PACKAGE:
                     names.append(name)
         return sorted(names)
 
@@ -283,7 +284,7 @@ class WheelTrial:
         copy = self._scratch / "project"
         sources.tree.copy_into(copy, sources.rewrites, lambda path: True)
         for top in {path.partition("/")[0] for path in self._files} - {".."}:
-            if not _NOT_THE_PACKAGE.fullmatch(top.removesuffix(".py")):
+            if top.removesuffix(".py") not in _NOT_THE_PACKAGE:
                 cache.remove(copy / sources.own_folder / top)
         try:
             self._shell.run(["sh", "-c", command], str(copy / sources.own_folder))
@@ -301,7 +302,7 @@ def _briefly(error: AbicheckError) -> str:
     if not error.details:
         return where_is(error.log)
     if found := _NOT_INSTALLABLE.search(error.output):
-        advice = f"Name a release that can: add --requires {found['name']}"
+        advice = f"Choose a version that can: add --requires {found['name']}==VERSION"
         return f"{found['requirement']} cannot be installed. {advice}. {where_is(error.log)}"
     last_detail = error.details[-1].strip().rstrip(".")
     return f"{last_detail}. {where_is(error.log)}"

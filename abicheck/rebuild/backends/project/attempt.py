@@ -110,7 +110,8 @@ class Attempt:
         """Empty the logs, and set up the build's tools, environment variables and Python."""
         scratch, shell, request = self._scratch, self._shell, self._request
         logs = {LINK_LOG: scratch / "links", STEP_LOG: scratch / "steps"}
-        for log in (shell.log, *logs.values()):
+        shell.clear_log()
+        for log in logs.values():
             log.write_bytes(b"")
         programs = [self._python.folder / "bin", request.conda.provide(*_BUILD_TOOLS) / "bin"]
         if self._mentions(r"\bprotoc\b|find_package\(Protobuf"):

@@ -12,9 +12,12 @@ class Shell:
     """A runner of a build's commands, which share a folder, an environment and a log."""
 
     def __init__(self, folder: Path, log: Path) -> None:
-        self._folder, self.log = folder, log
+        self.folder, self.log = folder, log
         self._log = BuildLog(log)
         self.environment = dict(os.environ)
+
+    def clear_log(self) -> None:
+        self._log.clear()
 
     def run(
         self,
@@ -25,7 +28,7 @@ class Shell:
     ) -> None:
         """Run a command, or raise `BuildError`. The signature is that of a runner for `build`."""
         variables = {**self.environment, **(extra_environ or {})}
-        if self._log.run(cmd, cwd=cwd or self._folder, env=variables, timeout=seconds).returncode:
+        if self._log.run(cmd, cwd=cwd or self.folder, env=variables, timeout=seconds).returncode:
             raise BuildError(self._log.last_output(), self.log)
 
     def output(self) -> str:

@@ -34,7 +34,7 @@ def _packages_among(paths: Collection[str]) -> list[str]:
     for path in paths:
         folder, _, name = path.rpartition("/")
         is_in_a_top_package = f"{folder.partition('/')[0]}/__init__.py" in paths
-        if name == "__init__.py" and is_in_a_top_package and is_code_of_package(f"{folder}/"):
+        if name == "__init__.py" and is_in_a_top_package and is_code_of_package(path):
             packages.append(folder.replace("/", "."))
     return sorted(packages)
 
