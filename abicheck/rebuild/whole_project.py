@@ -18,12 +18,13 @@ from abicheck.rebuild.job import Job, report_of
 from abicheck.rebuild.pipeline import BuildNotes
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources import loose, sdist
+from abicheck.rebuild.sources.file_kinds import HEADERS
 from abicheck.results import Failure, Report
 from abicheck.sources.items import Installation, Item, Project, Unexamined
 from abicheck.sources.places import Place
 from abicheck.tensorflow.host import Host
 
-_BUILD_INPUT_SUFFIXES = (".whl", *sdist.SUFFIXES, *loose.SOURCES, *loose.HEADERS)
+_BUILD_INPUT_SUFFIXES = (".whl", *sdist.SUFFIXES, *loose.SOURCES, *HEADERS)
 
 
 def names_a_project(request: Request) -> bool:

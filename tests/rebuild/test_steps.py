@@ -1,18 +1,20 @@
 """Which build files of a project run, and what a failed build tells its user to do next."""
 
 import os
+import subprocess
 import zipfile
 from pathlib import Path
 
 import pytest
 
 from abicheck.compilers.conda import Conda
+from abicheck.errors import AbicheckError
 from abicheck.inputs.wheel import open_wheel
 from abicheck.rebuild.backends.failure import BuildError
 from abicheck.rebuild.backends.next_steps import NextStep, in_log, with_next_steps
 from abicheck.rebuild.backends.project.copy import redirected
-from abicheck.rebuild.request import Request
-from abicheck.rebuild.sources import migrate
+from abicheck.rebuild.request import LooseOptions, Request
+from abicheck.rebuild.sources import loose, migrate, sdist
 from abicheck.rebuild.sources.plan import plan
 from abicheck.rebuild.sources.tree import SourceTree
 from abicheck.tensorflow.host import Host
@@ -229,3 +231,55 @@ def test_a_package_gets_the_libraries_that_the_first_goal_leaves_out(tmp_path):
     rebuild(downloads.tensorflow_2_19(), "--workspace", tree(tmp_path / "p", files), status=0)
     wheel = open_wheel(next(tmp_path.glob("abicheck-out/*.whl")))
     assert [library.path for library in wheel.libraries] == ["demo/a.so", "demo/b.so"]
+
+
+@pytest.mark.parametrize(
+    ("old", "before"),
+    [
+        ('#include <memory>\n#include "tensorflow/a.h"\n', '#include "tensorflow/a.h"'),
+        ('\ufeff#include "tensorflow/a.h"\n', '#include "tensorflow/a.h"'),
+        ('#if GPU\n#include "tensorflow/a.h"\n#endif\n#include "tensorflow/b.h"\n', '#include "tensorflow/b'),
+    ],
+)  # fmt: skip
+def test_a_header_is_added_where_every_build_sees_it(mini, tmp_path, old, before):
+    old += "absl::WrapUnique(p);"
+    (tmp_path / "op.cc").write_bytes(old.encode())
+    changed = migrate.migrated(SourceTree(tmp_path), Host(locate(str(mini.prefix))))
+    new = old.replace(before, f'#include "absl/memory/memory.h"\n{before}')
+    assert changed == {Path("op.cc"): new}
+
+
+def test_git_takes_the_patch_of_a_source_with_a_link_to_it(mini, tmp_path):
+    project = SourceTree(tree(tmp_path, {"real.cc": "tensorflow::Status::OK();\n"}))
+    (tmp_path / "link.cc").symlink_to("real.cc")
+    patch = migrate.patch(project, migrate.migrated(project, Host(locate(str(mini.prefix)))))
+    subprocess.run(["git", "apply"], input=patch, text=True, check=True)
+    assert "OK()" not in (tmp_path / "link.cc").read_text()
+
+
+def test_loose_sources_keep_a_header_after_a_byte_order_mark_and_one_that_is_named(tmp_path):
+    tree(tmp_path, {"op.h": "", "by_macro.h": ""})
+    (tmp_path / "op.cc").write_bytes(b'\xef\xbb\xbf#include "op.h"\n')
+    found = loose.gather([tmp_path / "op.cc", tmp_path / "by_macro.h"], LooseOptions())
+    assert sorted(map(str, found.tree.entries)) == ["by_macro.h", "op.cc", "op.h"]
+
+
+def test_an_output_folder_is_left_out_unless_it_has_sources(tmp_path):
+    tree(tmp_path, {"pkg/op.cc": "", "out/op.so": ""})
+    assert Path("pkg/op.cc") in SourceTree(tmp_path, tmp_path / "pkg").entries
+    assert SourceTree(tmp_path, tmp_path / "out").entries == [Path("pkg/op.cc")]
+
+
+def test_an_environment_in_a_hidden_folder_is_not_copied(tmp_path):
+    project = tree(tmp_path / "project", {".tox/py/pyvenv.cfg": "", ".tox/log": ""})
+    SourceTree(project).copy_into(tmp_path / "copy", {}, lambda path: True)
+    assert os.listdir(tmp_path / "copy/.tox") == ["log"]
+
+
+def test_a_zipped_sdist_with_damaged_data_is_refused(tmp_path):
+    with zipfile.ZipFile("a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a", "text" * 100)
+    whole = Path("a.zip").read_bytes()
+    Path("a.zip").write_bytes(whole[:31] + b"\xff" * 4 + whole[35:])
+    with pytest.raises(AbicheckError, match="cannot unpack it"):
+        sdist.unpacked(tmp_path / "a.zip")

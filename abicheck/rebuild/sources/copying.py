@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from abicheck import cache, limits
-from abicheck.rebuild.sources.file_kinds import is_build_input
+from abicheck.rebuild.sources.file_kinds import is_build_input, is_environment_or_cache
 from abicheck.rebuild.sources.git_folder import copy_git_folder
 from abicheck.util.walk import pass_over, walk
 
@@ -35,7 +35,8 @@ class TreeCopier:
         elif source.is_symlink():
             self._copy_link(Path(os.path.realpath(source)), copy, is_needed)
         elif source.is_dir():
-            self._copy_folder(source, copy, is_needed)
+            if not is_environment_or_cache(source):  # as in .tox
+                self._copy_folder(source, copy, is_needed)
         elif source.is_file() and is_needed(copy) and self._wanted(copy.relative_to(self._folder)):
             shutil.copy2(source, copy)
             copy.chmod(source.stat().st_mode | 0o200)

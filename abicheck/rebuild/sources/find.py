@@ -9,6 +9,7 @@ from abicheck.errors import AbicheckError
 from abicheck.inputs.origin import BAZEL_FILES
 from abicheck.rebuild.request import LooseOptions, Request
 from abicheck.rebuild.sources import loose, plan, sdist
+from abicheck.rebuild.sources.file_kinds import HEADERS
 from abicheck.rebuild.sources.loose import LooseSources
 from abicheck.rebuild.sources.plan import BuildStep
 from abicheck.rebuild.sources.tree import SourceTree, op_sources
@@ -112,7 +113,7 @@ def _source_files(arguments: list[str], start: Path) -> list[Path]:
     """Return the absolute paths of the arguments that are source files. Refuse a mixture."""
     files = []
     for name in arguments:
-        if name.endswith(loose.SOURCES + loose.HEADERS) and ":" not in name:
+        if name.endswith(loose.SOURCES + HEADERS) and ":" not in name:
             path = name if os.path.exists(name) else start / name
             files.append(Path(os.path.abspath(path)))
     if files and len(files) < len(arguments):

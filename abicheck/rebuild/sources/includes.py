@@ -1,24 +1,45 @@
-"""The headers that a project takes from outside itself."""
+"""The headers that a project's sources include."""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from abicheck.rebuild.sources.file_kinds import is_cxx
+from abicheck.rebuild.sources.file_kinds import is_code_of_library
 from abicheck.rebuild.sources.tree import Rewrites, SourceTree
 
-_INCLUDE = re.compile(r'(?m)^\s*#\s*(?:include\s*["<]([^">\n]+)|(if|endif)(?:ndef\s+(\w+))?)')
-_NOT_BUILT = re.compile(r"(?i)test|example|bench|third.?party|external|vendor")
+_DIRECTIVE = re.compile(
+    r'(?m)^\ufeff?(?P<line>[ \t]*#\s*(?:include\s*(?P<bracket>["<])(?P<header>[^">\n]+)'
+    r"|(?P<condition>if|endif)(?:ndef\s+(?P<macro>\w+))?))"
+)
+
+
+class Include(NamedTuple):
+    """One #include line."""
+
+    header: str
+    has_quotes: bool  # and not angle brackets
+    is_conditional: bool
+    start: int  # of its line
+
+
+def includes_in(source: str) -> Iterator[Include]:
+    """Yield a source's #include lines in order."""
+    conditions: list[bool] = []
+    for found in _DIRECTIVE.finditer(source):
+        if found["condition"] == "if":
+            is_include_guard = found["macro"] and f"define {found['macro']}" in source
+            conditions.append(not is_include_guard)
+        elif found["condition"]:
+            del conditions[-1:]
+        else:
+            has_quotes = found["bracket"] == '"'
+            yield Include(found["header"], has_quotes, any(conditions), found.start("line"))
 
 
 def included_by(tree: SourceTree, rewrites: Rewrites) -> Iterator[str]:
     """Yield the headers from outside a project that its sources include under no condition."""
     own = {path.name for path in tree.entries}
-    for file, text in tree.texts(lambda path: is_cxx(path) and not _NOT_BUILT.search(str(path))):
-        conditions: list[bool] = []
-        for header, directive, macro in _INCLUDE.findall(rewrites.get(file, text)):
-            if directive == "if":  # an include guard is no condition
-                conditions.append(not (macro and f"define {macro}" in text))
-            elif directive:
-                del conditions[-1:]
-            elif not any(conditions) and header.rpartition("/")[2] not in own:
-                yield header
+    for file, text in tree.texts(is_code_of_library):
+        for include in includes_in(rewrites.get(file, text)):
+            if not include.is_conditional and include.header.rpartition("/")[2] not in own:
+                yield include.header

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from abicheck.errors import AbicheckError
 from abicheck.rebuild.request import LooseOptions
+from abicheck.rebuild.sources.file_kinds import CXX_SOURCES
+from abicheck.rebuild.sources.includes import includes_in
 from abicheck.rebuild.sources.tree import SourceTree
 from abicheck.util.files import read_text
 
-SOURCES = (".cc", ".cpp", ".cxx", ".c", ".cu", ".S", ".s")
-HEADERS = (".h", ".hh", ".hpp", ".cuh", ".inc")
-_INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">\n]+)[">]', re.MULTILINE)
+SOURCES = (*CXX_SOURCES, ".S", ".s")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,9 @@ def gather(files: Sequence[Path], options: LooseOptions) -> LooseSources:
     sources = list(dict.fromkeys(file for file in files if file.suffix in SOURCES))
     if not sources:
         raise AbicheckError("name at least one source file, not only headers")
-    headers, search = _included(sources, options.includes)
+    named = [file for file in files if file not in sources]
+    found, search = _included([*sources, *named], options.includes)
+    headers = sorted({*named, *found})
     top = Path(os.path.commonpath([*(path.parent for path in (*sources, *headers)), *search]))
 
     def relative(paths: Sequence[Path]) -> tuple[Path, ...]:
@@ -72,15 +74,15 @@ def _included(sources: Sequence[Path], given: Sequence[Path]) -> tuple[list[Path
     pending = list(sources)
     while pending:
         file = pending.pop()
-        for bracket, name in _INCLUDE.findall(read_text(file)):
+        for name, has_quotes, _, _ in includes_in(read_text(file)):
             if name.startswith("tensorflow/core/"):
                 continue
-            folders = given if bracket == "<" else [file.parent, *given, *guesses]
+            folders = [file.parent, *given, *guesses] if has_quotes else given
             for folder in folders:
                 header = Path(os.path.normpath(folder / name))
                 if not os.path.isfile(header):
                     continue
-                if bracket == "<" or folder != file.parent:
+                if not has_quotes or folder != file.parent:
                     used.add(folder)
                 if header not in found and header not in sources:
                     found.add(header)

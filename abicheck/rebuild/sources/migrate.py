@@ -6,6 +6,7 @@ from pathlib import Path
 
 from abicheck.db.renames import FIRST_WITH_FEWER_INCLUDES, HEADERS_OF_NAMES, RENAMES
 from abicheck.rebuild.sources.file_kinds import is_cxx
+from abicheck.rebuild.sources.includes import includes_in
 from abicheck.rebuild.sources.python import PythonMending
 from abicheck.rebuild.sources.python.subpackages import SETTINGS_OF_SETUP
 from abicheck.rebuild.sources.tree import Rewrites, SourceTree
@@ -41,15 +42,20 @@ def migrated(tree: SourceTree, host: Host) -> dict[Path, str]:
 
 def _with_includes(source: str) -> str:
     """Include the headers that a source uses and lacks, before its first of TensorFlow's."""
-    first = re.search(r'(?m)^#include\s*["<](absl|tensorflow)/.*?(\r?\n)', source)
-    if not first:
+    includes = list(includes_in(source))
+    of_tensorflow = [each for each in includes if each.header.startswith(("absl/", "tensorflow/"))]
+    if not of_tensorflow:
         return source
-    for names, header in reversed(HEADERS_OF_NAMES.items()):
-        is_included = re.search(rf"#\s*include.*{Path(header[1:-1]).stem}(\.h)?[\">]", source)
-        if re.search(rf"\b({names})\b", source) and not is_included:
-            line = f"#include {header}{first[2]}"
-            source = source[: first.start()] + line + source[first.start() :]
-    return source
+    first = min(of_tensorflow, key=lambda include: include.is_conditional)
+    present = {each.header for each in includes if first.is_conditional or not each.is_conditional}
+    if "cfloat" in present:
+        present.add("float.h")
+    newline = "\r\n" if "\r\n" in source else "\n"
+    lines = ""
+    for names, header in HEADERS_OF_NAMES.items():
+        if header[1:-1] not in present and re.search(rf"\b({names})\b", source):
+            lines += f"#include {header}{newline}"
+    return source[: first.start] + lines + source[first.start :]
 
 
 def would_mend(errors: str) -> bool:
@@ -61,6 +67,8 @@ def patch(tree: SourceTree, rewrites: Rewrites) -> str:
     """Return the rewrites as a diff, for `patch -p1` or `git apply` in the tree's root."""
     diff = []
     for path, new in rewrites.items():
+        if (tree.root / path).is_symlink():  # git patches only the file that it leads to
+            continue
         names = f"a/{path}\t", f"b/{path}\t"  # the tab ends a name that has spaces
         for line in difflib.unified_diff(_lines(tree.text(path)), _lines(new), *names):
             diff.append(line)

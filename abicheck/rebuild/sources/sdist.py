@@ -2,6 +2,8 @@
 
 import shutil
 import zipfile
+import zlib
+from lzma import LZMAError
 from pathlib import Path
 
 import backports.tarfile as tarfile  # Python's own has no `filter` before 3.10.12 and 3.11.4
@@ -17,6 +19,7 @@ from abicheck.inputs.listing import ProjectWheels
 from abicheck.util.files import open_regular
 
 SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
+_UNPACKING_ERRORS = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, LZMAError)
 
 
 def link_to(listed: ProjectWheels, version: Version) -> WheelLink | None:
@@ -49,7 +52,7 @@ def unpacked(path: Path) -> Path:
             else:
                 with open_regular(path) as file, tarfile.open(fileobj=file) as archive:
                     archive.extractall(folder, filter="data")
-        except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
+        except _UNPACKING_ERRORS as error:
             raise AbicheckError(f"{path.name}: cannot unpack it: {reason(error)}") from error
 
     folder = folders.make_once(cache.keyed("builds", "sdist", fingerprint(str(path))), unpack)

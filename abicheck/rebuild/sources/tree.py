@@ -10,7 +10,7 @@ from pathlib import Path
 from abicheck import cache
 from abicheck.errors import AbicheckError
 from abicheck.rebuild.sources.copying import TreeCopier
-from abicheck.rebuild.sources.file_kinds import is_cuda, is_cxx
+from abicheck.rebuild.sources.file_kinds import is_cuda, is_cxx, is_environment_or_cache
 from abicheck.util.files import read_text
 from abicheck.util.walk import pass_over, walk
 
@@ -19,7 +19,6 @@ Rewrites = Mapping[Path, str]  # the text that some files have in the copy
 _REGISTRATION = re.compile(
     r"(?m)^\s*REGISTER_(OP|KERNEL_BUILDER|TF_OP_SHIM)\b|\bTF_(InitKernel|NewOpDefinitionBuilder)\b"
 )
-_NOT_SOURCES = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")  # marks of a folder
 
 
 def op_sources(tree: "SourceTree") -> list[Path]:
@@ -37,7 +36,7 @@ class SourceTree:
     """The files of a project, less its environments, caches and build outputs."""
 
     root: Path
-    output: Path | None = None  # a folder in it that holds no sources
+    output: Path | None = None  # a folder for results, which is left out unless it has sources
     only: tuple[Path, ...] = ()  # its files, if not all that are below the root
 
     @cached_property
@@ -108,5 +107,6 @@ class SourceTree:
         """Whether a folder is not an environment, a cache, the output or a link of Bazel's."""
         if folder.name.startswith("bazel-") and folder.is_symlink():
             return False
-        is_marked = any(os.path.exists(folder / mark) for mark in _NOT_SOURCES)
-        return not is_marked and folder not in (self.output, cache.cache_dir())
+        if folder == self.output:  # which may be a package, so that the library lies in it
+            return any(path.suffix == ".py" or is_cxx(path) for path in folder.rglob("*"))
+        return not is_environment_or_cache(folder) and folder != cache.cache_dir()
