@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from abicheck.binary.files import Buffer
 from abicheck.binary.formats import WINDOWS_SUFFIXES, is_flattened_link, open_slices
 from abicheck.binary.model import Binary
 from abicheck.errors import AbicheckError
+
+if TYPE_CHECKING:
+    from abicheck.inputs.links import WheelLink
 
 _WORTH_CACHING = 32 << 10
 
@@ -52,6 +56,7 @@ class Artifact:
     other_files: list[str] | None = None
     links: list[str] = field(default_factory=list)  # symbolic links, which install as text files
     origin: str = ""  # a package's: its wheel's path, its project's folder, or NAME==VERSION
+    link: "WheelLink | None" = None  # the file that a dependency file chose
     is_just_built: bool = False  # by `rebuild`, which would do no better a second time
     provenance: int = 0  # the builds that the wheel it was made from can have been built for
     python_sources: Callable[[], Mapping[str, str]] = dict  # the text of each file, by its path

@@ -1,5 +1,6 @@
 """Mends every extension of a dependency file or an environment that has no working release."""
 
+import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,7 +13,10 @@ from abicheck.engine.session import Session
 from abicheck.errors import AbicheckError
 from abicheck.inputs.artifact import Artifact
 from abicheck.inputs.environment import is_environment
+from abicheck.inputs.links import WheelLink
+from abicheck.inputs.listing import listing
 from abicheck.inputs.locks import is_usual_path, may_be_dependency_file
+from abicheck.inputs.origin import rebuild_arguments
 from abicheck.outcomes import format_fixes
 from abicheck.rebuild.job import Job, report_of
 from abicheck.rebuild.pipeline import BuildNotes
@@ -98,13 +102,36 @@ class WholeProject:
             tensorflow = installation.tensorflow
             host = hosts.setdefault(tensorflow.label, Host(tensorflow, installation.lock))
             for artifact in self._without_a_release(installation, host):
-                is_wheel = artifact.origin.endswith(".whl")
-                release = artifact.origin if is_wheel else artifact.metadata.pin
-                releases[host, release] = artifact.metadata.name
+                if release := self._release_of(artifact, host):
+                    releases[host, release] = artifact.metadata.name
             for item in items:
-                if isinstance(item, Unexamined) and item.version:
-                    releases[host, f"{item.name}=={item.version}"] = item.name
+                if isinstance(item, Unexamined) and (pin := self._pin_of_sdist(item, host)):
+                    releases[host, pin] = item.name
         return releases
+
+    def _release_of(self, artifact: Artifact, host: Host) -> str:
+        """Return the wheel or the pin that an extension came from, or else record a failure."""
+        arguments = rebuild_arguments(artifact, "")
+        if artifact.link and not artifact.link.path and not _is_on_index(artifact.link, host):
+            arguments = []
+        if len(arguments) == 1:
+            return arguments[0]
+        command = shlex.join(["abicheck", "rebuild", *(arguments or ["--workspace", "ITS_FOLDER"])])
+        name = artifact.metadata.name
+        self._fail(f"{name} is not from the package index, so mend it alone: {command} --migrate")
+        return ""
+
+    def _pin_of_sdist(self, item: Unexamined, host: Host) -> str:
+        """Return the pin of a package that the index has as an sdist, or else record a failure."""
+        if item.sdist and _is_on_index(item.sdist, host):
+            return f"{item.name}=={item.version}"
+        self._fail(": ".join([item.name or item.location, item.why.reason, item.why.remedy]))
+        return ""
+
+    def _fail(self, message: str) -> None:
+        """Record a failure, once for all the ways to install the project."""
+        if Failure(message) not in self._session.errors:
+            self._session.errors.append(Failure(message))
 
     def _for_one_python(self, installations: list[Installation]) -> list[Installation]:
         """Return the installations for a single Python: the running one, or else the last.
@@ -143,6 +170,18 @@ class WholeProject:
             else:
                 yield context.artifact
         self._session.errors += session.errors
+
+
+def _is_on_index(link: WheelLink, host: Host) -> bool:
+    """Whether the package index lists this very file.
+
+    The name of a package from elsewhere may be a stranger's there, whose build must not run.
+    """
+    listed = listing(link.project, host.index_settings())
+    for other in (*listed.links, *listed.sdists):
+        if other.url == link.url or (link.sha256 and other.sha256 == link.sha256):
+            return True
+    return False
 
 
 def _flattened(items: Iterable[Item]) -> Iterator[Item]:

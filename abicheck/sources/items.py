@@ -12,6 +12,7 @@ from abicheck.tensorflow.sources import HostSource
 
 if TYPE_CHECKING:
     from abicheck.imports.stack import Stack
+    from abicheck.inputs.links import WheelLink
     from abicheck.inputs.locks.model import PackageSet
     from abicheck.inputs.models import Model
 
@@ -64,6 +65,7 @@ class Unexamined:
     why: NotExamined
     name: str = ""  # if it is a package
     version: str = ""
+    sdist: "WheelLink | None" = None  # that it would be built from
 
 
 @dataclass(frozen=True)

@@ -156,7 +156,8 @@ class ItemCollector:
                     why = self._without_tensorflow(resolved)
                 if why:
                     settled.add(str(package))
-                    yield Unexamined(self._label, why, package.name, package.version)
+                    sdist = resolved.link if resolved.is_built and resolved.survey.suspect else None
+                    yield Unexamined(self._label, why, package.name, package.version, sdist)
 
     def _without_tensorflow(self, wheel: Resolved) -> NotExamined | None:
         """Return why a wheel with no TensorFlow is unexamined, or None if it needs none."""
@@ -173,7 +174,7 @@ class ItemCollector:
         pin = "" if link.path else f"{package.name}=={package.version}"
         with download(link, str(package)) as file:
             artifact = open_wheel(file, pin)
-        return dataclasses.replace(artifact, label=self._label)
+        return dataclasses.replace(artifact, label=self._label, link=link)
 
 
 def _conda_prefix(resolution: Resolution) -> Path | None:
