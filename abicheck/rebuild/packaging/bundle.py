@@ -54,7 +54,8 @@ class Bundler:
         """
         if not self._is_on:
             return dict(libraries)
-        places = {posixpath.basename(name): name for name in (*neighbours, *libraries)}
+        shipped = [*neighbours, *libraries]
+        places = {posixpath.basename(name): name for name in shipped}
         siblings = [read_binary(file) for file in libraries.values()]
         done, pending = {}, list(libraries.items())
         while pending:
@@ -71,7 +72,7 @@ class Bundler:
                 edits += _reordering_edits(linkage.needed, needs)
             to_ship = list(filter(self._must_be_shipped, needs))
             pending += self._place_dependencies(to_ship, old_paths, places, home)
-            edits += _linking_edits(name, to_ship, old_paths, places)
+            edits += _linking_edits(name, to_ship, old_paths, places | _nearest(name, shipped))
             done[name] = self._patched(name, file, edits) if edits else file
         return dict(sorted(done.items()))
 
@@ -121,6 +122,15 @@ class Bundler:
             if done.returncode:
                 raise AbicheckError(f"{name}: cannot be bundled: {done.stderr.strip()}")
         return copy
+
+
+def _nearest(library: str, shipped: Iterable[str]) -> dict[str, str]:
+    """Map each shipped file's name to its path. Of namesakes, the one nearest a library wins."""
+
+    def shared_folders(path: str) -> int:
+        return len(posixpath.commonprefix([library.split("/")[:-1], path.split("/")[:-1]]))
+
+    return {posixpath.basename(path): path for path in sorted(shipped, key=shared_folders)}
 
 
 def _linking_edits(

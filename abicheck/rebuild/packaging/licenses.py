@@ -4,8 +4,12 @@ import re
 from pathlib import Path
 
 from abicheck.compilers.conda import licenses_of
+from abicheck.rebuild.sources.file_kinds import OF_OTHERS
 
-_TEXT = re.compile(r"(?i)(licen[sc]e|copying|notice)")
+# Such as LICENSE-2.0.txt and COPYING.LESSER, but not license.key
+_TEXT = re.compile(
+    r"(?i:licen[sc]e|copying|notice)[\w-]*(\.\d+)?(\.(?!KEY)[A-Z]+\d?)?(\.(txt|md|rst))?"
+)
 _MOST_LEVELS = 3  # from a project's build/lib/libx.so to its top
 
 
@@ -14,7 +18,9 @@ def licenses_for(library: Path) -> dict[str, Path]:
     if texts := licenses_of(library):
         return texts
     for folder in library.parents[:_MOST_LEVELS]:
-        files = [path for path in folder.glob("*") if _TEXT.match(path.name) and path.is_file()]
+        files = [path for path in folder.glob("*") if _TEXT.fullmatch(path.name) and path.is_file()]
         if files:
             return {path.name: path for path in sorted(files)}
+        if folder.name.lower() in OF_OTHERS:  # above it are the texts of the project that uses it
+            break
     return {}

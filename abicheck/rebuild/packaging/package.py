@@ -23,10 +23,11 @@ from abicheck.loader.python_api import is_python_api
 from abicheck.platforms.target import pythons_of
 from abicheck.rebuild.packaging.bundle import Bundler, orphans
 from abicheck.rebuild.packaging.licenses import licenses_for
-from abicheck.rebuild.packaging.losses import GPU_KERNELS, gpu_variants, losses
+from abicheck.rebuild.packaging.losses import gpu_variants, losses
 from abicheck.rebuild.packaging.metadata import MetadataChanges, local_version, requirement_for
-from abicheck.rebuild.packaging.repack import WheelChanges, namesakes, python_members, repack
-from abicheck.rebuild.packaging.requirements import keras_2_for, loosened
+from abicheck.rebuild.packaging.namesakes import namesakes
+from abicheck.rebuild.packaging.repack import WheelChanges, python_members, repack
+from abicheck.rebuild.packaging.requirements import keras_2_for, loosened, names_keras_2
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources.python import PythonMending, keras
 from abicheck.tensorflow.declared_range import declared_range
@@ -51,7 +52,8 @@ class OutputPackage:
         self._glibc_minor, self._stage = glibc_minor, stage
         self.files: dict[str, Path] = {}  # by their path in the output folder
         self.loose: list[str] = []  # the libraries that no wheel has
-        self.wheels: dict[str, int] = {}  # each with its provenance
+        # Each with the builds of TensorFlow that the libraries kept in it may be for
+        self.wheels: dict[str, int] = {}
         self.warnings: list[str] = []
 
     def add(self, built: Mapping[str, Path], retag: bool, suppressions: Suppressions) -> None:
@@ -95,7 +97,10 @@ class OutputPackage:
 
         A wheel that was built whole is best: its generated code suits this TensorFlow too.
         """
-        if wheels and self._covers(inside.values()):
+        old, new = self._old_and_new_extensions(inside.values())
+        is_whole = not old.keys() - new.keys() - self._useless_gpu_variants(old, new)
+        if wheels and is_whole:
+            self._refuse_losses(old, new)
             for name, file in wheels.items():
                 file = self._repacked(file, inside[name], is_mended=True)
                 self._add_wheel(file.name, file, 0)
@@ -137,11 +142,10 @@ class OutputPackage:
             raise AbicheckError(f"{wheel.name}: the build put no library into its wheel")
         return libraries
 
-    def _covers(self, built: Iterable[Mapping[str, Path]]) -> bool:
-        """Whether built wheels have every extension of the original's.
-
-        Raises `AbicheckError` if they do, but ops or kernels would be lost.
-        """
+    def _old_and_new_extensions(
+        self, built: Iterable[Mapping[str, Path]]
+    ) -> tuple[dict[str, LibraryInfo], dict[str, LibraryInfo]]:
+        """Return the original's extensions and the built wheels' libraries, by comparable paths."""
         new = {}
         for libraries in built:
             for path, file in libraries.items():
@@ -150,11 +154,7 @@ class OutputPackage:
         for path, info in _infos(self._original.libraries).items():
             if info.uses_tensorflow:
                 old[_PYTHON_SUFFIX.sub("", path)] = info
-        new_infos = _built_infos(new)
-        if old.keys() - new.keys() - self._useless_gpu_variants(old, new_infos):
-            return False
-        self._refuse_losses(old, new_infos)
-        return True
+        return old, _built_infos(new)
 
     def _add_into(
         self, libraries: Mapping[str, Path], loose: Iterable[str], suppressions: Suppressions
@@ -167,9 +167,10 @@ class OutputPackage:
         chosen = {member: libraries[name] for member, name in matched.items()}
         old, new = _infos(original.libraries), _built_infos(chosen)
         self._refuse_losses(old, new)
-        repacked = partial(
-            self._repacked, self._request.into, without=self._useless_gpu_variants(old, new)
-        )
+        useless = self._useless_gpu_variants(old, new)
+        for path in sorted(useless):
+            self.warnings.append(f"{path} is left out: it adds only GPU kernels, which cannot run")
+        repacked = partial(self._repacked, self._request.into, without=useless)
         wheel = repacked(chosen, is_mended=True)
         if self._request.release:
             after = Checker(open_wheel(wheel), suppressions).context(self._host)
@@ -205,16 +206,14 @@ class OutputPackage:
         self, old: Mapping[str, LibraryInfo], new: Mapping[str, LibraryInfo]
     ) -> None:
         """Raise if the new libraries lack ops or kernels of the old. With --allow-loss, warn."""
-        lost = []
-        for loss in losses(old, new):
-            if not (self._needs_no_gpu and loss.endswith(GPU_KERNELS)):
-                lost.append(loss)
+        lost = [loss for loss in losses(old, new) if not (loss.is_gpu_code and self._needs_no_gpu)]
         if lost and not self._request.allow_loss:
-            is_for_gpu = lost[-1].endswith(GPU_KERNELS)
+            is_for_gpu = all(loss.is_gpu_code for loss in lost)
             cure = "Build with --cuda" if is_for_gpu else "Build from the wheel's sources"
-            raise AbicheckError(f"{'; '.join(lost)}. {cure}, or accept that with --allow-loss")
+            listed = "; ".join(f"{loss.path} would lose {loss.what}" for loss in lost)
+            raise AbicheckError(f"{listed}. {cure}, or accept that with --allow-loss")
         for loss in lost:
-            self.warnings.append(loss.replace("would lose", "has lost", 1))
+            self.warnings.append(f"{loss.path} has lost {loss.what}")
 
     def _add_wheel(self, name: str, wheel: Path, provenance: int) -> None:
         """Add a finished wheel, and warn unless its requirements admit this TensorFlow."""
@@ -257,7 +256,8 @@ class OutputPackage:
         host = self._host
         changes = self._metadata_changes(artifact, libraries, is_mended)
         mended = self._python.changes(modules)
-        if host.is_at_least(FIRST_WITH_KERAS_3) and keras.uses_keras_2(modules | mended):
+        may_pin = host.is_at_least(FIRST_WITH_KERAS_3) and not names_keras_2(changes.added)
+        if may_pin and keras.uses_keras_2(modules | mended):
             changes = replace(changes, added=(*changes.added, keras_2_for(host)))
         whole = WheelChanges(
             host.machine, self._glibc_minor, files, dropped - files.keys(), mended, changes

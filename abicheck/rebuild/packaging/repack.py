@@ -1,7 +1,7 @@
 """Writes a copy of a wheel with rebuilt libraries in it."""
 
 import io
-import os
+import re
 import zipfile
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -24,13 +24,14 @@ from abicheck.binary.formats import open_binary
 from abicheck.binary.model import Architecture, Binary
 from abicheck.errors import AbicheckError
 from abicheck.inputs.archive import Archive
-from abicheck.inputs.artifact import Artifact, Metadata
+from abicheck.inputs.artifact import Metadata
 from abicheck.inputs.metadata import parse_tags
 from abicheck.inputs.wheel import open_wheel
 from abicheck.loader.glibc import manylinux
 from abicheck.rebuild.packaging.metadata import MetadataChanges
 
 _PLAIN_FILE, _LIBRARY = 0o100644 << 16, 0o100755 << 16  # as a zip member's attributes
+_MODULE_FOR_CPYTHON = re.compile(r"\.cpython-(3\d+)-")
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def repack(wheel: Path, changes: WheelChanges, folder: Path) -> Path:
 
         wheel_file = archive.read(f"{info}/WHEEL") or b""
         fields = parse_metadata_file(wheel_file.decode(errors="replace"))
-        tags = _new_tags(wheel, fields, changes.metadata.python, platforms)
+        tags = _new_tags(wheel, fields, changes.metadata.python, platforms, binaries)
         contents[f"{info}/WHEEL"] = _retagged_wheel_file(fields, tags)
         described = archive.read(f"{info}/METADATA") or b""
         contents[f"{info}/METADATA"] = changes.metadata.applied_to(described)
@@ -75,11 +76,19 @@ def repack(wheel: Path, changes: WheelChanges, folder: Path) -> Path:
     return path
 
 
-def _new_tags(wheel: Path, fields: Message, python: str | None, platforms: list[str]) -> list[Tag]:
-    """Return a tag for each platform, with `python` or else the Pythons of the WHEEL file."""
+def _new_tags(
+    wheel: Path, fields: Message, python: str | None, platforms: list[str], libraries: Iterable[str]
+) -> list[Tag]:
+    """Return a tag for each platform, with `python` or else the Pythons of the WHEEL file.
+
+    A wheel that claims every Python, and has modules for only one, is tagged for that one.
+    """
     pythons = {(tag.interpreter, tag.abi) for tag in parse_tags(fields.get_all("Tag", []))}
     if not pythons:
         raise AbicheckError(f"{wheel}: its WHEEL file has no Tag")
+    modules_for = set(_MODULE_FOR_CPYTHON.findall("\n".join(libraries)))
+    if not python and len(modules_for) == 1 and all(abi == "none" for _, abi in pythons):
+        python = modules_for.pop()
     if python:
         cpython = f"cp{python.replace('.', '')}"
         pythons = {(cpython, cpython)}
@@ -136,37 +145,6 @@ def honest_platforms(binaries: Mapping[str, Binary], glibc_minor: int, machine: 
     if not (oldest and is_supplied):
         return [f"linux_{machine}"]
     return sorted({f"{policy.name}_{machine}", f"manylinux_2_{policy.glibc_minor}_{machine}"})
-
-
-def namesakes(libraries: Iterable[str], wheel: Artifact) -> dict[str, str]:
-    """Map members to the library that replaces each: the one whose path ends most alike."""
-    libraries = list(libraries)
-    members = [*wheel.paths, *wheel.links]
-    matched: dict[str, str] = {}
-    for name in libraries:
-        best = _most_alike(name, members)
-        if len(best) > 1 or (best and best[0] in matched):
-            raise AbicheckError(
-                f"{wheel.label}: cannot tell where {name} goes: {' or '.join(best)}"
-            )
-        matched |= dict.fromkeys(best, name)
-    if not matched:
-        raise AbicheckError(
-            f"{wheel.label}: it has no file named like {', '.join(libraries)} to replace"
-        )
-    return matched
-
-
-def _most_alike(path: str, members: Iterable[str]) -> list[str]:
-    """Return the members that share the most trailing parts with a path, and at least one."""
-    reversed_parts = path.split("/")[::-1]
-    scores = {}
-    for member in members:
-        shared = os.path.commonprefix([reversed_parts, member.split("/")[::-1]])
-        if shared:
-            scores[member] = len(shared)
-    highest = max(scores.values(), default=0)
-    return [member for member, score in scores.items() if score == highest]
 
 
 def _file_name(archive: Archive, metadata: Metadata, build: str, tags: list[Tag]) -> str:

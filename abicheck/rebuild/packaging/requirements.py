@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from abicheck.abi import names
+from abicheck.advice.import_fix import joined
 from abicheck.db.python_renames import COMPANIONS, KERAS_2
 from abicheck.tensorflow.declared_range import parse_declared
 from abicheck.tensorflow.host import Host
@@ -24,8 +24,11 @@ def loosened(requires: Sequence[str], host: Host) -> dict[str, str]:
         name, old = canonicalize_name(requirement.name), str(requirement)
         is_tied = name in of_tensorflow or _MOVES_WITH_TENSORFLOW.fullmatch(name)
         if is_tied and not (requirement.url or names.DISTRIBUTION.fullmatch(name)):
-            specifier = _companion_specifier(name, host) or _lower_bounds(requirement)
-            requirement.specifier = SpecifierSet(specifier)
+            bounds = [
+                name + _without_upper_bounds(requirement),
+                name + _companion_specifier(name, host),
+            ]
+            requirement.specifier = Requirement(joined(bounds)[0]).specifier
             if str(requirement) != old:
                 changed[old] = str(requirement)
     return changed
@@ -38,6 +41,11 @@ def keras_2_for(host: Host) -> str:
     return f"{KERAS_2}=={host.minor}.*"
 
 
+def names_keras_2(requires: Sequence[str]) -> bool:
+    """Whether one of some requirements is for tf-keras, or for its nightly."""
+    return any(canonicalize_name(each.name).startswith(KERAS_2) for each in _parsed(requires))
+
+
 def _companion_specifier(package: str, host: Host) -> str:
     """Return the versions of a package that are known to go with a TensorFlow, or ""."""
     latest = ""
@@ -47,14 +55,16 @@ def _companion_specifier(package: str, host: Host) -> str:
     return latest
 
 
-def _lower_bounds(requirement: Requirement) -> str:
-    """Return a specifier that keeps only a requirement's lower bounds, each as `>=`."""
-    bounds = []
+def _without_upper_bounds(requirement: Requirement) -> str:
+    """Return a specifier that keeps only a requirement's lower bounds and exclusions."""
+    kept = []
     for clause in requirement.specifier:
-        if clause.operator in (">=", ">", "~=", "=="):
+        if clause.operator in (">=", ">", "!="):
+            kept.append(str(clause))
+        elif clause.operator in ("~=", "=="):
             version = clause.version.removesuffix(".*").partition("+")[0]
-            bounds.append(f">={version}")
-    return ",".join(bounds)
+            kept.append(f">={version}")
+    return ",".join(kept)
 
 
 def _parsed(requires: Sequence[str]) -> Iterator[Requirement]:
