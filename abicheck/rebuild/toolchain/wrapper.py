@@ -7,6 +7,7 @@ import glob
 import json
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator
 from itertools import pairwise
@@ -19,7 +20,8 @@ _IN_NVCC = "ABICHECK_IN_NVCC"
 _CXX = (".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".ii")
 _JOINED = ("-I", "-L", "-l", "-D", "-U", "-x", "-isystem")
 _WITH_VALUE = {"-o", "-MF", "-MT", "-MQ", "-include", "-iquote", "-idirafter", "-Xlinker"}
-_NVCC_SHORT = {
+_SHORT_FORMS = {
+    "--shared": "-shared",
     "--output-file": "-o",
     "--compile": "-c",
     "--device-c": "-dc",
@@ -41,7 +43,7 @@ ABOVE_BASELINE = re.compile(
 _CHOOSES_AT_RUN_TIME = re.compile(
     rb"__builtin_cpu_(supports|is)|__get_cpuid|__cpuid|TestCPUFeature|target_clones|cpuinfo_has"
 )
-_NAMES_A_PROCESSOR = re.compile(r"(?i)avx|fma|haswell|skylake")
+_NAMES_A_PROCESSOR = re.compile(r"(?i)avx|(?<![a-z])fma(?![a-z])|haswell|skylake")
 _NVCC_SETTING = re.compile(
     r"--?(std|gencode|generate-code|arch|gpu-architecture|code|gpu-code|ccbin|compiler-bindir"
     r"|cudart)(=.*)?"
@@ -66,6 +68,8 @@ def main(role: str, words: list[str]) -> None:
     step_log = os.environ.get(STEP_LOG)
     if _IN_NVCC in os.environ:  # only the outermost command is a step
         step_log = None
+    if role in ("cc", "c++"):
+        words = list(_with_response_files_read(words))
     words = list(_normalised(words))
     if settings["is_cross"]:
         words = [word for word in words if not _X86_ONLY.fullmatch(word)]
@@ -160,8 +164,18 @@ def _inputs(words: list[str]) -> list[str]:
     return inputs
 
 
+def _with_response_files_read(words: list[str]) -> Iterator[str]:
+    """Yield the words, with each `@file` replaced by the arguments in that file."""
+    for word in words:
+        if word.startswith("@") and os.path.isfile(word[1:]):
+            with open(word[1:], errors="surrogateescape") as file:
+                yield from shlex.split(file.read())
+        else:
+            yield word
+
+
 def _normalised(words: list[str]) -> Iterator[str]:
-    """Yield the words, with `-I folder` and its like as one, and nvcc's long options shortened."""
+    """Yield the words, with `-I folder` and its like as one, and long options shortened."""
     rest = iter(words)
     for word in rest:
         if word in ("-Xlinker", "-Xcompiler", "-Xclang"):
@@ -169,7 +183,7 @@ def _normalised(words: list[str]) -> Iterator[str]:
         elif word in _JOINED:
             yield word + next(rest, "")
         else:
-            yield _NVCC_SHORT.get(word, word)
+            yield _SHORT_FORMS.get(word, word)
 
 
 def _compiler_command(role: str, words: list[str], settings: Settings) -> list[str]:
@@ -183,8 +197,11 @@ def _compiler_command(role: str, words: list[str], settings: Settings) -> list[s
         if not (_is_another_tensorflow(word) or _RUNTIME.fullmatch(word)):
             kept.append(word)
     last = list(settings["last"])
-    if _is_cxx(role, words, inputs):
+    languages = _languages(role, words)
+    if languages == {"c++"}:
         last += settings["last_in_cxx"]
+    elif "c++" in languages:  # Clang refuses a standard of C++ for a file in C
+        last += [word for word in settings["last_in_cxx"] if not word.startswith("-std=")]
     if any(name.endswith(".ii") for name in inputs) or _has_been_preprocessed(words):
         last = [word for word in last if word.startswith(("-std=", "-f"))]
     if _NO_LINK & set(words):
@@ -215,16 +232,22 @@ def _link_arguments(
     return [*arguments, *settings["last_libraries"]]
 
 
-def _is_cxx(role: str, words: list[str], inputs: list[str]) -> bool:
-    """Whether a command compiles C++, by its -x or else by the suffixes of its inputs."""
-    languages = [word[2:] for word in words if word.startswith("-x")]
-    if languages:
-        return languages[-1].startswith(("c++", "cuda"))
-    has_cxx = any(name.endswith(_CXX) for name in inputs)
-    has_c = any(name.endswith(".c") for name in inputs)
-    if role == "c++":
-        return has_cxx or has_c
-    return has_cxx and not has_c
+def _languages(role: str, words: list[str]) -> set[str]:
+    """Tell which of "c" and "c++" a command compiles, by each source's -x or else its suffix."""
+    inputs, languages = set(_inputs(words)), set()
+    chosen = "none"
+    for word in words:
+        if word.startswith("-x"):
+            chosen = word[2:]
+        elif word not in inputs:
+            continue
+        elif chosen != "none":
+            languages.add("c++" if chosen.startswith(("c++", "cuda")) else "c")
+        elif word.endswith(_CXX):
+            languages.add("c++")
+        elif word.endswith(".c"):
+            languages.add("c++" if role == "c++" else "c")
+    return languages
 
 
 def _has_been_preprocessed(words: list[str]) -> bool:
