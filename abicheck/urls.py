@@ -15,16 +15,19 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 _LOGIN = re.compile(r"(?<=\w)(:/{1,2})(?:[^/\s]{0,8000}@|[^/\s:@]{0,200}:(?!\d*/)[^\s@]{1,500}@)")
 _REST_OF_URL = re.compile(r"(?<=\w):/[^\s\"]+")  # from the colon after its scheme
 _CONDA_TOKEN = re.compile(r"^(://[^/]+(?:/api)?/t/)[^/]+(?=/)")
+# Bazel's options for a remote cache, as in --remote_header=Authorization=Bearer TOKEN
+_HEADER = re.compile(r"""(--\w+_header[= ]["']?[\w-]+=)((?i:bearer|basic|token) )?[^\s"']+""")
 _CLOSING_MARKS = "':,.)]"  # of the sentence or the list that a URL stands in
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")  # the one form that pip and uv expand
 
 
 def hide_secrets(text: str, variables: Mapping[str, str] | None = None) -> str:
-    """Return text, such as another program's output, with no secret in any URL that it has.
+    """Return text, such as another program's output, with no secret of a URL or a header.
 
     The value of each of the `variables` is a secret too, and gives way to its name.
     """
     text = _REST_OF_URL.sub(_without_query_or_token, _LOGIN.sub(r"\1", text))
+    text = _HEADER.sub(r"\1SECRET", text)
     for name, value in (variables or {}).items():
         text = text.replace(hide_secrets(value), f"${{{name}}}")
     return text
