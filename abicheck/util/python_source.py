@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 def parse_python(source: str | bytes) -> ast.Module | None:
     """Return the syntax tree of a module, or None if this Python cannot parse it."""
     if isinstance(source, str):
-        source = source.removeprefix("\ufeff")
+        # One "?" for each byte that was not UTF-8 keeps the offsets true.
+        source = source.removeprefix("\ufeff").encode(errors="replace").decode()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of escapes that Python no longer likes

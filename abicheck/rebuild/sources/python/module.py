@@ -34,7 +34,7 @@ class Module:
     def __init__(self, text: str) -> None:
         """One that this Python cannot parse has an empty `tree`, and so is never changed."""
         self._content = text.encode(errors="surrogateescape")
-        self.tree = _parsed(text) or ast.Module([], [])
+        self.tree = parse_python(text) or ast.Module([], [])
         self._newline = "\r\n" if b"\r\n" in self._content else "\n"
         lines = self._content.splitlines(keepends=True)
         self._line_starts = [0, *accumulate(map(len, lines))]
@@ -122,7 +122,7 @@ class Module:
             new = re.sub(r"\r?\n", self._newline, text).encode(errors="surrogateescape")
             content = content[:start] + new + content[end:]
         edited = content.decode(errors="surrogateescape")
-        if self._edits and not _parsed(edited):
+        if self._edits and not parse_python(edited):
             return self._content.decode(errors="surrogateescape")
         return edited
 
@@ -130,11 +130,6 @@ class Module:
         """Return the offsets in bytes at which a node starts and ends."""
         end = self._line_starts[(node.end_lineno or 1) - 1] + (node.end_col_offset or 0)
         return self._line_starts[node.lineno - 1] + node.col_offset, end
-
-
-def _parsed(text: str) -> ast.Module | None:
-    """Parse a module with "?" for each byte that is not UTF-8, so that offsets count its bytes."""
-    return parse_python(text.encode(errors="replace").decode())
 
 
 def _bound_by(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
