@@ -59,18 +59,31 @@ def _distributions(site: Path) -> list[Distribution]:
 
 def project_around(file: Path, name: str) -> Path | None:
     """Return the nearest folder above a file whose build makes a package or library of a name."""
-    spelled = "[-_.]".join(map(re.escape, re.split("[-_.]", name)))
-    files: Sequence[str] = ("BUILD", "BUILD.bazel", *_BUILD_FILES)
-    mention = rf"(?<![a-z0-9])(lib)?{spelled}\b"
-    if file.suffix == ".whl":
-        files = _PACKAGING_FILES
-        mention = rf"""\bname["']?\s*[=:]\s*["']?{spelled}(?![\w.-])"""
+    is_its_project = states_name if file.suffix == ".whl" else _builds_library
     for folder in Path(os.path.abspath(file)).parents[:_MOST_LEVELS]:
         if folder.name.endswith("-packages"):
             break
-        if any(re.search(mention, text, re.IGNORECASE) for text in _texts(folder, files)):
+        if is_its_project(folder, name):
             return folder
     return None
+
+
+def states_name(project: Path, name: str) -> bool:
+    """Whether a project's packaging files give it this name, however they spell it."""
+    mention = rf"""(?i)\bname["']?\s*[=:]\s*["']?{_in_any_spelling(name)}(?![\w.-])"""
+    return any(re.search(mention, text) for text in _texts(project, _PACKAGING_FILES))
+
+
+def _builds_library(project: Path, name: str) -> bool:
+    """Whether a project's build files mention a library of this name."""
+    mention = rf"(?i)(?<![a-z0-9])(lib)?{_in_any_spelling(name)}\b"
+    files = ("BUILD", "BUILD.bazel", *_BUILD_FILES)
+    return any(re.search(mention, text) for text in _texts(project, files))
+
+
+def _in_any_spelling(name: str) -> str:
+    """Return a pattern for a name with any of `-`, `_` and `.` between its words."""
+    return "[-_.]".join(map(re.escape, re.split("[-_.]", name)))
 
 
 def stated_versions(project: Path) -> list[str]:

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
-from abicheck.compilers.compiler import Compiler
+from abicheck.compilers.compiler import CONFIGS
 from abicheck.engine.session import Session
-from abicheck.errors import AbicheckError
+from abicheck.errors import AbicheckError, require_known
 from abicheck.inputs.find_wheel import parse_requirement
 from abicheck.inputs.wheel import open_wheel, wheel_metadata
 from abicheck.platforms.target import pythons_of
@@ -79,7 +79,7 @@ class Job:
         mendings, failure = release.Mendings(self._request, host), None
         for request in mendings:
             if failure:
-                request.conda.announce(f"The sources before those did not build: {failure}")
+                request.announce(f"The sources before those did not build: {failure}")
             try:
                 self._pipeline(request, host).run(output)
                 return
@@ -87,7 +87,7 @@ class Job:
                 failure = error
         if not failure:
             raise AbicheckError(mendings.dead_end())
-        sentences = [str(failure), mendings.dead_end(has_built=True)]
+        sentences = [str(failure), mendings.dead_end(after_failed_build=True)]
         raise NotBuilt(". ".join(filter(None, sentences)), failure.details)
 
     def _for_machine(self, host: Host) -> Host:
@@ -99,7 +99,7 @@ class Job:
         if not machine or machine == host.machine:
             return host
         twin = same_release_for(host, machine, "tensorflow")
-        self._request.conda.announce(f"Building for {twin} on {machine}.")
+        self._request.announce(f"Building for {twin} on {machine}.")
         return twin
 
     def _pipeline(self, request: Request, host: Host) -> Pipeline:
@@ -153,7 +153,7 @@ def _validated_project(request: Request) -> SelfBuildingProject | BazelProject |
     """Refuse bad input, and return the project unless its sources are yet to be found."""
     project = None
     if request.release and not request.workspace:
-        Compiler(request.config)  # refuses an unknown config
+        require_known("config", request.config, CONFIGS)
     else:
         project = _find_and_check_project(request)
     for text in request.requires:
@@ -172,11 +172,11 @@ def _find_and_check_project(request: Request) -> SelfBuildingProject | BazelProj
     """Return the project to build. Refuse a config that neither abicheck nor it defines."""
     found = find_project(request)
     if isinstance(found, SelfBuildingProject):
-        Compiler(request.config)
+        require_known("config", request.config, CONFIGS)
         return found
     project = BazelProject(found)
     if not project.defines_config(request.config):
-        Compiler(request.config)
+        require_known("config", request.config, CONFIGS)
     return project
 
 

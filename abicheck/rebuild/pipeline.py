@@ -83,7 +83,7 @@ class Pipeline:
         """Build, put the results into `output`, and record their checks in the session."""
         if self._request.release:
             for sentence in Obstacles(self._project.tree, self._migrated, self._host).sentences():
-                self._request.conda.announce(f"In the way: {sentence}.")
+                self._request.announce(f"In the way: {sentence}.")
         with _stage() as stage:
             built = self._build(stage)
             try:

@@ -24,16 +24,16 @@ class BazelOptions:
 
     program: str | None = None  # the user's Bazel, in place of the pinned one
     arguments: tuple[str, ...] = ()
-    stand_ins: tuple[str, ...] = ()  # even though the workspace supplies them
+    stand_ins: tuple[str, ...] = ()  # repositories to replace, even if the workspace defines them
     keep_server: bool = False
-    major: int = 7  # which has rules built in that later ones download
+    major: int = 7  # the default, since it has built-in rules that Bazel 8 must download
 
 
 @dataclass(frozen=True)
 class OwnTests:
     """Which of a project's own tests to run, and with what time and packages."""
 
-    paths: tuple[str, ...] = ()  # in the project. None means all that are found
+    paths: tuple[str, ...] = ()  # relative to the project. Empty means every test that is found
     minutes: int = 60  # for each of the two runs
     requires: tuple[str, ...] = ()
 
@@ -70,3 +70,7 @@ class Request:
     gpu_architectures: tuple[str, ...] = ()
     loose: LooseOptions = field(default_factory=LooseOptions)
     bazel: BazelOptions = field(default_factory=BazelOptions)
+
+    def announce(self, message: str) -> None:
+        """Tell the user something while the build runs."""
+        self.conda.announce(message)

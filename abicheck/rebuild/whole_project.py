@@ -145,7 +145,7 @@ class WholeProject:
             return installations
         own = f"3.{sys.version_info.minor}"
         python = own if own in pythons else pythons[-1]
-        self._request.conda.announce(f"Mending for Python {python}. --python chooses another.")
+        self._request.announce(f"Mending for Python {python}. --python chooses another.")
         items = _flattened(replace(self._place, python=python).collect())
         return [item for item in items if isinstance(item, Installation)]
 

@@ -15,6 +15,7 @@ from abicheck.rebuild.backends.next_steps import NextStep, in_log, with_next_ste
 from abicheck.rebuild.backends.project.copy import redirected
 from abicheck.rebuild.request import LooseOptions, Request
 from abicheck.rebuild.sources import loose, migrate, sdist
+from abicheck.rebuild.sources.neighbours import with_neighbours
 from abicheck.rebuild.sources.plan import plan
 from abicheck.rebuild.sources.tree import SourceTree
 from abicheck.tensorflow.host import Host
@@ -28,6 +29,11 @@ MAKE, CMAKE = "op.so:\n\tg++ -shared op.cc", "project(core CXX)"
 PACKS, COMPILES = "setup(packages=['a'])  # has_ext_modules", "Extension('a', ['src/op.cc'])"
 BINDING = {"CMakeLists.txt": CMAKE, "include/core.h": "", "tf/src/op.cc": OP}
 BINDING["tf/setup.py"] = COMPILES + ', "../include", "../build"'
+
+
+def planned(folder):
+    sources = SourceTree(folder)
+    return with_neighbours(sources, plan(sources))
 
 
 @pytest.mark.parametrize(
@@ -47,7 +53,7 @@ BINDING["tf/setup.py"] = COMPILES + ', "../include", "../build"'
     ],
 )  # fmt: skip
 def test_the_steps_of_a_project(tmp_path, files, start, expected):
-    steps = plan(tree(tmp_path, files) / start, tmp_path / "out")[2]
+    steps = planned(tree(tmp_path, files) / start).steps
     assert [str(step.file) for step in steps] == expected
 
 
@@ -57,7 +63,7 @@ def test_only_the_neighbours_that_a_project_names_are_copied(tmp_path):
         tmp_path,
         files | {"include/b.h": "", "util/a.h": "", "include/huge.jpg": "", "other/c.h": ""},
     )
-    copied, own, _ = plan(tmp_path / "op", tmp_path / "out")
+    copied, own, _ = planned(tmp_path / "op")
     assert (own, set(map(str, copied.entries))) == (
         Path("op"),
         {*files, "include/b.h", "util/a.h"},
@@ -66,8 +72,8 @@ def test_only_the_neighbours_that_a_project_names_are_copied(tmp_path):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("/dt9/usr/bin/g++ -c", "g++ -c"), ("P=/usr/bin/python3.8", "P=python3.8"),
-     *((text, text) for text in ['home + "/bin/nvcc"', '"$HOME"/x/y', "~/bin/gcc", "$(CUDA)/bin/nvcc", "#!/usr/bin/python"])],
+    [("/dt9/usr/bin/g++ -c", "g++ -c"), ("P=/usr/bin/python3.8", "P=python3.8"), ('CC="/usr/bin/gcc"', 'CC="gcc"'),
+     *((text, text) for text in ['home + "/bin/nvcc"', '"$HOME"/x/y', '"$HOME"/env/bin/python', 'top + "/cuda/bin/nvcc"', "~/bin/gcc", "$(CUDA)/bin/nvcc", "#!/usr/bin/python"])],
 )  # fmt: skip
 def test_only_a_whole_path_to_a_program_is_redirected(old, new):
     assert redirected(old, None) == new

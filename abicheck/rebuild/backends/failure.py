@@ -6,7 +6,6 @@ from pathlib import Path
 
 from abicheck.errors import AbicheckError
 
-FAILED = "the build failed"
 _LINES_SHOWN = 25
 _COMPILER_ERROR = re.compile(
     r"(:\d+(:\d+)?|\(\d+\)): (fatal |catastrophic )?error:|undefined reference|ld: cannot find"
@@ -18,15 +17,34 @@ _NOISE = re.compile(
     r"INFO:|Loading:|Analyzing:|Computing main|\[|Use --|Target |Starting local|FAILED:"
 )
 _JAVA_EXCEPTION = re.compile(r"\b(com\.google|java)\.[\w.$]+Exception: ")
+_LACKS_CUDA = re.compile(
+    r"cuda(_runtime(_api)?)?\.h'?( file not found|: No such)|cannot find -lcudart"
+    r"|nvcc'?: (command |Command )?(not found|No such file)|No such file or directory: '\S*nvcc'"
+    r"|CMAKE_CUDA_COMPILER|CMakeDetermineCUDACompiler|Failed to find nvcc"
+    r"|CMAKE_DISABLE_FIND_PACKAGE_CUDA"
+    r"|(?i:(error|exception).*\b(nvcc|CUDA_?HOME)\b)"
+)
+NO_NETWORK = r"Could not resolve host|Each download failed"
+NEEDS_BAZEL_8 = re.compile(
+    r"Bazel compatibility check failed|name 'macro' is not defined|Unrecognized option: --"
+)
+NEEDS_GCC = re.compile(
+    r"clang\S*: error: (unknown argument|unsupported (option|argument))"
+    r"|variable-sized object may not be initialized|use '(template|typename)' keyword"
+)
 
 
 class BuildError(AbicheckError):
     """A build's command failed. `details` has the lines of its output that say why."""
 
-    def __init__(self, output: str, log: Path, what: str = FAILED) -> None:
+    def __init__(self, output: str, log: Path, what: str = "the build failed") -> None:
         self.output, self.log, self.what = output, log, what
         self.details = tuple(excerpt(output))
         super().__init__(f"{what}. {where_is(log)}")
+
+
+class LeftOutOps(BuildError):
+    """A build succeeded, but none of its libraries has the project's ops."""
 
 
 class NotBuilt(AbicheckError):
@@ -40,6 +58,11 @@ class NotBuilt(AbicheckError):
 def where_is(log: Path) -> str:
     """Return the sentence that tells the user where the whole log is."""
     return f"The whole log is {log}"
+
+
+def needs_cuda(output: str) -> bool:
+    """Whether a build's output shows that it failed for lack of CUDA, and not of the network."""
+    return bool(_LACKS_CUDA.search(output)) and not re.search(NO_NETWORK, output)
 
 
 def has_compiler_error(output: str) -> bool:

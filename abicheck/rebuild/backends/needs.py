@@ -28,10 +28,10 @@ def could_use_gpu(tree: SourceTree, host: Host, request: Request) -> bool:
         return bool(request.cuda)
     has_gpu = host.profile.accelerator == "cuda"
     if has_gpu and (obstacle := why_no_cuda(host)):
-        request.conda.announce(f"Building without CUDA: {obstacle}.")
+        request.announce(f"Building without CUDA: {obstacle}.")
         return False
     if has_gpu and not request.gpu_architectures:
-        request.conda.announce("Building its GPU kernels too. --no-cuda is several times quicker.")
+        request.announce("Building its GPU kernels too. --no-cuda is several times quicker.")
     return has_gpu or bool(request.gpu_architectures)
 
 

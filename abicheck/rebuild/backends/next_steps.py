@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 from abicheck import compile_errors
 from abicheck.db import conda_packages
+from abicheck.db.python_renames import PACKAGE_OF_MODULE
 from abicheck.rebuild.backends.bazel.stand_ins import KNOWN
 from abicheck.rebuild.backends.bazel.starlark import RepositoryReferences
 from abicheck.rebuild.backends.failure import (
+    NEEDS_GCC,
+    NO_NETWORK,
     BuildError,
     NotBuilt,
     excerpt,
     has_compiler_error,
+    needs_cuda,
     where_is,
 )
 from abicheck.rebuild.request import Request
@@ -21,14 +25,6 @@ from abicheck.rebuild.sources.includes import included_by
 from abicheck.rebuild.sources.tree import SourceTree
 from abicheck.tensorflow.host import Host
 
-_LACKS_CUDA = re.compile(
-    r"cuda(_runtime(_api)?)?\.h'?( file not found|: No such)|cannot find -lcudart"
-    r"|nvcc'?: (command |Command )?(not found|No such file)|No such file or directory: '\S*nvcc'"
-    r"|CMAKE_CUDA_COMPILER|CMakeDetermineCUDACompiler|Failed to find nvcc"
-    r"|CMAKE_DISABLE_FIND_PACKAGE_CUDA"
-    r"|(?i:(error|exception).*\b(nvcc|CUDA_?HOME)\b)"
-)
-_NO_NETWORK = r"Could not resolve host|Each download failed"
 _ABSENT_HEADER = re.compile(r"error: '?([\w./+-]+)'?(?: file not found|: No such file)")
 _ABSENT_OTHER = re.compile(
     r"cannot find (-l[\w.+-]+)|(?<!-- )Could NOT find (\w+)"  # with dashes, it was optional
@@ -38,23 +34,16 @@ _ABSENT_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _PYTHON_TOOLS = frozenset({"auditwheel", "cython", "pytest", "twine", "virtualenv"})
 _TENSORFLOWS = re.compile(r"(tensorflow|tsl|xla)/")
 _OLD_SOURCES = "These sources are for an older TensorFlow"
+FOR_A_FAILED_DOWNLOAD = "Check the network, or give Bazel a copy: -- --override_repository=NAME=DIR"
 _ADVICE = {
     r"No space left on device": "Free some space, or set ABICHECK_CACHE_DIR to a larger disk",
     r"no such (target|package) '(?!@)": "Name a target that exists, or none to build every library",
     r"Error downloading|Unknown host|Failed to fetch|Error accessing registry": (
-        "The workspace downloads a repository. Check the network, or give Bazel a copy: "
-        "-- --override_repository=NAME=DIR"
+        f"The workspace downloads a repository. {FOR_A_FAILED_DOWNLOAD}"
     ),
-    _NO_NETWORK: "Its build downloads something. Check the network",
+    NO_NETWORK: "Its build downloads something. Check the network",
     r"Killed signal|unable to execute command: Killed": "It ran out of memory: lower --jobs",
 }
-NEEDS_BAZEL_8 = re.compile(
-    r"Bazel compatibility check failed|name 'macro' is not defined|Unrecognized option: --"
-)
-NEEDS_GCC = re.compile(
-    r"clang\S*: error: (unknown argument|unsupported (option|argument))"
-    r"|variable-sized object may not be initialized|use '(template|typename)' keyword"
-)
 
 
 class NextStep(NamedTuple):
@@ -62,11 +51,6 @@ class NextStep(NamedTuple):
 
     reason: str
     option: str = ""  # of abicheck rebuild
-
-
-def needs_cuda(output: str) -> bool:
-    """Whether a build's output shows that it failed for lack of CUDA, and not of the network."""
-    return bool(_LACKS_CUDA.search(output)) and not re.search(_NO_NETWORK, output)
 
 
 def with_next_steps(error: BuildError, request: Request, tree: SourceTree, host: Host) -> NotBuilt:
@@ -97,7 +81,8 @@ def in_log(output: str, request: Request) -> Iterator[NextStep]:
     if NEEDS_GCC.search(errors) and request.compiler != "gcc":
         yield NextStep("It was written for GCC", "--compiler gcc")
     for module in _ABSENT_MODULE.findall(output):
-        yield NextStep(f"Its build imports {module}", f"--build-requires {module}")
+        package = PACKAGE_OF_MODULE.get(module, module)
+        yield NextStep(f"Its build imports {module}", f"--build-requires {package}")
     yield from _absent_files(output, request)
 
 

@@ -24,11 +24,9 @@ def loosened(requires: Sequence[str], host: Host) -> dict[str, str]:
         name, old = canonicalize_name(requirement.name), str(requirement)
         is_tied = name in of_tensorflow or _MOVES_WITH_TENSORFLOW.fullmatch(name)
         if is_tied and not (requirement.url or names.DISTRIBUTION.fullmatch(name)):
-            bounds = [
-                name + _without_upper_bounds(requirement),
-                name + _companion_specifier(name, host),
-            ]
-            requirement.specifier = Requirement(joined(bounds)[0]).specifier
+            own, known = _without_upper_bounds(requirement), _companion_specifier(name, host)
+            [tighter] = joined([name + own, name + known])
+            requirement.specifier = Requirement(tighter).specifier
             if str(requirement) != old:
                 changed[old] = str(requirement)
     return changed

@@ -11,6 +11,7 @@ from abicheck.rebuild.request import LooseOptions, Request
 from abicheck.rebuild.sources import loose, plan, sdist
 from abicheck.rebuild.sources.file_kinds import HEADERS
 from abicheck.rebuild.sources.loose import LooseSources
+from abicheck.rebuild.sources.neighbours import with_neighbours
 from abicheck.rebuild.sources.plan import BuildStep
 from abicheck.rebuild.sources.tree import SourceTree, op_sources
 
@@ -61,9 +62,7 @@ def _find(request: Request) -> Project:
     if request.command:
         _refuse_root_folder(start)
         steps = [BuildStep("command", Path("command"))]
-        return SelfBuildingProject(
-            *plan.with_neighbours(SourceTree(start, output), steps), tuple(arguments)
-        )
+        return _self_building(SourceTree(start, output), steps, arguments)
     if files := _source_files(arguments, start):
         return loose.gather(files, request.loose)
     has_own_build = bool(plan.main_step(start))
@@ -84,7 +83,8 @@ def _find(request: Request) -> Project:
     sources = []
     if named or has_own_build or _looks_like_a_project(start):
         _refuse_root_folder(start)
-        project = SelfBuildingProject(*plan.plan(start, output), tuple(arguments))
+        tree = SourceTree(start, output)
+        project = _self_building(tree, plan.plan(tree), arguments)
         if project.steps:
             return project
         sources = [os.path.relpath(start / path) for path in op_sources(project.tree)[:5]]
@@ -98,6 +98,14 @@ def _find(request: Request) -> Project:
         "CMakeLists.txt or Makefile. Name a project with --workspace DIR, its script with "
         f"--command, or the sources: abicheck rebuild {shlex.join(sources or ['my_op.cc'])}"
     )
+
+
+def _self_building(
+    tree: SourceTree, steps: list[BuildStep], targets: list[str]
+) -> SelfBuildingProject:
+    """Return the project that these steps build, with what it needs from around its folder."""
+    wider = with_neighbours(tree, steps)
+    return SelfBuildingProject(wider.tree, wider.folder, wider.steps, tuple(targets))
 
 
 def _refuse_root_folder(project: Path) -> None:

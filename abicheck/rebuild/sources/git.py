@@ -79,7 +79,7 @@ class Repository:
         def clone(folder: Path) -> None:
             """Fetch the tag's one commit and its submodules into the cache's entry."""
             with progress.task(f"Fetching {tag.name} from {self._location}"):
-                # A clone would take a branch that has the tag's name.
+                # `git clone --branch` would prefer a branch that has the tag's name.
                 git, ref = partial(self._git, "-C", str(sources)), f"refs/tags/{tag.name}"
                 self._git("init", "--quiet", str(sources))
                 git("remote", "add", "--", "origin", self._remote)

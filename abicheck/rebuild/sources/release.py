@@ -11,9 +11,7 @@ from abicheck.inputs import arguments
 from abicheck.inputs.origin import BAZEL_FILES
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources import plan
-from abicheck.rebuild.sources.search import (
-    SourceSearch,
-)
+from abicheck.rebuild.sources.search import SourceSearch
 from abicheck.rebuild.sources.wanted import ReleaseToMend
 from abicheck.tensorflow.host import Host
 
@@ -52,10 +50,10 @@ class Mendings:
         for folder in self._search.folders():
             yield dataclasses.replace(request, workspace=str(folder))
 
-    def dead_end(self, has_built: bool = False) -> str:
+    def dead_end(self, after_failed_build: bool = False) -> str:
         """Say where else the sources were looked for, once there is no place left."""
         looked = "; in ".join(self._search.looked)
-        if has_built:
+        if after_failed_build:
             return f"No other sources were found in {looked}" if looked else ""
         return (
             f"found no sources for {self._release}. Looked in {looked}. "

@@ -12,7 +12,7 @@ from abicheck.db import catalogue
 from abicheck.errors import AbicheckError
 from abicheck.inputs.installed import file_reader
 from abicheck.inputs.metadata import source_links
-from abicheck.inputs.origin import BAZEL_FILES, project_around, stated_versions
+from abicheck.inputs.origin import BAZEL_FILES, project_around, stated_versions, states_name
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources import git, sdist
 from abicheck.rebuild.sources.tree import SourceTree, op_sources
@@ -37,7 +37,7 @@ class SourceSearch:
         for where, folder in places:
             # A wheel may have been packed from finished libraries, and its sdist with it.
             if op_sources(SourceTree(folder)):
-                self._request.conda.announce(f"Sources of {self._release}: {where}")
+                self._request.announce(f"Sources of {self._release}: {where}")
                 yield folder
             else:
                 self.looked.append(f"{where}, which has no op's source")
@@ -138,10 +138,10 @@ def _project_in(sources: Path, release: ReleaseToMend) -> Path | None:
     files = [path for path in entries if path.name in ("setup.py", "pyproject.toml")]
     for file in sorted(files, key=lambda path: len(path.parts)):
         folder = sources / file.parent
-        is_named = project_around(folder / "any.whl", release.name) == folder
+        is_named = states_name(folder, release.name)
         stated = stated_versions(folder)
         if is_named and _is_among(release.version, stated):
-            # One that only packs, or that lies in a workspace, is a part of the whole's build.
+            # Build from the root if that is a Bazel workspace, or if this folder has no op.
             is_workspace = any((sources / name).exists() for name in BAZEL_FILES)
             if op_sources(SourceTree(folder)) and not is_workspace:
                 return folder

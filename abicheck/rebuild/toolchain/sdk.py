@@ -36,9 +36,7 @@ class Sdk:
 
     def provision(self) -> None:
         """Unpack the wheel if TensorFlow is not installed, and require that it has headers."""
-        source = self._host.source
-        if not source.installed:
-            folders.make_once(self._folder, lambda out: source.read(partial(self._unpack, out)))
+        self._put_in_place()
         if not (self.include / "tensorflow/core/framework/op.h").exists():
             raise AbicheckError(f"{self._host.label}: it has no C++ headers to build against")
 
@@ -53,6 +51,12 @@ class Sdk:
             "TF_NEED_CUDA": "0",
             "TENSORFLOW_SRC_PATH": str(self.include),  # for the headers that wheels once lacked
         }
+
+    def _put_in_place(self) -> None:
+        """Unpack the wheel into the cache, unless TensorFlow is installed."""
+        source = self._host.source
+        if not source.installed:
+            folders.make_once(self._folder, lambda out: source.read(partial(self._unpack, out)))
 
     def _unpack(self, folder: Path, files: HostFiles) -> None:
         """Extract the headers and the framework library from TensorFlow's wheel into `folder`."""
@@ -70,24 +74,23 @@ class CopiedSdk(Sdk):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._mirrors: dict[Mirror, Callable[[str], bool]] = {}
-        if not (installed := host.source.installed):
-            return
-        package = installed.package
+        installed = host.source.installed
+        package = installed.package if installed else self._folder / "tensorflow"
         if self.include.is_relative_to(package) and self.framework.is_relative_to(package):
             site = Mirror(package.parent)
-            self._mirrors[site] = package.name.__eq__
+            self._mirrors[site] = lambda name: name == package.name
             self.include = site.folder / self.include.relative_to(package.parent)
             self.framework = site.folder / self.framework.relative_to(package.parent)
         else:  # among the system's files, as in conda
             headers, libraries = Mirror(self.include), Mirror(self.framework.parent)
-            self._mirrors = {headers: bool, libraries: names.is_library}
+            self._mirrors = {headers: lambda name: True, libraries: names.is_library}
             self.include, self.framework = headers.folder, libraries.folder / self.framework.name
 
-    def provision(self) -> None:
-        """Bring the copies up to date, then provision as `Sdk` does."""
+    def _put_in_place(self) -> None:
+        """Bring the copies up to date."""
+        super()._put_in_place()
         for mirror, is_wanted in self._mirrors.items():
             mirror.refresh(is_wanted)
-        super().provision()
 
 
 def same_release_for(host: Host, machine: str, flavor: str) -> Host:

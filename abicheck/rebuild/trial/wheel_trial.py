@@ -134,7 +134,7 @@ class WheelTrial:
         if not (options and isinstance(python, BuildPython)):
             raise AbicheckError("its tests cannot be run for another machine. Give --test-command")
         on = f"{metadata.name} {metadata.version} with {self._host}"
-        self._request.conda.announce(f"Running its tests on {on}")
+        self._request.announce(f"Running its tests on {on}")
         # What the tests need must not move what TensorFlow and the package need.
         options = replace(options, requires=(*options.requires, *self._needs()[0]))
         return run_tests(self._wheel, on, sources, options, python, self._shell)

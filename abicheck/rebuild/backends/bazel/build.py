@@ -47,7 +47,7 @@ class BazelBackend:
         self._cuda = self._starts_with_cuda()
         self._may_drop_cuda = not (self._needs_cuda or request.cuda or request.gpu_architectures)
         self._announced: set[str] = set()
-        self._attempt = self._next_attempt()
+        self._invocation = self._next_invocation()
 
     def _starts_with_cuda(self) -> bool:
         """Whether the first attempt with the present toolchain is to have CUDA."""
@@ -58,7 +58,7 @@ class BazelBackend:
 
     def dry_run(self) -> str:
         """Return the shell command of the first attempt."""
-        return self._attempt.dry_run()
+        return self._invocation.dry_run()
 
     def build(self, stage: Path) -> BuildOutput:
         """Build the targets and copy their files below `stage`. Raise if none was built."""
@@ -67,7 +67,7 @@ class BazelBackend:
         if outcome.failures and self._cuda and self._may_drop_cuda:
             outcome = self._retry_without_cuda(outcome.failures, stage, built)
         if outcome.failures and not built.files:
-            raise BuildError(outcome.output, self._attempt.bazel.log)
+            raise BuildError(outcome.output, self._invocation.bazel.log)
         if not built.files:
             targets = " ".join(self._project.targets)
             raise AbicheckError(
@@ -82,8 +82,8 @@ class BazelBackend:
     ) -> Outcome:
         """Build the failed targets again for the CPU, and add the files and warnings to `built`."""
         self._cuda = False
-        self._attempt = self._next_attempt()
-        self._attempt.bazel.continues_log = True
+        self._invocation = self._next_invocation()
+        self._invocation.bazel.continues_log = True
         outcome = self._run(list(failures), stage)
         built.files |= outcome.files
         for target, output in failures.items():
@@ -108,15 +108,13 @@ class BazelBackend:
 
     def _library_folders(self) -> list[Path] | None:
         """Return the folders with libraries to bundle, or None with the workspace's own config."""
-        toolchain = self._attempt.toolchain
+        toolchain = self._invocation.toolchain
         if not toolchain:
             return None
-        tree = self._project.tree
-        own = {(tree.root / path).parent for path in tree.entries if has_library_name(path.name)}
         return [
             *self._request.loose.library_folders,
-            *sorted(own),
-            *self._attempt.overrides.library_folders,
+            *self._project.folders_of_prebuilt_libraries(),
+            *self._invocation.overrides.library_folders,
             *toolchain.library_folders,
         ]
 
@@ -124,7 +122,7 @@ class BazelBackend:
         """Build targets, trying again for as long as CUDA, Bazel 8 or a stand-in may help."""
         while True:
             try:
-                outcome = self._attempt.run(targets, stage, self._announced)
+                outcome = self._invocation.run(targets, stage, self._announced)
                 if not (outcome.failures and self._adjust_after_failure(outcome.output)):
                     return outcome
             except NeedsCuda:
@@ -134,7 +132,7 @@ class BazelBackend:
             except BuildError as error:
                 if not self._adjust_after_failure(error.output):
                     raise
-            self._attempt = self._next_attempt()
+            self._invocation = self._next_invocation()
 
     def _adjust_after_failure(self, output: str) -> bool:
         """Change the Bazel, toolchain or stand-ins if that may help, and return whether it did."""
@@ -143,11 +141,9 @@ class BazelBackend:
             options.major == 7
             and not options.program
             and self._project.wants_bazel_8
-            and next_steps.NEEDS_BAZEL_8.search(output)
+            and failure.NEEDS_BAZEL_8.search(output)
         ):
-            self._request.conda.announce(
-                "Bazel 7 cannot read this workspace, so Bazel 8 builds it."
-            )
+            self._request.announce("Bazel 7 cannot read this workspace, so Bazel 8 builds it.")
             self._use_bazel(8)
             return True
         if self._uses_own_config:
@@ -159,7 +155,7 @@ class BazelBackend:
         request = self._request
         if not (request.migrate and request.config in CONFIGS):
             return False
-        request.conda.announce(f"Its own --config={request.config} failed, so abicheck's serves.")
+        request.announce(f"Its own --config={request.config} failed, so abicheck's serves.")
         self._uses_own_config = False
         self._cuda = self._starts_with_cuda()
         return True
@@ -174,11 +170,11 @@ class BazelBackend:
         names = failed.intersection(KNOWN).difference(self._forced)
         for name in sorted(names):
             if not self._request.release:
-                self._request.conda.announce(f"@{name} could not be set up, so a stand-in serves.")
+                self._request.announce(f"@{name} could not be set up, so a stand-in serves.")
             self._forced.append(name)
         return bool(names)
 
-    def _next_attempt(self) -> Invocation:
+    def _next_invocation(self) -> Invocation:
         """Return a run of Bazel with the present choice of version, CUDA and stand-ins."""
         project, host, request = self._project, self._host, self._request
         toolchain = None
@@ -207,7 +203,7 @@ class BazelBackend:
     def _failures(self, failures: Mapping[str, str]) -> list[Failure]:
         """Return a `Failure` for each reason that targets failed. The last one names the log."""
         if messages := self._failure_messages(failures):
-            messages[-1] += f". {failure.where_is(self._attempt.bazel.log)}"
+            messages[-1] += f". {failure.where_is(self._invocation.bazel.log)}"
         return [Failure(message) for message in messages]
 
     def _failure_messages(self, failures: Mapping[str, str]) -> list[str]:
@@ -220,10 +216,8 @@ class BazelBackend:
     def _reason(self, output: str) -> str:
         """Return why a target failed and what to do about it, from that target's output."""
         if names := sorted(set(_UNDOWNLOADED.findall(output))):
-            return (
-                f"@{' and @'.join(names)} could not be downloaded. Check the network, or give "
-                "Bazel a copy: -- --override_repository=NAME=DIR"
-            )
+            listed = " and @".join(names)
+            return f"@{listed} could not be downloaded. {next_steps.FOR_A_FAILED_DOWNLOAD}"
         errors = re.findall("Error in fail: (.*)", output) or failure.excerpt(output)[:1]
         errors = errors or ["Bazel gave no reason"]
         steps = next_steps.worded(next_steps.in_log(output, self._request))

@@ -93,7 +93,7 @@ class Invocation:
         self.overrides.complete(None if self.overrides.has_macros else "")
         command = [*self.bazel.startup, "build", *self._build_flags(), "--"]
         command += self._project.targets or ["//..."]
-        # The copy is made only for a build, so the user's own command runs in the workspace.
+        # Name the user's own folder, unless the build needs files that only the copy has.
         folder = self._project.tree.root
         if self._rewrites or self._project.loose:
             folder = self._root
@@ -108,7 +108,7 @@ class Invocation:
         bazel.installation.provision(conda)
         self._repositories.provision(conda)
         self._root.mkdir(parents=True, exist_ok=True)
-        with bazel.running():
+        with self._project.lock(), bazel.running():
             with progress.task("Reading the workspace"):
                 self._lay_out()
                 targets = targets or self._shared_libraries()
@@ -146,7 +146,7 @@ class Invocation:
         if overrides.has_macros:
             overrides.write(self._supplied, conda)
             query = "query", *self._query_flags(), "--output=location", "//external:*"
-            listing = self.bazel.attempt(*query)
+            listing = self.bazel.try_run(*query)
         overrides.complete(listing)
         overrides.write(self._supplied, conda)
         if not overrides.uses_modules and project.files_matching(_OLD_PLATFORMS):
@@ -218,7 +218,7 @@ class Invocation:
     def _shared_libraries(self) -> list[str]:
         """Ask Bazel for the labels of the workspace's shared libraries. Raise if it has none."""
         flags = self._query_flags()
-        listing = self.bazel.attempt("query", *flags, _SHARED_LIBRARIES.format("//..."))
+        listing = self.bazel.try_run("query", *flags, _SHARED_LIBRARIES.format("//..."))
         if listing is None:
             # Bazel 7 cannot load some old packages. Only those with a library matter.
             homes = self._project.packages_matching(_NAMES_A_LIBRARY + r"|pybind_extension\(")

@@ -1,6 +1,7 @@
 """Bzlmod: which modules a workspace needs, and how stand-ins become modules."""
 
 import os
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -58,7 +59,7 @@ class Modules:
         texts = {}
         for path, text in self.files.items():
             if text and path in self._tree.entries:
-                lacking = [name for name in names if f'"{name}"' not in text]
+                lacking = [name for name in names if name not in names_in(text)]
                 texts[path] = text + "\n" + _dependencies_on(lacking)
         if not self._root_text:
             texts[Path(FILE)] = _dependencies_on(names)
@@ -72,6 +73,11 @@ def dependencies(text: str) -> dict[str, str]:
         if "name" in call:
             found[call["name"]] = call.get("repo_name") or call["name"]
     return found
+
+
+def names_in(text: str) -> set[str]:
+    """Return the string literals in a MODULE.bazel that could name a module or a repository."""
+    return set(re.findall(r"""["']([\w.-]+)["']""", text))
 
 
 def make_module(folder: Path, name: str, needs: Iterable[str]) -> None:

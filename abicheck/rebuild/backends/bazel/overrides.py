@@ -19,7 +19,7 @@ from abicheck.rebuild.backends.bazel.stand_ins import LIBRARIES, PROTOBUF, SENTE
 from abicheck.rebuild.request import Request
 from abicheck.tensorflow.host import Host
 
-_BUILT_IN = {"bazel_tools", "platforms", "local_config_platform", "local_config_cc", "rules_java"}
+_BUILT_IN = {*starlark.BUILT_IN, "local_config_cc", "rules_java"}
 _TENSORFLOWS_TOOLCHAIN = "rules_ml_toolchain"  # abicheck's takes its place
 # A module's own use of abicheck's rules may have brought in the usual name.
 _TOOLCHAIN_MODULE = "abicheck_cc"
@@ -73,7 +73,7 @@ class RepositoryOverrides:
         project, toolchain = self._project, self._repositories.toolchain
         forced = set(requested)
         if toolchain:  # these would ask whichever Python is on PATH
-            forced |= stand_ins.others_of_tensorflow(project.mentions)
+            forced |= stand_ins.aliases_of_tensorflow(project.mentions)
         if toolchain and toolchain.cuda:  # the workspace's own would look for this machine's
             forced.add("local_config_cuda")
         if stand_ins.TENSORFLOW in requested or (toolchain and project.uses_tensorflow_sources):
@@ -181,7 +181,7 @@ class RepositoryOverrides:
     def _lacking(self, declared: set[str]) -> set[str]:
         """Name the undeclared repositories that have a stand-in, or whose files are loaded."""
         project = self._project
-        own = {call.get("name") for call in starlark.calls(project.workspace_file, "workspace")}
+        own = starlark.own_names(project.workspace_file)
         wanted = set(stand_ins.KNOWN)
         for repository, loaded_files in project.mentions.symbols.items():
             if loaded_files:
@@ -196,7 +196,7 @@ class RepositoryOverrides:
         """
         project = self._project
         registry = project.modules.from_registry
-        named = set(re.findall(r'"([\w.-]+)"', project.modules.files[Path(modules.FILE)]))
+        named = modules.names_in(project.modules.files[Path(modules.FILE)])
         bazels_own = modules.BAZEL_8S_OWN if self._is_bazel_8 else modules.BAZELS_OWN
         is_offline = registry.keys() <= {*stand_ins.KNOWN, *bazels_own, "abicheck"}
         if is_offline:

@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from filelock import FileLock
+
 from abicheck import cache
+from abicheck.binary.formats import has_library_name
 from abicheck.rebuild.backends.bazel import modules, starlark
 from abicheck.rebuild.backends.bazel.repositories import STARLARK, write_settings
 from abicheck.rebuild.backends.bazel.stand_ins import TENSORFLOW
@@ -16,7 +19,7 @@ from abicheck.rebuild.request import LooseOptions
 from abicheck.rebuild.sources.find import Workspace
 from abicheck.rebuild.sources.loose import LooseSources
 from abicheck.rebuild.sources.tree import Rewrites
-from abicheck.util.files import read_text
+from abicheck.util.files import names_in, read_text
 
 
 class BazelProject:
@@ -55,7 +58,7 @@ class BazelProject:
             return False
         declared = starlark.declared_in(self.workspace_file)
         needed = set(modules.dependencies(self._text(modules.FILE)).values())
-        declared -= {call.get("name") for call in starlark.calls(self.workspace_file, "workspace")}
+        declared -= starlark.own_names(self.workspace_file)
         is_bare = not declared and "load(" not in self.workspace_file and not self.modules.is_empty
         return is_bare or bool(needed - declared - {*modules.BAZELS_OWN, "bazel_skylib"})
 
@@ -83,6 +86,17 @@ class BazelProject:
         files = self.tree.texts(starlark.is_starlark)
         return [path for path, text in files if re.search(pattern, text)]
 
+    def folders_of_prebuilt_libraries(self) -> list[Path]:
+        """List the folders that have a shared library, other than an old copy of a target."""
+        targets: set[str] = set()
+        for _, text in self.tree.texts(starlark.is_starlark):
+            targets |= starlark.declared_in(text)
+        folders = set()
+        for path in self.tree.entries:
+            if has_library_name(path.name) and path.name not in targets:
+                folders.add(self.tree.root / path.parent)
+        return sorted(folders)
+
     def packages_matching(self, pattern: str) -> list[Path]:
         """List the packages whose BUILD file matches, less those that the workspace ignores."""
         ignored = {Path(line) for line in self._text(".bazelignore").splitlines() if line}
@@ -99,6 +113,10 @@ class BazelProject:
             return cache.keyed("builds", "sources", [self.tree.root, self.loose.sources])
         return self._copies.joinpath(*self.tree.root.parts[-self._levels_up - 1 :])
 
+    def lock(self) -> FileLock:
+        """Return the lock on the copy, which builds for every TensorFlow share."""
+        return FileLock((self.root if self.loose else self._copies) / ".lock")
+
     @property
     def sets_a_strategy(self) -> bool:
         """Whether the workspace's .bazelrc chooses how actions run, as in a sandbox or remotely."""
@@ -109,9 +127,9 @@ class BazelProject:
         self.tree.copy_into(self.root, rewrites, lambda path: True)
         for level in range(self._levels_up):
             folder, original = self.root.parents[level], self.tree.root.parents[level]
-            for entry in original.iterdir():
-                if entry.name != ".git" and not os.path.lexists(folder / entry.name):
-                    (folder / entry.name).symlink_to(entry)
+            for name in names_in(original):
+                if name != ".git" and not os.path.lexists(folder / name):
+                    (folder / name).symlink_to(original / name)
 
     def lay_out_loose(self, rewrites: Rewrites, options: LooseOptions, flags: list[str]) -> None:
         """Write a workspace that builds the loose sources into one library.
@@ -147,7 +165,7 @@ class BazelProject:
         """How many folders above the workspace its files reach, by paths like ../../library."""
         text = self.workspace_file + self._text(modules.FILE) + self._text(".bazelrc")
         most = 0
-        for climb in re.findall(r"(?:\.\./?)+", text):
+        for climb in re.findall(r"(?<![\w.])(?:\.\.(?:/|(?![\w.])))+", text):
             most = max(most, climb.count(".."))
         return min(most, len(self.tree.root.parts) - 2)
 

@@ -8,7 +8,8 @@ from abicheck.rebuild.sources.tree import SourceTree
 from abicheck.tensorflow.host import Host
 
 _CONDITION = re.compile(r"""["']//(tensorflow):(\w+)["']\s*:""")  # a key of select()
-_EIGEN = Path("third_party/eigen3")  # as in TensorFlow's sources. Its headers have Eigen's
+# TensorFlow's sources define this package. The installed headers include Eigen, so they serve.
+_EIGEN = Path("third_party/eigen3")
 _EIGEN_RULE = """cc_library(
     name = "eigen3",
     deps = ["@local_config_tf//:tf_header_lib"],

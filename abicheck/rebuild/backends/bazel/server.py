@@ -51,9 +51,9 @@ class Bazel:
                 yield
             finally:
                 if not self._keep_server:
-                    self.attempt("shutdown")
+                    self.try_run("shutdown")
 
-    def attempt(self, *arguments: str) -> str | None:
+    def try_run(self, *arguments: str) -> str | None:
         """Run a Bazel command, and return its standard output, or None if it failed."""
         status, output = self.output(*arguments)
         if status:
@@ -75,7 +75,7 @@ class Bazel:
 
     def run(self, *arguments: str) -> str:
         """Run a Bazel command, and return its standard output, or raise `BuildError`."""
-        output = self.attempt(*arguments)
+        output = self.try_run(*arguments)
         if output is None:
             raise self.failure()
         return output
@@ -108,7 +108,7 @@ class Bazel:
         flags = [*arguments[:end], *local, "--remote_download_outputs=toplevel"]
         file.unlink(missing_ok=True)
         try:
-            output = self.attempt("build", *flags, *arguments[end:])
+            output = self.try_run("build", *flags, *arguments[end:])
             return output is not None, Events(file)
         finally:
             file.unlink(missing_ok=True)  # it repeats the options and variables, with any login

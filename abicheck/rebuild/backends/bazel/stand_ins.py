@@ -9,6 +9,7 @@ from pathlib import Path
 from abicheck.compilers.conda import PLATFORMS
 from abicheck.rebuild.backends.bazel import starlark
 from abicheck.rebuild.backends.bazel.repositories import STAND_INS, STARLARK, bazel_cpu
+from abicheck.util.files import read_text
 
 LIBRARIES = "abicheck_libraries"
 TENSORFLOW = "org_tensorflow"
@@ -16,7 +17,7 @@ PROTOBUF = "com_google_protobuf"
 SENTENCEPIECE = "com_google_sentencepiece"
 LITE = "lite"
 
-# By repository or module, the target of @abicheck_libraries that each of its own is.
+# For each repository or module, the target of @abicheck_libraries that all its targets alias.
 # First those whose objects cross over to TensorFlow, so that only its own copy will do.
 _TENSORFLOWS_OWN = {
     **dict.fromkeys([TENSORFLOW, "local_tsl", "local_xla", "tsl", "xla"], "tensorflow"),
@@ -63,11 +64,11 @@ _PROTO_TOOLS = {starlark.Label("", "protoc"), starlark.Label("", "cc_toolchain")
 
 
 def has_file(load: starlark.LoadStatement) -> bool:
-    """Whether a stand-in has a loaded file in earnest, rather than only so that packages load."""
+    """Whether abicheck ships a working version of a loaded file, and not a mere placeholder."""
     return (STARLARK / "repositories" / load.repository).joinpath(*load.file).is_file()
 
 
-def others_of_tensorflow(mentions: starlark.RepositoryReferences) -> set[str]:
+def aliases_of_tensorflow(mentions: starlark.RepositoryReferences) -> set[str]:
     """Name a workspace's own repositories that only lead to an installed TensorFlow's files."""
     found = set()
     for repository, targets in mentions.targets.items():
@@ -99,7 +100,7 @@ def write(
         packages.setdefault(file.package, [])  # a file can be loaded only from a package
         _define_symbols(folder.joinpath(*file), symbols, apparent)
     for target, rule in _rules(name, apparent, mentions):
-        build_text = _text_or_empty(folder / target.package / "BUILD")
+        build_text = read_text(folder / target.package / "BUILD")
         if target.name not in starlark.declared_in(build_text):
             packages[target.package].append(rule)
     for package, rules in packages.items():
@@ -108,14 +109,10 @@ def write(
             build_file.writelines(rules)
 
 
-def _text_or_empty(path: Path) -> str:
-    return path.read_text() if path.exists() else ""
-
-
 def _define_symbols(path: Path, symbols: set[str], repository: str) -> None:
     """Make or extend a stand-in's .bzl file, so that it defines each of these symbols."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    text = _text_or_empty(path)
+    text = read_text(path)
     lacking = []
     for symbol in sorted(symbols):
         is_defined = re.search(rf"(?m)^(def )?{re.escape(symbol)}\b", text)
@@ -132,7 +129,7 @@ def _rules(
     for target in sorted(conditions):
         yield target, condition_rule(target.name)
     library = {**_TENSORFLOWS_OWN, **_OTHERS}.get(name)
-    if name in others_of_tensorflow(mentions):
+    if name in aliases_of_tensorflow(mentions):
         library = "tensorflow"
     if not library:
         return

@@ -12,6 +12,7 @@ from abicheck.util.python_source import parse_python
 
 _LABEL = re.compile(r"""(["'])@@?([\w.-]+)(?://([\w/.+-]*)(?::([\w/.+=-]+))?)?\1(\s*:)?""")
 _NAME = re.compile(r"""\bname\s*=\s*["']([\w.-]+)["']""")
+BUILT_IN = frozenset({"bazel_tools", "platforms", "local_config_platform"})  # in every workspace
 
 
 class Label(NamedTuple):
@@ -63,6 +64,11 @@ def loads(text: str) -> Iterator[LoadStatement]:
     for statement in statements(text):
         if load := as_load(statement):
             yield load
+
+
+def own_names(workspace_file: str) -> set[str]:
+    """Return the name that a WORKSPACE gives itself, in a set that is empty if it gives none."""
+    return {call["name"] for call in calls(workspace_file, "workspace") if "name" in call}
 
 
 def declared_in(text: str) -> set[str]:

@@ -15,9 +15,8 @@ from abicheck.inputs.files import open_path
 from abicheck.inputs.wheel import open_wheel
 from abicheck.library.info import LibraryInfo
 from abicheck.rebuild.backends import BuildOutput, failure, needs
-from abicheck.rebuild.backends.failure import BuildError
+from abicheck.rebuild.backends.failure import BuildError, LeftOutOps, needs_cuda
 from abicheck.rebuild.backends.heartbeat import building
-from abicheck.rebuild.backends.next_steps import needs_cuda
 from abicheck.rebuild.backends.project import cython, environment, left_out
 from abicheck.rebuild.backends.project.compiler_runs import CompilerRuns
 from abicheck.rebuild.backends.project.copy import SourceCopy, is_script, redirected
@@ -36,7 +35,6 @@ from abicheck.tensorflow.host import Host
 from abicheck.util.files import read_text
 from abicheck.util.words import counted
 
-LEFT_OUT_OPS = "the build left out every op"
 # CMake 4 refuses the projects that ask for less than 3.5.
 _BUILD_TOOLS = ("cmake=3.31.8", "make=4.4.1", "ninja=1.13.2")
 # pip must build with the chosen TensorFlow, and not fetch the pinned one.
@@ -66,7 +64,8 @@ class Attempt:
             host, request, openmp, has_cuda, may_lower=True, sdk=CopiedSdk(host)
         )
         self._wrappers = CompilerWrappers(self._toolchain)
-        self._scratch = cache.keyed("builds", "own", tree.root / project.folder)
+        key = [tree.root / project.folder, host.source.identity()]
+        self._scratch = cache.keyed("builds", "own", key)
         self._copy = self._scratch / "copy" / (tree.root.name or "root")
         self._shell = Shell(self._copy, self._scratch / "build.log")
         self._python = BuildPython(host, request.conda, self._shell, tree.root, request.python)
@@ -94,12 +93,12 @@ class Attempt:
             copy.add(prebuilt or {})
             self._prepare()
             regenerated = self._regenerate_cython()
-            with building(self._host, self._request.conda.announce, self._files_done):
+            with building(self._host, self._request.announce, self._files_done):
                 self._run_steps(copy)
             runs = self._compiler_runs()
             notices = needs.override_notices(self._toolchain, self._host, self._request, runs.flags)
             for notice in notices:
-                self._request.conda.announce(notice)
+                self._request.announce(notice)
             files = copy.staged(stage)
             self._require_ops(runs, list(files.values()))
             searched = os.fsdecode((scratch / "links").read_bytes()).split("\0")[:-1]
@@ -139,7 +138,7 @@ class Attempt:
         stale = cython.stale_files(self._project.tree)
         if not (stale and self._uses_python):
             return {}
-        self._request.conda.announce(f"Running Cython again for {', '.join(map(str, stale))}.")
+        self._request.announce(f"Running Cython again for {', '.join(map(str, stale))}.")
         cython.regenerate(stale, self._python, self._shell)
         return {path: read_text(self._copy / path) for path in stale}
 
@@ -162,7 +161,7 @@ class Attempt:
                 if not self._may_go_on(step, copy):
                     raise
                 notice = f"{step.file} failed, but only after it had built the ops."
-                self._request.conda.announce(notice)
+                self._request.announce(notice)
             else:
                 if step.system == "make" and not self._project.targets:
                     self._make_the_rest(step, copy)
@@ -182,7 +181,7 @@ class Attempt:
         """Run one step of the build, such as Make or setup.py, in that step's folder."""
         folder = self._copy / step.file.parent
         if len(self._project.steps) > 1 or folder != self._copy:
-            self._request.conda.announce(f"Building with {step.file}")
+            self._request.announce(f"Building with {step.file}")
         if step.system == "python":
             self._build_wheel(folder, copy)
             return
@@ -193,7 +192,7 @@ class Attempt:
         script, folder = self._command_for(step), self._copy / step.file.parent
         if goals := self._further_goals(step, script, copy):
             listed = shlex.join(goals)
-            self._request.conda.announce(f"The default goal is not enough. Making {listed}.")
+            self._request.announce(f"The default goal is not enough. Making {listed}.")
             self._shell.run(["sh", "-c", f"{script} {listed}"], str(folder), _OWN_PIP)
 
     def _further_goals(self, step: BuildStep, script: str, copy: SourceCopy) -> list[str]:
@@ -204,7 +203,7 @@ class Attempt:
         folder = self._copy / step.file.parent
         if not copy.new_files():
             makefile = self._project.tree.text(step.file)
-            return self._libraries_of_make(script, folder) or compiling_goals(makefile)
+            return self._libraries_of_make(script, folder) or compiling_goals(makefile)[:1]
         is_packed = self._project.steps[-1].system == "python"
         if not (is_packed and self._compiler_runs().lacks_an_op):
             return []
@@ -229,9 +228,12 @@ class Attempt:
         """Run a Python project's build, and see to it that the wheel has the op libraries."""
         dist = folder / "dist"
 
+        def new_wheels() -> list[Path]:
+            return [file for file in copy.new_files() if file.parent == dist]
+
         def lacks_ops() -> bool:
             """Whether op libraries were built, and no wheel has one."""
-            is_packed = any(map(_has_extension, dist.glob("*.whl")))
+            is_packed = any(map(_has_extension, new_wheels()))
             return not is_packed and any(map(_has_extension, copy.libraries()))
 
         _make_placeholders(folder)
@@ -240,9 +242,9 @@ class Attempt:
             # setup.py may compile only when it installs, and by then has chosen what to pack.
             self._python.build_wheel(folder, dist)
         if lacks_ops():
-            for wheel in set(dist.glob("*.whl")) & set(copy.new_files()):
+            for wheel in new_wheels():
                 for member in left_out.add_libraries(wheel, copy.libraries()):
-                    self._request.conda.announce(f"Adding {member}, which the project leaves out.")
+                    self._request.announce(f"Adding {member}, which the project leaves out.")
 
     def _require_ops(self, runs: CompilerRuns, files: list[Path]) -> None:
         """Raise an error if a build that seemed to succeed did not build the project's ops.
@@ -264,7 +266,8 @@ class Attempt:
             return
         ops = op_sources(project.tree)
         if ops and not any(map(_has_extension, files)):
-            raise shell.failure(what=f"{LEFT_OUT_OPS}, such as that of {ops[0]}")
+            what = f"the build left out every op, such as that of {ops[0]}"
+            raise LeftOutOps(shell.output(), shell.log, what)
 
     def _files_done(self) -> str:
         """Return how many compilations and links have ended, worded as in "12 files"."""

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from abicheck.abi.build_profile import LIBCXX
 from abicheck.rebuild.backends import BuildOutput, needs
-from abicheck.rebuild.backends.failure import BuildError
-from abicheck.rebuild.backends.next_steps import NEEDS_GCC, needs_cuda
-from abicheck.rebuild.backends.project.attempt import LEFT_OUT_OPS, Attempt
+from abicheck.rebuild.backends.failure import NEEDS_GCC, BuildError, LeftOutOps, needs_cuda
+from abicheck.rebuild.backends.project.attempt import Attempt
 from abicheck.rebuild.backends.project.environment import CudaUse
 from abicheck.rebuild.request import Request
 from abicheck.rebuild.sources.find import SelfBuildingProject
@@ -46,14 +45,14 @@ class ProjectBackend:
                 notice = self._adjust_after_failure(error)
                 if not notice:
                     raise
-                self._request.conda.announce(notice)
+                self._request.announce(notice)
 
     def _adjust_after_failure(self, error: BuildError) -> str:
         """Switch to CUDA or GCC if a failed build's output calls for it, and return the notice.
 
         "" means that nothing has changed.
         """
-        may_lack_cuda = needs_cuda(error.output) or error.what.startswith(LEFT_OUT_OPS)
+        may_lack_cuda = needs_cuda(error.output) or isinstance(error, LeftOutOps)
         if len(self._cuda_uses) > 1 and may_lack_cuda:
             del self._cuda_uses[0]
             return _RETRY_NOTICES[self._cuda_uses[0]]

@@ -21,14 +21,14 @@ class Run(NamedTuple):
 
 
 class CompilerRuns:
-    """The last run of a compiler on each list of inputs, read from the wrappers' log."""
+    """The last run of a compiler for each output and its inputs, read from the wrappers' log."""
 
     def __init__(self, log: Path, tree: SourceTree, copy: Path) -> None:
         latest = {}  # a run may be repeated with other flags
         for line in log.read_text().splitlines():
             run = Run(*json.loads(line))
             if not _CMAKE_PROBE.search(run.output):  # a probe of the compiler is meant to fail
-                latest[tuple(run.inputs)] = run
+                latest[(run.output, *run.inputs)] = run
         self._runs = list(latest.values())
         self._tree, self._copy = tree, copy.resolve()
         self._own_files = self._made_from({str(self._copy / path) for path in tree.entries})

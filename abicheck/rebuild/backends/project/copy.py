@@ -10,6 +10,7 @@ from abicheck.binary.files import read_file
 from abicheck.binary.formats import has_library_name, read_binary
 from abicheck.errors import AbicheckError
 from abicheck.rebuild.sources.find import SelfBuildingProject
+from abicheck.rebuild.sources.plan import main_step
 from abicheck.rebuild.sources.tree import Rewrites, SourceTree
 from abicheck.rebuild.toolchain.wrappers_folder import CompilerWrappers
 from abicheck.util.walk import pass_over, walk
@@ -18,10 +19,13 @@ _SCRIPT = re.compile(
     r"(\.(sh|bash|mk|cmake)|[mM]akefile|CMakeLists\.txt|setup\.py|pyproject\.toml)$"
 )
 # An earlier build's, which this one would take as up to date
-_LEFT_OVER = re.compile(r"\.o$|(^|/)(CMakeCache\.txt$|CMakeFiles/|build/(temp|lib|bdist)[./])")
+_LEFT_OVER = re.compile(r"\.o$|(^|/)(CMakeCache\.txt$|CMakeFiles/)")
+_OF_SETUPTOOLS = re.compile(r"(?P<project>(.*/)?)build/(temp|lib|bdist)(\.[^/]*)?/")
 _CUDA_HOME = re.compile(r"(?<![\w/.}])/(usr/local|opt)/cuda[-.\d]*(/targets/x86_64-linux)?(?!\w)")
 _PROGRAM_FOLDER = re.compile(
-    r"(?<![\w/.})!~])(?<!#! )(/[\w.+-]+)+/bin/"
+    # Not the end of a longer path, as in "$HOME"/env/bin/python or prefix + "/cuda/bin/nvcc"
+    r"""(?<![\w/.})!~])(?<!#! )(?<![\w$})]{2}["'])(?<!\+["'])(?<!\+ ["'])"""
+    r"(/[\w.+-]+)+/bin/"
     r"(?=(g?cc|[gc]\+\+|clang|nvcc|protoc|python[23]?)(?!\w))"
 )
 
@@ -108,7 +112,9 @@ class SourceCopy:
 
     def _results(self) -> Iterator[tuple[Path, int]]:
         """Yield each library and wheel in the copy, with the time when it last changed."""
-        for top, _, names in walk(self._folder, pass_over):
+        for top, folders, names in walk(self._folder, pass_over):
+            if "pyvenv.cfg" in names:  # an environment that the build has made for itself
+                folders.clear()
             for name in names:
                 path = Path(top, name)
                 if not (has_library_name(path.name) or path.suffix == ".whl"):
@@ -127,4 +133,7 @@ def _is_left_over(tree: SourceTree, path: Path) -> bool:
         data = read_file(tree.root / path)
         if any(data.find(sign) >= 0 for sign in (b"N10tensorflow", b"libtensorflow_framework")):
             return True
+    found = _OF_SETUPTOOLS.match(path.as_posix())
+    if found and (step := main_step(tree.root / found["project"])) and step.system == "python":
+        return True
     return bool(_LEFT_OVER.search(path.as_posix()))

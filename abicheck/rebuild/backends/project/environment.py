@@ -40,7 +40,7 @@ def gpu_switches_off(build_file: str) -> list[str]:
     found = [*_MAKE_SWITCH.findall(build_file), *_CMAKE_SWITCH.findall(build_file)]
     switches = []
     for name, value in found:
-        if not re.search("NO_|WITHOUT|DISABLE", name):
+        if not re.search("NO(_|CUDA|GPU)|WITHOUT|DISABLE|SKIP", name):
             switches.append(f"{name}={_OFF[value]}")
     return switches
 

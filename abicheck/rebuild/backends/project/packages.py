@@ -34,8 +34,9 @@ def provide(host: Host, version: str | None, conda: Conda, shell: Shell) -> Tens
     files = host.source.installed
     if not files:
         python = _environment_with(host, version, conda, shell) / "bin/python"
-        sites = environment_at(python).sites
-        return TensorFlowPackages(str(python), sites, sites[0] / "tensorflow")
+        mirror = Mirror(environment_at(python).sites[0])  # which later builds get too
+        mirror.refresh()
+        return TensorFlowPackages(str(python), [mirror.folder], mirror.folder / "tensorflow")
     mirrors = {site: Mirror(site) for site in user_sites(host)}
     for site, mirror in mirrors.items():
         if _has_distributions(site):

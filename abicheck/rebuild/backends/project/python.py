@@ -103,6 +103,7 @@ class BuildPython:
             bytecode = str(cache.keyed("builds", "python", "bytecode"))
         return {
             **self._target.index_settings().pip_variables(),
+            "PIP_CONFIG_FILE": os.devnull,  # pip.conf may name a folder of the user's to install to
             "PIP_REQUIRE_HASHES": "0",  # no project lists the hashes of what its build requires
             "VIRTUAL_ENV": str(self.folder),
             "PYTHONPATH": os.pathsep.join(python_path),

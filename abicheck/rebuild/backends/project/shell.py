@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from abicheck.rebuild.backends.failure import FAILED, BuildError
+from abicheck.rebuild.backends.failure import BuildError
 from abicheck.rebuild.processes import BuildLog
 
 
@@ -35,6 +35,6 @@ class Shell:
         """Return the output of all the commands so far."""
         return self._log.whole_output()
 
-    def failure(self, what: str = FAILED) -> BuildError:
+    def failure(self) -> BuildError:
         """Return the error for a build whose commands all seemed to succeed."""
-        return BuildError(self.output(), self.log, what)
+        return BuildError(self.output(), self.log)
