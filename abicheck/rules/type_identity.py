@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from abicheck.advice.for_library import rebuild
-from abicheck.analysis import classes, loading
+from abicheck.analysis import loading
 from abicheck.analysis.context import LibraryContext
 from abicheck.analysis.missing_symbols.in_library import reaches_tensorflow
 from abicheck.binary.model import Binding, Symbol, name_bytes
@@ -61,13 +61,14 @@ def _type_of(identity: str) -> str:
 def _check_shared_types(lib: LibraryContext) -> Iterator[Diagnostic]:
     """Yield an error if the library uses a resource type that TensorFlow also identifies.
 
-    A type is known by the address of a static byte, which only GNU_UNIQUE shares.
+    A type is known by the address of a static byte, which only GNU_UNIQUE shares. Deriving from
+    it is a use too, since TensorFlow's ops look a table, a reader or a queue up by its base.
     """
     binary = lib.binary
     for library in lib.host.framework_first():
         for symbol, _ in library.exports.starting_with(_IDENTITY):
             name = _type_of(symbol)
-            if name and _refers_to(lib, name) and not _is_only_a_base(lib, name):
+            if name and _refers_to(lib, name):
                 yield Diagnostic(
                     "its resource types will not compare equal to TensorFlow's",
                     rebuild(lib, "GCC and default symbol visibility"),
@@ -81,14 +82,10 @@ def _check_shared_types(lib: LibraryContext) -> Iterator[Diagnostic]:
 
 
 def _refers_to(lib: LibraryContext, type_name: str) -> bool:
-    """Whether the library has a mangled type's name, as a typeinfo symbol or as a string."""
-    binary = lib.binary
-    return binary.symbols.mentions(f"_ZTS{type_name}") or binary.has_constant(name_bytes(type_name))
-
-
-def _is_only_a_base(lib: LibraryContext, type_name: str) -> bool:
-    """Whether a class of the library derives from the type, which explains its name there."""
-    return any(inheritance.base == type_name for inheritance in classes.inheritances(lib))
+    """Whether the library imports a type's typeinfo, or has its mangled name as a string."""
+    symbols = f"_ZTI{type_name}", f"_ZTS{type_name}"
+    has_symbol = any(map(lib.binary.symbols.mentions, symbols))
+    return has_symbol or lib.binary.has_constant(name_bytes(type_name))
 
 
 RULES = [

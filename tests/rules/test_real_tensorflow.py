@@ -19,6 +19,7 @@ from tests.support.running import exercise, finding, rules
 pytestmark = pytest.mark.slow
 
 RESOURCE_OP = SOURCES / "resource_op.cc"
+TABLE_OP = SOURCES / "table_op.cc"
 
 
 def compare(python, cases):
@@ -78,6 +79,8 @@ def test_on_2_2(old, tmp_path):
         [
             (old(RESOURCE_OP), set(), "works"),
             (old(RESOURCE_OP, link=[hide_everything(tmp_path)]), {"type-identity"}, "raises"),
+            (old(TABLE_OP), set(), "works"),
+            (old(TABLE_OP, link=[hide_everything(tmp_path)]), {"type-identity"}, "raises"),
             (old(RESOURCE_OP, link=static), {"cxx-stdlib"}, "crashes"),
             (old(RESOURCE_OP, "-UNDEBUG"), {"debug-build"}, "crashes"),
             (old(RESOURCE_OP, gcc4_headers()), {"std-function-abi"}, "crashes"),

@@ -15,6 +15,8 @@ def use(ops):
         variable = tf.Variable([4.0])
         assert tf.function(lambda: ops.peek(variable.handle))().numpy().tolist() == [4]
         tf.raw_ops.DestroyResourceOp(resource=ops.make_token(), ignore_lookup_error=False)
+    if hasattr(ops, "make_table"):
+        assert tf.raw_ops.LookupTableSizeV2(table_handle=ops.make_table()) == 7
     assert tf.unique([1, 1, 2]).y.numpy().tolist() == [1, 2]
 
 
