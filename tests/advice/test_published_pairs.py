@@ -11,6 +11,8 @@ from abicheck import check_library
 from abicheck.abi.stamp import Stamp
 from abicheck.advice.destination import Destination
 from abicheck.db.catalogue import Release
+from abicheck.inputs.pip_command import PipCommand
+from abicheck.platforms.target import target_of
 from abicheck.tensorflow.host import Host
 from abicheck.tensorflow.locate import locate
 from tests.support import downloads
@@ -142,3 +144,10 @@ def test_a_library_that_was_built_for_this_tensorflow_is_offered_no_other(tmp_pa
     )
     fixes = finding(result, "missing-library").fixes
     assert [fix.advice for fix in fixes if "TensorFlow 2.19" in fix.advice] == []
+
+
+def test_no_deps_is_explained_for_an_environment_with_a_space_in_its_path(tmp_path):
+    pip = PipCommand(tmp_path / "my env/bin/python")
+    destination = Destination(target_of("3.11", "x86_64"), pip=pip)
+    (caveat,) = destination.caveats(pip("install", "--no-deps", "tensorflow-text==2.19.0"))
+    assert caveat.startswith("--no-deps keeps")

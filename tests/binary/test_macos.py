@@ -228,6 +228,13 @@ def test_the_oldest_macos_is_compared_with_the_tag(mac, tmp_path, macos, warning
     assert (result.verdict, rules(result, "warning")) == ("compatible", warnings)
 
 
+def test_tensorflow_needs_the_newest_macos_that_any_of_its_libraries_does(mac, tmp_path):
+    module = dylib(tmp_path / mac.module.name, "int a;", mac.framework, macos="13.0")
+    files = mac.files | {f"tensorflow/python/{module.name}": module}
+    wheel = make_wheel(tmp_path, files, "tensorflow", "2.99.0", platform=mac.platform)
+    assert list(Host(locate(str(wheel))).profile.oldest_macos) == [13, 0]
+
+
 def test_requirements_forwarders_the_matrix_and_match(mac, mini, tmp_path):
     index = tmp_path / "index"
     make_wheel(index, mac.files, "tensorflow-macos", "2.98.0", platform=mac.platform)
