@@ -27,7 +27,7 @@ from abicheck.rebuild.backends.project import environment
 from abicheck.rebuild.backends.project.python import BuildPython
 from abicheck.rebuild.backends.project.shell import Shell
 from abicheck.rebuild.request import Request
-from abicheck.rebuild.sources.file_kinds import OF_DOCS, OF_TESTS, OF_TOOLS
+from abicheck.rebuild.sources.file_kinds import OF_DOCS, OF_TESTS, OF_TOOLS, is_code_of_package
 from abicheck.rebuild.sources.python import keras
 from abicheck.rebuild.trial.emulated import EmulatedPython
 from abicheck.rebuild.trial.import_failure import ImportFailure
@@ -39,7 +39,7 @@ from abicheck.util import progress
 _PROBE = Path(__file__).with_name("probe.py")
 _NOT_THE_PACKAGE = {*OF_TESTS, *OF_DOCS, *OF_TOOLS, "setup", "conftest"}
 _NOT_INSTALLABLE = re.compile(
-    r"ERROR: (?:Cannot install|No matching distribution found for) "
+    r"ERROR: (?:Cannot install|No matching distribution found for|Failed building wheel for) "
     r"(?P<requirement>(?P<name>[\w.-]+)\S*?),?\s"
 )
 _FROM_THE_LOADER = re.compile(r"undefined symbol|cannot open shared object|version `.*not found")
@@ -184,7 +184,7 @@ class WheelTrial:
             python.add_scripts_of_copied_packages()
 
     def _modules(self, libraries: list[str]) -> list[str]:
-        """Name the packages that hold the libraries, or else all that the wheel installs."""
+        """Name what to import: the libraries' packages, or else all, and then their loaders."""
         packages = set()
         for path in self._files:
             if path.endswith("/__init__.py"):
@@ -196,7 +196,22 @@ class WheelTrial:
                 outermost.append(holders[-1])
                 innermost.append(holders[0])
         chosen = [*outermost, *innermost] or self._top_level_modules(packages)
+        chosen += self._modules_that_load(libraries)
         return [name.replace("/", ".") for name in dict.fromkeys(chosen)]
+
+    def _modules_that_load(self, libraries: list[str]) -> list[str]:
+        """Return the modules that name one of these libraries and load an op library."""
+        stems = [posixpath.basename(library).partition(".")[0] for library in libraries]
+        modules = []
+        for path, text in self._artifact.python_sources().items():
+            name = path.removesuffix(".py").removesuffix("/__init__")
+            parts = name.split("/")
+            is_own = is_code_of_package(path) and parts[0] not in _NOT_THE_PACKAGE
+            is_importable = all(map(str.isidentifier, parts)) and parts[-1] != "__main__"
+            is_loader = "load_op_library" in text and any(stem in text for stem in stems)
+            if is_own and is_importable and is_loader:
+                modules.append(name)
+        return modules
 
     def _top_level_modules(self, packages: set[str]) -> list[str]:
         """Return the wheel's top-level packages and modules, less its tests, docs and tools."""
