@@ -4,7 +4,7 @@ import pytest
 
 from abicheck.inputs.files import open_path
 from abicheck.library.info import LibraryInfo
-from abicheck.rebuild.packaging import bundle, losses
+from abicheck.rebuild.packaging import bundle, losses, python_suffix
 from abicheck.rebuild.packaging.licenses import licenses_for
 from abicheck.rebuild.packaging.repack import WheelChanges, repack
 from abicheck.rebuild.packaging.requirements import loosened, names_keras_2
@@ -58,3 +58,19 @@ def test_a_given_tf_keras_is_recognised_in_any_spelling():
 def test_a_library_links_to_the_namesake_beside_it():
     shipped = ["p/cpu/libcore.so", "p/gpu/libcore.so"]
     assert bundle._nearest("p/cpu/op.so", shipped) == {"libcore.so": "p/cpu/libcore.so"}
+
+
+@pytest.mark.parametrize(
+    ("code", "loader", "is_renamed"),
+    [
+        ("int a;", "load_op_library('op.so')", True),
+        ("int a;", "load_op_library('op' + get_config_var('EXT_SUFFIX'))  # op.so", False),
+        ('extern "C" void PyInit_op() {}', "load_op_library('op.so')", False),
+    ],
+)
+def test_only_an_op_library_that_is_sought_as_plain_so_is_renamed(
+    tmp_path, code, loader, is_renamed
+):
+    member = "p/op.cpython-311-x86_64-linux-gnu.so"
+    found = python_suffix.plain_names({member: compile_library(tmp_path / "a.so", code)}, [loader])
+    assert found == ({member: "p/op.so"} if is_renamed else {})

@@ -269,3 +269,16 @@ def test_a_failed_probe_and_a_second_try_are_no_errors(python, tmp_path):
     files = {"probe.cc": "#include <absent.h>", "op.cc": scale_op()}
     files["Makefile"] = rule + "\t$(CXX) -shared op.o -o op.so\n"
     rebuild(python, "--strict", cwd=tree(tmp_path, files), status=0)
+
+
+@pytest.mark.slow
+@pytest.mark.weekly
+def test_a_package_for_python_2_finds_its_library_by_the_old_name(tmp_path):
+    setup = """from setuptools import Extension, setup
+setup(name="demo", version="1", packages=["demo"], ext_modules=[Extension("demo.scale", ["op.cc"])])"""
+    loader = "import tensorflow as tf\nops = tf.load_op_library(__file__[:-7] + '/scale.so')"
+    files = {"setup.py": setup, "op.cc": scale_op(), "demo/__init__.py": "", "demo/ops.py": loader}
+    python, options = downloads.tensorflow_2_19(), ("--workspace", tree(tmp_path / "p", files))
+    assert "`import demo.ops` fails" in rebuild(python, *options, tried=True, status=0).stdout
+    done = rebuild(python, *options, "--migrate", tried=True, status=0)
+    assert "1 library loads and `import demo` works" in done.stdout

@@ -338,3 +338,18 @@ def test_packages_that_are_configured_elsewhere_are_not_listed(mending, tmp_path
 def test_tf_keras_is_added_only_to_lists(mending, script, count):
     changed = mending.changes({"setup.py": script, "a.py": "import keras"})
     assert changed.get("setup.py", script).count("tf-keras") == count
+
+
+def test_a_computed_name_is_taken_for_the_only_top_package(mending):
+    files = dict.fromkeys(["a/__init__.py", "a/b/__init__.py"], "")
+    files["setup.py"] = "setup(packages=[NAME])"
+    assert mending.changes(files) == {"setup.py": 'setup(packages=["a.b", NAME])'}
+    assert mending.changes(files | mending.changes(files)) == {}
+    assert mending.changes(files | {"c/__init__.py": ""}) == {}
+
+
+def test_a_search_of_op_list_for_a_name_goes_over_the_library(mending):
+    old = "for op in lib.OP_LIST.op:\n    if op.name == wanted: break\n"
+    new = "for op in dir(lib):\n    if op == wanted: break\n"
+    assert mending.changes({"a.py": old}) == {"a.py": new}
+    assert mending.changes({"a.py": old + "    print(op.attr)\n"}) == {}

@@ -1,6 +1,5 @@
 """Decides what a build's files become: loose libraries, wheels, or parts of an older wheel."""
 
-import re
 import tempfile
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
@@ -26,6 +25,7 @@ from abicheck.rebuild.packaging.licenses import licenses_for
 from abicheck.rebuild.packaging.losses import gpu_variants, losses
 from abicheck.rebuild.packaging.metadata import MetadataChanges, local_version, requirement_for
 from abicheck.rebuild.packaging.namesakes import namesakes
+from abicheck.rebuild.packaging.python_suffix import PYTHON_SUFFIX, plain_names
 from abicheck.rebuild.packaging.repack import WheelChanges, python_members, repack
 from abicheck.rebuild.packaging.requirements import keras_2_for, loosened, names_keras_2
 from abicheck.rebuild.request import Request
@@ -33,7 +33,6 @@ from abicheck.rebuild.sources.python import PythonMending, keras
 from abicheck.tensorflow.declared_range import declared_range
 
 _LOOSE_HOME = "bundled.libs"
-_PYTHON_SUFFIX = re.compile(r"\.(cpython-[\w-]+|abi3)(?=\.so$)")
 
 
 class OutputPackage:
@@ -149,11 +148,11 @@ class OutputPackage:
         new = {}
         for libraries in built:
             for path, file in libraries.items():
-                new[_PYTHON_SUFFIX.sub("", path)] = file
+                new[PYTHON_SUFFIX.sub("", path)] = file
         old = {}
         for path, info in _infos(self._original.libraries).items():
             if info.uses_tensorflow:
-                old[_PYTHON_SUFFIX.sub("", path)] = info
+                old[PYTHON_SUFFIX.sub("", path)] = info
         return old, _built_infos(new)
 
     def _add_into(
@@ -242,7 +241,9 @@ class OutputPackage:
         with archive.zip:
             licenses = f"{archive.dist_info()}/licenses/bundled"
             modules = python_members(archive) if self._request.migrate else {}
-        dropped = orphans(artifact, libraries) | without
+        plain = plain_names(libraries, modules.values())
+        dropped = orphans(artifact, libraries) | without | plain.keys()
+        libraries = {plain.get(member, member): file for member, file in libraries.items()}
         members = {}  # by where each is installed
         for member in (*artifact.paths, *libraries):
             if member not in dropped:
@@ -299,7 +300,7 @@ class OutputPackage:
             is_module = any(is_python_api(symbol.name) for symbol in library.binary.symbols.imports)
             # An empty one may be there only to give the wheel a platform's tag.
             is_used = is_module or LibraryInfo(library).uses_tensorflow
-            is_named_for_it = is_used and _PYTHON_SUFFIX.search(library.path)
+            is_named_for_it = is_used and PYTHON_SUFFIX.search(library.path)
             if is_named_for_it or (is_module and library.path not in rebuilt):
                 raise AbicheckError(
                     f"{library.path} is for Python {tagged[0]}, and was not rebuilt for {python}. "

@@ -12,8 +12,8 @@ from abicheck.db.python_renames import COMPANIONS, KERAS_2
 from abicheck.tensorflow.declared_range import parse_declared
 from abicheck.tensorflow.host import Host
 
-# These follow TensorFlow's releases, or NumPy's, which TensorFlow chooses.
-_MOVES_WITH_TENSORFLOW = re.compile(r"(tensorflow|tf)-.*|scipy|pandas|scikit-learn")
+# These follow TensorFlow's releases, or those of NumPy or gRPC, which TensorFlow chooses.
+_MOVES_WITH_TENSORFLOW = re.compile(r"(tensorflow|tf|grpcio)-.*|scipy|pandas|scikit-learn")
 
 
 def loosened(requires: Sequence[str], host: Host) -> dict[str, str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from abicheck.db import python_renames
 from abicheck.platforms.target import numbers
 from abicheck.rebuild.sources.python import generated, keras, version_checks
+from abicheck.rebuild.sources.python.op_list import without_op_list
 from abicheck.rebuild.sources.python.refused_options import with_accepted_options
 from abicheck.rebuild.sources.python.renaming import BUILTINS, with_renames
 from abicheck.rebuild.sources.python.shape_functions import without_register_shape
@@ -72,4 +73,6 @@ class PythonMending:
             text = version_checks.admitting(text, self.host.version)
         if "RegisterShape" in text:
             text = without_register_shape(text)
+        if "OP_LIST" in text:
+            text = without_op_list(text)
         return with_renames(text, moves)

@@ -40,10 +40,13 @@ def _packages_among(paths: Collection[str]) -> list[str]:
 
 
 def _complete(module: Module, listed: ast.List, present: list[str]) -> None:
-    """Add to a literal list of packages those that lie below one of them."""
+    """Add to a list of packages those that lie below one of them."""
     names = [item.value for item in listed.elts if isinstance(item, ast.Constant)]
     if len(names) < len(listed.elts):
-        return
+        # A lone name that is computed can only be that of the project's one top package.
+        names = [package for package in present if "." not in package]
+        if len(names) != 1 or len(listed.elts) != 1 or isinstance(listed.elts[0], ast.Starred):
+            return
     added = ""
     for package in present:
         if package.partition(".")[0] in names and package not in names:
