@@ -23,6 +23,8 @@ _LINKER_SCRIPT = re.compile(rb"\s*/\* GNU ld script|(?s:.*\*/)?\s*(INPUT|GROUP|O
 _LINK_TARGET = re.compile(rb"[^\s\0]+\.(so(\.\d+)*|dylib)")
 WINDOWS_SUFFIXES = (".dll", ".pyd")
 _MOST_SLICES = 16
+_ELF_SHARED, _ELF_INTERPRETER = b"\3\0", b"\3\0\0\0"  # ET_DYN and PT_INTERP
+_SECOND_SEGMENT = 64 + 56  # the offset of its header, in a 64-bit file
 _SMALLEST_LIBRARY = 1024  # bytes: its headers and tables alone take more
 # The suffixes that tell another type of file, and are common in packages
 _OTHER_TYPES = (
@@ -53,6 +55,14 @@ def may_be_renamed_library(path: str, size: int | None) -> bool:
 def is_compiled(head: bytes) -> bool:
     """Whether a file's first bytes are those of ELF, Mach-O or PE."""
     return head.startswith(MAGIC) or _is_macho(head) or is_pe(head)
+
+
+def starts_like_library(head: bytes) -> bool:
+    """Whether a file's first bytes are compiled code, and not an ELF program or object file."""
+    if not head.startswith(MAGIC):
+        return is_compiled(head)
+    # A program that can be loaded anywhere has a library's type, and then names its interpreter.
+    return head[16:18] == _ELF_SHARED and head[_SECOND_SEGMENT:][:4] != _ELF_INTERPRETER
 
 
 def _is_macho(head: bytes) -> bool:

@@ -18,8 +18,8 @@ from abicheck.binary.files import MAP_THRESHOLD, Buffer, map_file
 from abicheck.binary.formats import (
     HEAD_BYTES,
     has_library_name,
-    is_compiled,
     may_be_renamed_library,
+    starts_like_library,
 )
 from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.artifact import Metadata
@@ -78,9 +78,9 @@ class Archive:
             return stream.read(size)
 
     def is_library(self, name: str) -> bool:
-        """Whether a member is named like a library, or is compiled code all the same."""
+        """Whether a member is named like a library, or is one all the same."""
         if may_be_renamed_library(name, self.members[name].file_size):
-            return is_compiled(self.head(name, HEAD_BYTES))
+            return starts_like_library(self.head(name, HEAD_BYTES))
         return has_library_name(name)
 
     def read(self, name: str) -> bytes | None:

@@ -19,8 +19,8 @@ from abicheck.binary.formats import (
     HEAD_BYTES,
     WINDOWS_SUFFIXES,
     has_library_name,
-    is_compiled,
     may_be_renamed_library,
+    starts_like_library,
 )
 from abicheck.errors import AbicheckError
 from abicheck.inputs import windows_layout
@@ -132,7 +132,7 @@ def _listed_distributions(site: Path, root: Root) -> list[Distribution]:
 
 
 def _renamed_libraries(info: Path, root: Root) -> Iterator[str]:
-    """Yield the compiled files in a distribution's RECORD that are not named like libraries."""
+    """Yield the libraries in a distribution's RECORD that are not named like libraries."""
     for line in file_reader(info)("RECORD").splitlines():
         # Parsing every line as CSV would take longer than the rest of the check.
         listed, _, size = os.fsdecode(line).rpartition(",")
@@ -141,7 +141,7 @@ def _renamed_libraries(info: Path, root: Root) -> Iterator[str]:
             continue
         file = normal(info.parent / path)
         with suppress(AbicheckError, ValueError):  # what cannot be opened cannot be loaded
-            if is_compiled(read_if_there(root.real(file), HEAD_BYTES)):
+            if starts_like_library(read_if_there(root.real(file), HEAD_BYTES)):
                 yield file
 
 

@@ -15,8 +15,8 @@ from abicheck.analysis import extension
 from abicheck.binary.formats import (
     HEAD_BYTES,
     has_library_name,
-    is_compiled,
     may_be_renamed_library,
+    starts_like_library,
 )
 from abicheck.errors import AbicheckError, reason
 from abicheck.inputs.projects.metadata import (
@@ -73,7 +73,7 @@ def _survey(suspect: str, metadata: SourceMetadata) -> Survey:
 
 def _is_suspect(name: str, content: bytes) -> bool:
     """Whether a library may be an extension, or a source file may build one."""
-    if has_library_name(name) or is_compiled(content[:HEAD_BYTES]):
+    if has_library_name(name) or starts_like_library(content[:HEAD_BYTES]):
         return extension.may_be_part_of_extension(content)
     return extension.may_build_extension(content)
 
@@ -90,7 +90,7 @@ def _native_content(name: str, size: int, opener: Callable[[], IO[bytes]]) -> by
         return None
     with opener() as file:
         head = file.read(HEAD_BYTES)
-        if is_named_so or is_compiled(head):
+        if is_named_so or starts_like_library(head):
             return head + file.read(limits.NATIVE_FILE_BYTES)
     return None
 

@@ -157,3 +157,12 @@ def test_a_library_by_another_name_among_sources_is_unproven(index, broken, tmp_
     (tool / "ops.bin").write_bytes(broken.read_bytes())
     tree(tmp_path, {"requirements.txt": "tensorflow==2.99.0\n./tool"})
     assert list(verdicts(check(index, "requirements.txt")).values()) == ["unproven"]
+
+
+@pytest.mark.parametrize("flag", ["-pie", "-no-pie", "-c"])
+def test_a_program_or_an_object_among_sources_is_no_extension(index, tmp_path, flag):
+    tool = tree(tmp_path / "tool", {"pyproject.toml": '[project]\nname = "tool"\nversion = "1"'})
+    code = b'const char name[] = "\\0TF_LOG"; int main() { return name[1]; }'
+    subprocess.run(["gcc", "-xc", "-", flag, "-o", tool / "program"], input=code, check=True)
+    tree(tmp_path, {"requirements.txt": "tensorflow==2.99.0\n./tool"})
+    assert verdicts(check(index, "requirements.txt")) == {}
