@@ -57,11 +57,14 @@ class WholeProject:
             )
         self._request, self._session, self._notes = request, session, BuildNotes()
         self._place = Place(request.targets[0], tensorflows, python=request.python)
+        self._listed: dict[str, list[WheelLink]] = {}  # the index's files, by project
 
     def dry_run(self) -> Iterator[str]:
         """Yield the build's command for each extension, without running it."""
         for host, _, job in self._jobs():
             yield job.command_for(host)
+        if self._session.errors:
+            raise AbicheckError(". ".join(error.message for error in self._session.errors))
 
     def run(self) -> Report:
         """Mend each extension that needs it, and return one report of them all."""
@@ -112,7 +115,7 @@ class WholeProject:
     def _release_of(self, artifact: Artifact, host: Host) -> str:
         """Return the wheel or the pin that an extension came from, or else record a failure."""
         arguments = rebuild_arguments(artifact, "")
-        if artifact.link and not artifact.link.path and not _is_on_index(artifact.link, host):
+        if artifact.link and not artifact.link.path and not self._is_on_index(artifact.link, host):
             arguments = []
         if len(arguments) == 1:
             return arguments[0]
@@ -123,10 +126,25 @@ class WholeProject:
 
     def _pin_of_sdist(self, item: Unexamined, host: Host) -> str:
         """Return the pin of a package that the index has as an sdist, or else record a failure."""
-        if item.sdist and _is_on_index(item.sdist, host):
+        if item.sdist and self._is_on_index(item.sdist, host):
             return f"{item.name}=={item.version}"
         self._fail(": ".join([item.name or item.location, item.why.reason, item.why.remedy]))
         return ""
+
+    def _is_on_index(self, link: WheelLink, host: Host) -> bool:
+        """Whether the package index lists this very file.
+
+        The name of a package from elsewhere may be a stranger's there, whose build must not run.
+        """
+        if link.project not in self._listed:
+            self._listed[link.project] = []
+            with self._session.attempt(link.project):
+                listed = listing(link.project, host.index_settings())
+                self._listed[link.project] = [*listed.links, *listed.sdists]
+        for other in self._listed[link.project]:
+            if other.url == link.url or (link.sha256 and other.sha256 == link.sha256):
+                return True
+        return False
 
     def _fail(self, message: str) -> None:
         """Record a failure, once for all the ways to install the project."""
@@ -170,18 +188,6 @@ class WholeProject:
             else:
                 yield context.artifact
         self._session.errors += session.errors
-
-
-def _is_on_index(link: WheelLink, host: Host) -> bool:
-    """Whether the package index lists this very file.
-
-    The name of a package from elsewhere may be a stranger's there, whose build must not run.
-    """
-    listed = listing(link.project, host.index_settings())
-    for other in (*listed.links, *listed.sdists):
-        if other.url == link.url or (link.sha256 and other.sha256 == link.sha256):
-            return True
-    return False
 
 
 def _flattened(items: Iterable[Item]) -> Iterator[Item]:

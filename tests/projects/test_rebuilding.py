@@ -35,8 +35,9 @@ def test_what_was_not_examined_is_not_said_to_need_no_mending(index, tmp_path):
     files = {"tool/pyproject.toml": '[project]\nname = "tool"\nversion = "1"'}
     files["tool/op.cc"] = '#include "tensorflow/core/framework/op.h"'
     tree(tmp_path, files | {"requirements.txt": "tensorflow==2.99.0\n./tool"})
-    done = abicheck("rebuild", "requirements.txt", env=index.variables)
-    assert (done.returncode, "--workspace ITS_FOLDER" in done.stderr) == (2, True)
+    for options in ([], ["--dry-run"]):
+        done = abicheck("rebuild", "requirements.txt", *options, env=index.variables)
+        assert (done.returncode, "--workspace ITS_FOLDER" in done.stderr) == (2, True)
 
 
 def test_a_wheel_that_the_index_lists_is_mended_by_its_pin(index, tmp_path):

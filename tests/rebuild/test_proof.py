@@ -172,6 +172,13 @@ demo = {{ path = "{wheel}" }}
     assert report("env", "uv.lock")["status"] == 0
 
 
+def test_a_file_that_was_skipped_and_now_cannot_be_imported_is_an_error(tmp_path):
+    after = outcomes(a="passed")
+    after.by_test["b.py"] = "failed", "ImportError"
+    (failure,) = Proof(after, outcomes(a="passed"), tmp_path / "tests.txt").failures()
+    assert failure.details == ("b.py: ImportError",)
+
+
 def test_a_requirement_keeps_its_link():
     assert joined(["a@file:///a.whl", "b<2", "b<3"]) == ["b<2", "a@file:///a.whl"]
 

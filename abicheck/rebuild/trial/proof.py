@@ -144,11 +144,13 @@ class Proof:
         """Map each test that fails now, and was skipped or not found before, to its error."""
         if isinstance(self.before, str) or not self.before.is_whole:
             return {}
-        before, uncompared = self.before.by_test, {}
+        ran = {*_tests_with(self.before, PASSED), *_tests_with(self.before, FAILED)}
+        files_that_ran = {test.partition("::")[0] for test in ran}
+        uncompared = {}
         for test in _tests_with(self.after, FAILED):
-            file, _, name = test.partition("::")
-            outcome, _ = before.get(test) or before.get(file, ("not found", ""))
-            if name and outcome not in (PASSED, FAILED):
+            # A file that cannot be imported has one outcome for all its tests.
+            file = test.partition("::")[0]
+            if not (test in ran or file in ran or test in files_that_ran):
                 uncompared[test] = self.after.by_test[test][1]
         return uncompared
 
