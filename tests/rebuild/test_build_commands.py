@@ -35,6 +35,7 @@ from tests.support.rebuilding import tree
         ("c++", "-shared -x c++ op.cu -x none k.o", {"-std=c++17", "-DNDEBUG", "stamp.o"}),
         ("c++", "--shared op.cc", {"-std=c++17", "-DNDEBUG", "stamp.o"}),
         ("c++", "-c @arguments", {"-std=c++17", "-DNDEBUG"}),
+        ("cc", "-std=c++11 -c op.cc util.c", {"-std=c++17", "-DNDEBUG"}),
         ("cc", "-c util.c", set()),
     ],
 )
@@ -45,7 +46,7 @@ def test_every_compilation_of_cxx_gets_tensorflows_flags(tmp_path, role, line, a
     assert set(wrapper._compiler_command(role, words, settings)) - set(words) == added
 
 
-@pytest.mark.parametrize("name", ["tfmath.cc", "op_fma.cc", "fma3.cc", "OpAvx2.cc"])
+@pytest.mark.parametrize("name", ["tfmath.cc", "op_fma.cc", "fma3.cc", "OpAvx2.cc", "GemmFma.cc"])
 def test_only_a_file_that_names_a_processor_keeps_its_flags(name):
     assert wrapper._is_processor_variant(["-c", name]) == (name != "tfmath.cc")
 
@@ -120,3 +121,9 @@ def test_an_old_copy_of_a_target_is_not_bundled(tmp_path):
     files = {"BUILD": 'cc_binary(name = "libcore.so")', "libcore.so": "", "vendor/libx.so": ""}
     project = BazelProject(Workspace(SourceTree(tree(tmp_path, files)), ()))
     assert project.folders_of_prebuilt_libraries() == [tmp_path / "vendor"]
+
+
+@pytest.mark.parametrize("words", [["-Xlinker", "@sound"], ["@unbalanced"], ["@absent"]])
+def test_a_response_file_that_is_not_the_wrappers_to_read_is_handed_on(tmp_path, words):
+    tree(tmp_path, {"sound": "a b", "unbalanced": "it's"})
+    assert list(wrapper._with_response_files_read(words)) == words

@@ -29,7 +29,7 @@ def test_only_a_library_that_repeats_the_rebuilt_ops_is_a_gpu_variant(mini, tmp_
 @pytest.mark.parametrize(
     ("files", "found"),
     [
-        (["a/LICENSE-2.0.txt", "a/COPYING.LESSER", "a/license.key"], ["COPYING.LESSER", "LICENSE-2.0.txt"]),
+        (["a/LICENSE-2.0.txt", "a/COPYING.GPLv3", "a/license.key"], ["COPYING.GPLv3", "LICENSE-2.0.txt"]),
         (["LICENSE"], []),
     ],
 )  # fmt: skip
@@ -63,7 +63,7 @@ def test_a_library_links_to_the_namesake_beside_it():
 @pytest.mark.parametrize(
     ("code", "loader", "is_renamed"),
     [
-        ("int a;", "load_op_library('op.so')", True),
+        ("int a;", "global ops; load_op_library('op.so')", True),
         ("int a;", "load_op_library('op' + get_config_var('EXT_SUFFIX'))  # op.so", False),
         ('extern "C" void PyInit_op() {}', "load_op_library('op.so')", False),
     ],

@@ -96,6 +96,7 @@ def test_a_package_for_keras_3_keeps_it(mending):
     )
     both = "try:\n  from keras import ops\nexcept ImportError:\n  import keras.engine"
     assert PythonMending(mending.host).changes(files | {"b.py": both}) == {}
+    assert PythonMending(mending.host).changes({"a.py": both, "b.py": "import keras.engine"})
 
 
 @pytest.mark.parametrize(
@@ -108,6 +109,7 @@ def test_a_package_for_keras_3_keeps_it(mending):
         ('if tf.__version__ < "2.4":\n  raise OSError', ("", "")),
         ('if tf.__version__ >= "2.4":\n  a = 1\nelse:\n  a = 2', ("", "")),
         ('assert numpy.__version__ < "2.0"', ("", "")),
+        ('TF_VERSION_PREFIX = "2.4."\nTF2_VERSION = "2.3"', ("2.4.", "2.22.")),
         ('assert V(tf.__version__) <= V("2.15")', ("2.15", "2.22.99")),
         ('SUPPORTED_TF_VERSIONS = ["2.6.0", "2.9.0"]', ("2.9.0", "2.22.1")),
         ('UNSUPPORTED_TF_VERSIONS = ["2.6.0", "2.9.0"]\nLEGACY_TF_VERSION = "2.10"', ("", "")),
@@ -346,6 +348,7 @@ def test_a_computed_name_is_taken_for_the_only_top_package(mending):
     assert mending.changes(files) == {"setup.py": 'setup(packages=["a.b", NAME])'}
     assert mending.changes(files | mending.changes(files)) == {}
     assert mending.changes(files | {"c/__init__.py": ""}) == {}
+    assert mending.changes(files | {"setup.py": "setup(packages=[NAME], package_dir=D)"}) == {}
 
 
 def test_a_search_of_op_list_for_a_name_goes_over_the_library(mending):

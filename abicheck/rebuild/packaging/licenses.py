@@ -6,9 +6,9 @@ from pathlib import Path
 from abicheck.compilers.conda import licenses_of
 from abicheck.rebuild.sources.file_kinds import OF_OTHERS
 
-# Such as LICENSE-2.0.txt and COPYING.LESSER, but not license.key
+# Such as LICENSE-2.0.txt and COPYING.GPLv3, but no key to a licence and no code
 _TEXT = re.compile(
-    r"(?i:licen[sc]e|copying|notice)[\w-]*(\.\d+)?(\.(?!KEY)[A-Z]+\d?)?(\.(txt|md|rst))?"
+    r"(?i)(licen[sc]e|copying|notice)(?!.*\.(key|pem|lic|dat|bin|json|py|h|c|cc|cpp)$).*"
 )
 _MOST_LEVELS = 3  # from a project's build/lib/libx.so to its top
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from abicheck.binary.formats import read_binary
 
 PYTHON_SUFFIX = re.compile(r"\.(cpython-[\w-]+|abi3)(?=\.so$)")
-_FINDS_SUFFIX = re.compile(r"EXT_SUFFIX|EXTENSION_SUFFIXES|get_config_var|cpython|glob")
+_FINDS_SUFFIX = re.compile(r"EXT_SUFFIX|EXTENSION_SUFFIXES|get_config_var|cpython|\b[ir]?glob\b")
 
 
 def plain_names(libraries: Mapping[str, Path], modules: Collection[str]) -> dict[str, str]:

@@ -41,21 +41,33 @@ def migrated(tree: SourceTree, host: Host) -> dict[Path, str]:
 
 
 def _with_includes(source: str) -> str:
-    """Include the headers that a source uses and lacks, before its first of TensorFlow's."""
+    """Include the headers that a source uses and lacks, before its first of TensorFlow's.
+
+    If that is under an #if, they go before the first that is under none, too.
+    """
     includes = list(includes_in(source))
-    of_tensorflow = [each for each in includes if each.header.startswith(("absl/", "tensorflow/"))]
-    if not of_tensorflow:
-        return source
-    first = min(of_tensorflow, key=lambda include: include.is_conditional)
-    present = {each.header for each in includes if first.is_conditional or not each.is_conditional}
+    always = [include for include in includes if not include.is_conditional]
+    lines_at = {}
+    for seen in (includes, always):
+        of_tensorflow = [each for each in seen if each.header.startswith(("absl/", "tensorflow/"))]
+        if of_tensorflow:
+            present = {each.header for each in seen}
+            lines_at[of_tensorflow[0].start] = _lacking_includes(source, present)
+    for start in sorted(lines_at, reverse=True):
+        source = source[:start] + lines_at[start] + source[start:]
+    return source
+
+
+def _lacking_includes(source: str, present: set[str]) -> str:
+    """Return an #include line for each header that a source uses, unless it is `present`."""
     if "cfloat" in present:
-        present.add("float.h")
+        present = {*present, "float.h"}
     newline = "\r\n" if "\r\n" in source else "\n"
     lines = ""
     for names, header in HEADERS_OF_NAMES.items():
         if header[1:-1] not in present and re.search(rf"\b({names})\b", source):
             lines += f"#include {header}{newline}"
-    return source[: first.start] + lines + source[first.start :]
+    return lines
 
 
 def would_mend(errors: str) -> bool:

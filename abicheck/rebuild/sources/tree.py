@@ -108,5 +108,5 @@ class SourceTree:
         if folder.name.startswith("bazel-") and folder.is_symlink():
             return False
         if folder == self.output:  # which may be a package, so that the library lies in it
-            return any(path.suffix == ".py" or is_cxx(path) for path in folder.rglob("*"))
+            return any(path.suffix == ".py" or is_cxx(path) for path in folder.glob("*"))
         return not is_environment_or_cache(folder) and folder != cache.cache_dir()

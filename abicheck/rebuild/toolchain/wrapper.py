@@ -10,6 +10,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 
 Settings = dict[str, list[str]]
@@ -43,7 +44,9 @@ ABOVE_BASELINE = re.compile(
 _CHOOSES_AT_RUN_TIME = re.compile(
     rb"__builtin_cpu_(supports|is)|__get_cpuid|__cpuid|TestCPUFeature|target_clones|cpuinfo_has"
 )
-_NAMES_A_PROCESSOR = re.compile(r"(?i)avx|(?<![a-z])fma(?![a-z])|haswell|skylake")
+_NAMES_A_PROCESSOR = re.compile(
+    r"(?i:avx|haswell|skylake|fma\d)|(?<![a-z])fma(?![a-z])|(Fma|FMA)(?![a-zA-Z])"
+)
 _NVCC_SETTING = re.compile(
     r"--?(std|gencode|generate-code|arch|gpu-architecture|code|gpu-code|ccbin|compiler-bindir"
     r"|cudart)(=.*)?"
@@ -166,12 +169,13 @@ def _inputs(words: list[str]) -> list[str]:
 
 def _with_response_files_read(words: list[str]) -> Iterator[str]:
     """Yield the words, with each `@file` replaced by the arguments in that file."""
-    for word in words:
-        if word.startswith("@") and os.path.isfile(word[1:]):
-            with open(word[1:], errors="surrogateescape") as file:
-                yield from shlex.split(file.read())
-        else:
-            yield word
+    for previous, word in pairwise(["", *words]):
+        arguments = [word]
+        if word.startswith("@") and not previous.startswith("-X"):  # -Xlinker hands it on
+            # The compiler may yet read a file that the shell's rules do not.
+            with suppress(OSError, ValueError), open(word[1:], errors="surrogateescape") as file:
+                arguments = shlex.split(file.read())
+        yield from arguments
 
 
 def _normalised(words: list[str]) -> Iterator[str]:
@@ -198,10 +202,11 @@ def _compiler_command(role: str, words: list[str], settings: Settings) -> list[s
             kept.append(word)
     last = list(settings["last"])
     languages = _languages(role, words)
-    if languages == {"c++"}:
+    if "c++" in languages:
         last += settings["last_in_cxx"]
-    elif "c++" in languages:  # Clang refuses a standard of C++ for a file in C
-        last += [word for word in settings["last_in_cxx"] if not word.startswith("-std=")]
+    # Clang refuses a standard of C++ for a file in C, so add one only in place of another.
+    if "c" in languages and not any(re.match(r"--?std=\w+\+\+", word) for word in words):
+        last = [word for word in last if not word.startswith("-std=")]
     if any(name.endswith(".ii") for name in inputs) or _has_been_preprocessed(words):
         last = [word for word in last if word.startswith(("-std=", "-f"))]
     if _NO_LINK & set(words):
@@ -233,7 +238,7 @@ def _link_arguments(
 
 
 def _languages(role: str, words: list[str]) -> set[str]:
-    """Tell which of "c" and "c++" a command compiles, by each source's -x or else its suffix."""
+    """Name the languages that a command compiles, by each source's -x or else its suffix."""
     inputs, languages = set(_inputs(words)), set()
     chosen = "none"
     for word in words:
@@ -242,7 +247,7 @@ def _languages(role: str, words: list[str]) -> set[str]:
         elif word not in inputs:
             continue
         elif chosen != "none":
-            languages.add("c++" if chosen.startswith(("c++", "cuda")) else "c")
+            languages.add("c++" if chosen.startswith(("c++", "cuda")) else chosen)
         elif word.endswith(_CXX):
             languages.add("c++")
         elif word.endswith(".c"):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from abicheck.db.python_renames import KERAS_MOVES, KERAS_ONCE_WHOLE, KERAS_PRIVATE
 from abicheck.rebuild.sources.file_kinds import is_code_of_package
 from abicheck.rebuild.sources.python.module import Module
-from abicheck.util.python_source import imported_names
+from abicheck.util.python_source import imported_at_top, imported_names
 
 SWITCH = "TF_USE_LEGACY_KERAS"
 _NOTICE = f"""\
@@ -44,11 +44,17 @@ def moves(is_from_before_src: bool) -> dict[str, str]:
 
 
 def shows_keras_2(files: Mapping[str, str]) -> bool:
-    """Whether a package's code uses a part of Keras 2 that has gone, and nothing of Keras 3's."""
+    """Whether a package's code uses a part of Keras 2 that has gone.
+
+    One that does so only under a condition, and uses parts of Keras 3 too, is written for both.
+    """
     names: set[str] = set()
     for path, text in files.items():
-        if is_code_of_package(path):
-            names.update(_names_in(text))
+        if not is_code_of_package(path) or "keras" not in text:
+            continue
+        if any(map(_ONLY_IN_KERAS_2.match, imported_at_top(text))):
+            return True
+        names.update(_names_in(text))
     has_keras_2 = any(map(_ONLY_IN_KERAS_2.match, names))
     return has_keras_2 and not any(map(_ONLY_IN_KERAS_3.match, names))
 

@@ -14,39 +14,48 @@ _SETS_MODULES = re.compile(r"(?m)^\s*(packages|package.dir|py.modules)\s*=|\.pac
 
 def with_subpackages(setup_script: str, files: Mapping[str, str]) -> str:
     """Return a setup.py with its list of packages completed, given the project's files."""
-    if any(_SETS_MODULES.search(files.get(name, "")) for name in SETTINGS_OF_SETUP):
-        return setup_script
     module, present = Module(setup_script), _packages_among(files)
+    # What setup.py does not spell out can be guessed only for the usual layout.
+    is_set_elsewhere = any(_SETS_MODULES.search(files.get(name, "")) for name in SETTINGS_OF_SETUP)
+    guessed = []
+    if not (is_set_elsewhere or "package_dir" in setup_script):
+        guessed = [package for package in present if package.partition(".")[0] in present]
     for node in ast.walk(module.tree):
         match node:
             case ast.keyword("packages", ast.List() as listed) | ast.Assign(
                 [ast.Name("packages" | "PACKAGES")], ast.List() as listed
             ):
-                _complete(module, listed, present)
+                _complete(module, listed, _names_in(listed, guessed), present)
             case ast.Call(ast.Name("setup") | ast.Attribute(attr="setup")):
-                _list_packages_with_extensions(module, node, present)
+                _list_packages_with_extensions(module, node, guessed)
     return module.edited()
 
 
 def _packages_among(paths: Collection[str]) -> list[str]:
-    """Return the dotted names of the top packages and of those below them, less tests."""
+    """Return the dotted names of the packages that these modules are in, less tests."""
     packages = []
     for path in paths:
         folder, _, name = path.rpartition("/")
-        is_in_a_top_package = f"{folder.partition('/')[0]}/__init__.py" in paths
-        if name == "__init__.py" and is_in_a_top_package and is_code_of_package(path):
+        if folder and name == "__init__.py" and is_code_of_package(path):
             packages.append(folder.replace("/", "."))
     return sorted(packages)
 
 
-def _complete(module: Module, listed: ast.List, present: list[str]) -> None:
-    """Add to a list of packages those that lie below one of them."""
-    names = [item.value for item in listed.elts if isinstance(item, ast.Constant)]
-    if len(names) < len(listed.elts):
-        # A lone name that is computed can only be that of the project's one top package.
-        names = [package for package in present if "." not in package]
-        if len(names) != 1 or len(listed.elts) != 1 or isinstance(listed.elts[0], ast.Starred):
-            return
+def _names_in(listed: ast.List, guessed: list[str]) -> list[object]:
+    """Return the names in a list of packages, or none if they cannot be told.
+
+    A lone name that is computed can only be that of the project's one top package.
+    """
+    names: list[object] = [item.value for item in listed.elts if isinstance(item, ast.Constant)]
+    if len(names) == len(listed.elts):
+        return names
+    tops: list[object] = [package for package in guessed if "." not in package]
+    is_lone_name = len(listed.elts) == 1 and not isinstance(listed.elts[0], ast.Starred)
+    return tops if is_lone_name and len(tops) == 1 else []
+
+
+def _complete(module: Module, listed: ast.List, names: list[object], present: list[str]) -> None:
+    """Add to a list of packages those that lie below one of its `names`."""
     added = ""
     for package in present:
         if package.partition(".")[0] in names and package not in names:

@@ -14,10 +14,11 @@ _EXITS = re.compile(r"(sys\.)?exit")
 _WARNS = re.compile(r"warnings\.warn|(\w+\.)+(warning|error)")
 # Words in the name of a constant
 _TENSORFLOW, _VERSIONS = {"tf", "tensorflow"}, {"version", "versions"}
+_NEUTRAL = {"string", "str", "prefix", "full", "major", "minor"}
 _OF_A_CEILING = {"max", "maximum", "upper", "below"}
 _OF_A_FLOOR = {"min", "minimum", "minimal", "oldest", "lowest", "not"}
-_OF_THE_RIGHT_ONE = {"build", "built", "compatible", "compiled", "exact", "expected", "pinned",
-                     "required", "supported", "target", "tested"}  # fmt: skip
+_OF_THE_RIGHT_ONE = {"build", "built", "compatible", "compile", "compiled", "exact", "expected",
+                     "pinned", "required", "supported", "target", "tested"}  # fmt: skip
 _LAST_PATCH = 99
 _MIRRORED = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
 
@@ -86,12 +87,12 @@ def _constants(tree: ast.Module) -> Iterator[Limit]:
 
 def _bound_named(constant: str) -> Bound | None:
     """Tell by a constant's name how it limits TensorFlow, or return None if it may not."""
-    words = set(re.findall("[a-z]+", constant.lower()))
+    words = set(re.findall("[a-z0-9]+", constant.lower()))
     if not (words & _TENSORFLOW and words & _VERSIONS) or words & _OF_A_FLOOR:
         return None
     if words & _OF_A_CEILING:
         return Bound.BELOW
-    if words & _OF_THE_RIGHT_ONE or words <= _TENSORFLOW | _VERSIONS:
+    if words & _OF_THE_RIGHT_ONE or words <= _TENSORFLOW | _VERSIONS | _NEUTRAL:
         return Bound.EXACTLY
     return None
 
