@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import cramjam
 import google_crc32c
 from google.protobuf.message import DecodeError
 
@@ -136,6 +135,8 @@ def _block_at(table: bytes, handle: BinaryIO) -> bytes:
     is_compressed = table[end] != 0
     if not is_compressed:
         return table[start:end]
+    import cramjam  # late, as few checkpoints need it, and it does not load under wine 8
+
     try:
         return bytes(cramjam.snappy.decompress_raw(table[start:end]))
     except cramjam.DecompressionError as error:
