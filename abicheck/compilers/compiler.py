@@ -10,9 +10,8 @@ from typing import NamedTuple
 from abicheck import cache
 from abicheck.abi.build_profile import LIBCXX, LIBSTDCXX
 from abicheck.cache import folders
-from abicheck.compilers import libcxx
+from abicheck.compilers import libcxx, libstdcxx
 from abicheck.compilers.conda import NATIVE, PLATFORMS, Conda, prefix_of
-from abicheck.compilers.libstdcxx import make_hybrid
 from abicheck.errors import AbicheckError, require_known
 from abicheck.loader.glibc import manylinux
 from abicheck.util import progress
@@ -23,7 +22,8 @@ _GCC = {NATIVE: "12.4.0", "aarch64": "14.3.0"}
 _BINUTILS = {NATIVE: "2.46.1", "aarch64": "2.45.1"}
 _LIBCXX_CLANG = "22.1.5"
 _LIBCXX_SPECS = (f"clang-22={_LIBCXX_CLANG}", "libcxx-devel=22.1.2")
-_RECIPE = 2  # raise this when what `_make_libstdcxx` adds to the packages changes
+# The code that adds the C++ runtime to the packages, so that a change in it makes them anew
+_RECIPE = [Path(file).read_text() for file in (__file__, libstdcxx.__file__)]
 
 
 class Driver(NamedTuple):
@@ -174,7 +174,7 @@ class Compiler:
         shared = self._find_gcc_library("libstdc++.so.6.*[0-9]")
         static = self._find_gcc_library("libstdc++.a")
         other = self.prefix / "lib/libstdc++.so.6"
-        make_hybrid(shared, static, other, policy, self._runtime_folder, self.run)
+        libstdcxx.make_hybrid(shared, static, other, policy, self._runtime_folder, self.run)
         # conda's GCC adds its own lib folder to every RPATH. Override that one spec.
         specs = (self._gcc_folder / "specs").read_text()
         link = specs.partition("*link_command:")[2].partition("\n\n")[0]

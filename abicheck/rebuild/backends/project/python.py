@@ -37,7 +37,7 @@ _USUAL_TOOLS = ("setuptools<81", "wheel")  # later ones have no pkg_resources
 _CHOSEN_BY_TENSORFLOW = ("ml-dtypes", "numpy", "oldest-supported-numpy", "protobuf")
 _PIP = '#!/bin/sh\nexec "$(dirname "$0")/python" -m pip "$@"\n'
 _VERSIONS = ("", "2", "2.7", "3", *(f"3.{minor}" for minor in range(5, 17)))  # that scripts name
-_RECIPE = 4  # raise it when an environment that is already in the cache would be wrong
+_RECIPE = Path(__file__).read_text()  # so that a change here makes each environment anew
 
 
 class BuildPython:
