@@ -47,8 +47,9 @@ def is_code_of_package(path: str) -> bool:
 
 def is_code_of_library(path: Path) -> bool:
     """Whether a file is C++ of the project's own, and neither a test nor an example."""
-    is_minor = any(map(_TEST_FILE.search, path.parts))
-    return is_cxx(path) and not (is_minor or is_in_folder(path, *OF_OTHERS))
+    if not is_cxx(path) or is_in_folder(path, *OF_OTHERS):
+        return False
+    return not any(map(_TEST_FILE.search, path.parts))
 
 
 def is_environment_or_cache(folder: Path) -> bool:

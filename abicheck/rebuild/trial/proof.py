@@ -89,14 +89,9 @@ class Proof:
                 verb = "fail"
             else:
                 verb = "passed before the mending, and do not now"
-            details = tuple(f"{test}: {why}" for test, why in broken.items())[:_SHOWN]
-            yield Failure(
-                f"{len(broken):,} of its tests {verb}. {self.file} lists them", details=details
-            )
+            yield self._failure(broken, verb)
         if uncompared := self._uncompared():
-            message = f"{len(uncompared):,} of its tests fail, and did not run before the mending"
-            details = tuple(f"{test}: {why}" for test, why in uncompared.items())[:_SHOWN]
-            yield Failure(f"{message}. {self.file} lists them", details=details)
+            yield self._failure(uncompared, "fail, and did not run before the mending")
         for run in (self.after, self.before):
             if isinstance(run, Outcomes) and not run.is_whole:
                 yield Failure(f"the tests on {run.on} ran out of time: raise --test-minutes")
@@ -125,6 +120,12 @@ class Proof:
             for test in sorted(errors):
                 lines.append(f"  {test}  {errors[test]}".rstrip())
         write_whole(self.file, "\n".join([*lines, ""]).encode(errors="replace"))
+
+    def _failure(self, errors: dict[str, str], predicate: str) -> Failure:
+        """Return a failure that says `predicate` of some tests, and shows their first errors."""
+        details = tuple(f"{test}: {why}" for test, why in errors.items())[:_SHOWN]
+        message = f"{len(errors):,} of its tests {predicate}. {self.file} lists them"
+        return Failure(message, details=details)
 
     def _broken(self) -> dict[str, str]:
         """Map each test that used to pass, and now does not, to its error."""

@@ -59,7 +59,8 @@ class Modules:
         texts = {}
         for path, text in self.files.items():
             if text and path in self._tree.entries:
-                lacking = [name for name in names if name not in names_in(text)]
+                present = quoted_names(text)
+                lacking = [name for name in names if name not in present]
                 texts[path] = text + "\n" + _dependencies_on(lacking)
         if not self._root_text:
             texts[Path(FILE)] = _dependencies_on(names)
@@ -75,7 +76,7 @@ def dependencies(text: str) -> dict[str, str]:
     return found
 
 
-def names_in(text: str) -> set[str]:
+def quoted_names(text: str) -> set[str]:
     """Return the string literals in a MODULE.bazel that could name a module or a repository."""
     return set(re.findall(r"""["']([\w.-]+)["']""", text))
 

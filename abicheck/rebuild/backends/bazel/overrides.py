@@ -196,7 +196,7 @@ class RepositoryOverrides:
         """
         project = self._project
         registry = project.modules.from_registry
-        named = modules.names_in(project.modules.files[Path(modules.FILE)])
+        named = modules.quoted_names(project.modules.files[Path(modules.FILE)])
         bazels_own = modules.BAZEL_8S_OWN if self._is_bazel_8 else modules.BAZELS_OWN
         is_offline = registry.keys() <= {*stand_ins.KNOWN, *bazels_own, "abicheck"}
         if is_offline:
